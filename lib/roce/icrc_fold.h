@@ -13,6 +13,7 @@
  *   FOLD_TARGET          the attribute that enables its instructions
  *   FOLD_NARROWER        for vectors longer than the shortest packet, a kernel to take those
  *   vec_multiply(a, b)   in each lane, low word times low word plus high word times high word
+ *   vec_multiply_low(a, b)  in each lane, low word times low word; not for a single lane
  *   vec_repeat(lane)     that lane in every position
  *   vec_sum_lanes(v)     the sum of the lanes
  *   lane_multiply(a, b)  low word times low word
@@ -25,6 +26,13 @@
 #define FOLD_INLINE static inline __attribute__((always_inline)) FOLD_TARGET
 #define FOLD_STRIDE (4 * VEC_BYTES)
 #define VEC_WORDS (VEC_BYTES / 8)
+#define VEC_LANES (VEC_BYTES / 16)
+#define RUN_VECTORS 4
+#define MAX_BURST 64
+
+#if VEC_LANES == 1
+#define vec_multiply_low lane_multiply
+#endif
 
 _Static_assert(2 * FOLD_STRIDE <= ICRC_MAX_DISTANCE, "the weights must cover two strides");
 
@@ -144,18 +152,21 @@ weigh_long(const struct pass *pass, vec_t first)
 	return sum;
 }
 
-/* Barrett reduction: add the multiple of the polynomial that clears the first 64 of 96 bits. */
-FOLD_INLINE uint32_t
+/*
+ * Barrett reduction: adding the multiple of the polynomial that clears the first 64 of 96 bits
+ * leaves the CRC in the second word.
+ */
+FOLD_INLINE lane_t
 reduce(lane_t sum)
 {
 	lane_t quotient = lane_multiply(sum, (lane_t){icrc_tables.barrett[0]});
 
-	return (uint32_t)(sum ^ lane_multiply(quotient, (lane_t){icrc_tables.barrett[1]}))[1];
+	return sum ^ lane_multiply(quotient, (lane_t){icrc_tables.barrett[1]});
 }
 
 /* For at least one vector of data. */
-FOLD_INLINE uint32_t
-run_pass(uint32_t state, const struct pass *pass)
+FOLD_INLINE lane_t
+weigh(uint32_t state, const struct pass *pass)
 {
 	vec_t sum = weigh_tail(pass);
 	vec_t first = take_masked(pass, 0) ^ (vec_t) { state };
@@ -164,7 +175,7 @@ run_pass(uint32_t state, const struct pass *pass)
 		sum ^= weigh_short(pass, first);
 	else
 		sum ^= weigh_long(pass, first);
-	return reduce(vec_sum_lanes(sum));
+	return vec_sum_lanes(sum);
 }
 
 /* For less than one vector of data. */
@@ -182,47 +193,144 @@ run_words(uint32_t state, const uint8_t *data, size_t len)
 	}
 	for (size_t i = 0; i < len; i++)
 		word ^= (uint64_t)data[i] << (8 * i);
-	return reduce(sum ^ lane_multiply((lane_t){word}, (lane_t){*weights}));
+	return reduce(sum ^ lane_multiply((lane_t){word}, (lane_t){*weights}))[1];
 }
 
-FOLD_INLINE uint32_t
-run_packet(unsigned int net, const void *l3, size_t len)
+FOLD_INLINE lane_t
+weigh_packet(unsigned int net, const void *l3, size_t len)
 {
 	const struct pass pass = {
 		.src = l3, .len = len, .masks = true, .variant = icrc_tables.variant[net]};
 
 #ifdef FOLD_NARROWER
 	if (len < VEC_BYTES)
-		return FOLD_NARROWER.begin(net, l3, len);
+		return (lane_t){0, FOLD_NARROWER.begin(net, l3, len)};
 #endif
-	return run_pass(icrc_tables.seed, &pass);
-}
-
-static FOLD_TARGET void
-fold_seal_burst(const struct roce_icrc_job *jobs, unsigned int n)
-{
-	for (const struct roce_icrc_job *job = jobs; job != jobs + n; job++)
-		roce_icrc_store(run_packet(job->net, job->l3, job->len), job->l3 + job->len);
-}
-
-static FOLD_TARGET uint64_t
-fold_check_burst(const struct roce_icrc_job *jobs, unsigned int n)
-{
-	uint64_t bad = 0;
-
-	for (const struct roce_icrc_job *job = jobs; job != jobs + n; job++) {
-		uint32_t state = run_packet(job->net, job->l3, job->len);
-
-		if (__builtin_expect(!roce_icrc_matches(state, job->l3 + job->len), 0))
-			bad |= UINT64_C(1) << (job - jobs);
-	}
-	return bad;
+	return weigh(icrc_tables.seed, &pass);
 }
 
 static FOLD_TARGET uint32_t
 fold_begin(enum roce_net net, const void *l3, size_t len)
 {
-	return run_packet(net, l3, len);
+	return reduce(weigh_packet(net, l3, len))[1];
+}
+
+FOLD_INLINE bool
+same_shape(const struct roce_icrc_job *a, const struct roce_icrc_job *b)
+{
+	return a->len == b->len && a->net == b->net;
+}
+
+/*
+ * Weigh a run of packets of one shape, which have this many whole vectors. Their masks and
+ * weights stay in registers, so that little but the multiplications is left for each.
+ */
+FOLD_INLINE unsigned int
+weigh_run(const struct roce_icrc_job *jobs, unsigned int n, lane_t *sums, size_t vectors)
+{
+	const struct roce_icrc_job shape = jobs[0];
+	const size_t last = shape.len - VEC_BYTES, fresh = shape.len % VEC_BYTES;
+	const uint8_t *variant = icrc_tables.variant[shape.net];
+	const vec_t keep = vec_load(&icrc_tables.keep_last[ICRC_MAX_VECTOR - VEC_BYTES + fresh]);
+	const vec_t tail_mask = vec_load(variant + last), seed = {icrc_tables.seed};
+	const vec_t tail_weight = vec_load(icrc_weights(VEC_BYTES));
+	vec_t mask[RUN_VECTORS], weight[RUN_VECTORS];
+	unsigned int done = 0;
+
+#pragma GCC unroll 4
+	for (size_t i = 0; i < vectors; i++) {
+		mask[i] = i * VEC_BYTES < ICRC_VARIANT_SPAN ? vec_load(variant + i * VEC_BYTES) :
+							      (vec_t){0};
+		weight[i] = vec_load(icrc_weights(shape.len) + i * VEC_WORDS);
+	}
+	do {
+		const uint8_t *l3 = jobs[done].l3;
+		vec_t sum = vec_multiply((vec_load(l3) | mask[0]) ^ seed, weight[0]);
+
+#pragma GCC unroll 4
+		for (size_t i = 1; i < vectors; i++)
+			sum ^= vec_multiply(vec_load(l3 + i * VEC_BYTES) | mask[i], weight[i]);
+		sum ^= vec_multiply((vec_load(l3 + last) | tail_mask) & keep, tail_weight);
+		sums[done++] = vec_sum_lanes(sum);
+	} while (done < n && same_shape(&jobs[done], &shape));
+	return done;
+}
+
+/* Weigh the first packet and any that it is cheaper to take with it; returns how many. */
+FOLD_INLINE unsigned int
+weigh_some(const struct roce_icrc_job *jobs, unsigned int n, lane_t *sums)
+{
+	switch (jobs->len / VEC_BYTES) {
+	case 1:
+		return weigh_run(jobs, n, sums, 1);
+	case 2:
+		return weigh_run(jobs, n, sums, 2);
+	case 3:
+		return weigh_run(jobs, n, sums, 3);
+	case RUN_VECTORS:
+		return weigh_run(jobs, n, sums, RUN_VECTORS);
+	default:
+		sums[0] = weigh_packet(jobs->net, jobs->l3, jobs->len);
+		return 1;
+	}
+}
+
+/*
+ * Leave the state after each packet in the second word of its lane. Reducing in a loop of its own
+ * keeps the chains of dependent instructions short, and fills whole vectors.
+ */
+static FOLD_TARGET void
+run_burst(const struct roce_icrc_job *jobs, unsigned int n, lane_t *lanes)
+{
+	const vec_t inverse = vec_repeat((lane_t){icrc_tables.barrett[0]});
+	const vec_t poly = vec_repeat((lane_t){icrc_tables.barrett[1]});
+	unsigned int i;
+
+	for (i = 0; i < n;)
+		i += weigh_some(jobs + i, n - i, lanes + i);
+	/* The last few are still on their way to the cache, where a wide load would stall. */
+	for (i = 0; i + VEC_LANES + 2 <= n; i += VEC_LANES) {
+		vec_t v = vec_load(lanes + i);
+
+		v ^= vec_multiply_low(vec_multiply_low(v, inverse), poly);
+		memcpy(lanes + i, &v, sizeof(v));
+	}
+	for (; i < n; i++)
+		lanes[i] = reduce(lanes[i]);
+}
+
+static FOLD_TARGET void
+fold_seal_burst(const struct roce_icrc_job *jobs, unsigned int n)
+{
+	lane_t lanes[MAX_BURST] __attribute__((aligned(VEC_BYTES)));
+
+	/* A lone packet is what latency is measured with. */
+	if (n == 1) {
+		roce_icrc_store(fold_begin(jobs->net, jobs->l3, jobs->len), jobs->l3 + jobs->len);
+		return;
+	}
+	for (unsigned int part; n > 0; n -= part, jobs += part) {
+		part = n < MAX_BURST ? n : MAX_BURST;
+		run_burst(jobs, part, lanes);
+		for (unsigned int i = 0; i < part; i++)
+			roce_icrc_store(lanes[i][1], jobs[i].l3 + jobs[i].len);
+	}
+}
+
+static FOLD_TARGET uint64_t
+fold_check_burst(const struct roce_icrc_job *jobs, unsigned int n)
+{
+	lane_t lanes[MAX_BURST] __attribute__((aligned(VEC_BYTES)));
+	uint64_t bad = 0;
+
+	if (n == 1)
+		return !roce_icrc_matches(fold_begin(jobs->net, jobs->l3, jobs->len),
+					  jobs->l3 + jobs->len);
+	run_burst(jobs, n, lanes);
+	for (unsigned int i = 0; i < n; i++)
+		if (__builtin_expect(!roce_icrc_matches(lanes[i][1], jobs[i].l3 + jobs[i].len), 0))
+			bad |= UINT64_C(1) << i;
+	return bad;
 }
 
 static FOLD_TARGET uint32_t
@@ -230,7 +338,7 @@ fold_update(uint32_t state, const void *data, size_t len)
 {
 	const struct pass pass = {.src = data, .len = len};
 
-	return len < VEC_BYTES ? run_words(state, data, len) : run_pass(state, &pass);
+	return len < VEC_BYTES ? run_words(state, data, len) : reduce(weigh(state, &pass))[1];
 }
 
 static __attribute__((noinline)) FOLD_TARGET uint32_t
@@ -249,7 +357,7 @@ fold_copy(uint32_t state, void *dst, const void *src, size_t len)
 {
 	const struct pass pass = {.src = src, .len = len, .copies = true, .dst = dst};
 
-	return len < VEC_BYTES ? copy_words(state, dst, src, len) : run_pass(state, &pass);
+	return len < VEC_BYTES ? copy_words(state, dst, src, len) : reduce(weigh(state, &pass))[1];
 }
 
 #define FOLD_KERNEL(kernel_name, supported)                                                     \

@@ -144,6 +144,30 @@ packets_of_every_length_and_alignment(void **state __rte_unused)
 }
 
 static void
+bursts_of_equal_packets_of_every_length(void **state __rte_unused)
+{
+	struct roce_icrc_job jobs[70];
+
+	use_kernel_or_skip();
+	for (unsigned int net = 0; net < RTE_DIM(nets); net++) {
+		for (size_t len = nets[net].through_bth; len <= 600; len++) {
+			size_t n = 2 + len % (RTE_DIM(jobs) - 1), checked = RTE_MIN(n, 64ul);
+
+			for (size_t i = 0; i < n; i++)
+				jobs[i] = (struct roce_icrc_job){source + 641 * i, len, net};
+			jobs[n - 1].l3 = source + FENCED_LEN - ICRC_LEN - len;
+			roce_icrc_seal_burst(jobs, n);
+			for (size_t i = 0; i < n; i++)
+				assert_int_equal(wire_value(jobs[i].l3 + len),
+						 outside_icrc(net, jobs[i].l3, len));
+			jobs[len % checked].l3[len - 1] ^= 0x10;
+			assert_int_equal(roce_icrc_check_burst(jobs, checked),
+					 UINT64_C(1) << len % checked);
+		}
+	}
+}
+
+static void
 a_packet_may_be_split_anywhere(void **state __rte_unused)
 {
 	const size_t len = 700, header = nets[ROCE_NET_IPV4].through_bth;
@@ -253,6 +277,7 @@ run_icrc_tests(void)
 	const struct CMUnitTest each_kernel[] = {
 		cmocka_unit_test(data_of_every_length_and_alignment),
 		cmocka_unit_test(packets_of_every_length_and_alignment),
+		cmocka_unit_test(bursts_of_equal_packets_of_every_length),
 		cmocka_unit_test(a_packet_may_be_split_anywhere),
 		cmocka_unit_test(only_variant_bits_may_change),
 		cmocka_unit_test(a_mixed_burst_names_its_bad_packets),
