@@ -1,0 +1,342 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef RTE_RDMA_BURST_H
+#define RTE_RDMA_BURST_H
+
+/**
+ * @file
+ * The data path: work requests, completions and the inline burst calls.
+ */
+
+#include <rte_rdma_types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** One piece of a gather or scatter list. */
+struct rte_rdma_sge {
+	uint64_t addr;	 /**< Address in the region's own numbering (its iova). */
+	uint32_t length; /**< Bytes; may be 0. */
+	uint32_t lkey;	 /**< Key of the region; ignored for inline data. */
+};
+
+/** What a send request does. */
+enum rte_rdma_wr_opcode {
+	RTE_RDMA_WR_RDMA_WRITE = 0,
+	RTE_RDMA_WR_RDMA_WRITE_WITH_IMM = 1,
+	RTE_RDMA_WR_SEND = 2,
+	RTE_RDMA_WR_SEND_WITH_IMM = 3,
+	RTE_RDMA_WR_RDMA_READ = 4,
+	RTE_RDMA_WR_ATOMIC_CMP_AND_SWP = 5,
+	RTE_RDMA_WR_ATOMIC_FETCH_AND_ADD = 6,
+	RTE_RDMA_WR_LOCAL_INV = 7,
+	RTE_RDMA_WR_BIND_MW = 8,
+	RTE_RDMA_WR_SEND_WITH_INV = 9,
+	RTE_RDMA_WR_FLUSH = 14,
+	RTE_RDMA_WR_ATOMIC_WRITE = 15,
+	RTE_RDMA_WR_CQ_WAIT = 16,     /**< Cross-channel: wait for completions. */
+	RTE_RDMA_WR_SEND_ENABLE = 17, /**< Cross-channel: release send requests. */
+	RTE_RDMA_WR_RECV_ENABLE = 18, /**< Cross-channel: release receive requests. */
+};
+
+/** Flags of a send request. */
+enum rte_rdma_send_flags {
+	RTE_RDMA_SEND_FENCE = 1 << 0,	  /**< Wait for earlier READs and atomics. */
+	RTE_RDMA_SEND_SIGNALED = 1 << 1,  /**< Give a completion on success too. */
+	RTE_RDMA_SEND_SOLICITED = 1 << 2, /**< Wake a receiver that waits for solicited ones. */
+	RTE_RDMA_SEND_INLINE = 1 << 3,	  /**< Copy the data during the post. */
+	RTE_RDMA_SEND_IP_CSUM = 1 << 4,	  /**< Raw packet: fill in the IPv4 checksum. */
+	RTE_RDMA_SEND_L4_CSUM = 1 << 5,	  /**< Raw packet: fill in the TCP or UDP checksum. */
+	/**
+	 * The payload of this SEND or WRITE is `num_sge` packets at `mbufs`, chained or not. Once
+	 * posted they are the device's, which frees them on completion, flush, reset or destroy.
+	 */
+	RTE_RDMA_SEND_MBUF = 1 << 6,
+	RTE_RDMA_SEND_LOOPBACK = 1 << 7, /**< Deliver to this device, whatever the address. */
+};
+
+/** How far a FLUSH pushes earlier writes. */
+enum rte_rdma_flush_type {
+	RTE_RDMA_FLUSH_GLOBAL = 1 << 0,
+	RTE_RDMA_FLUSH_PERSISTENT = 1 << 1,
+};
+
+/** What a FLUSH covers. */
+enum rte_rdma_flush_level {
+	RTE_RDMA_FLUSH_RANGE,
+	RTE_RDMA_FLUSH_MR,
+};
+
+/** A send request, 64 bytes. Nothing in it, nor its list, is read after the post returns. */
+struct rte_rdma_send_wr {
+	uint64_t wr_id; /**< Returned in the completion. */
+	union {
+		const struct rte_rdma_sge *sg_list;
+		struct rte_mbuf *const *mbufs; /**< With RTE_RDMA_SEND_MBUF. */
+	};
+	uint8_t num_sge;
+	uint8_t opcode;	     /**< enum rte_rdma_wr_opcode. */
+	uint16_t send_flags; /**< enum rte_rdma_send_flags. */
+	union {
+		uint32_t imm_data; /**< Big-endian. */
+		uint32_t invalidate_rkey;
+	};
+	union {
+		/** WRITE, READ, atomics and FLUSH; `srqn` serves every XRC request. */
+		struct {
+			uint64_t addr;
+			uint32_t rkey;
+			uint32_t srqn;
+			uint64_t compare_add; /**< Or the value of an ATOMIC_WRITE. */
+			uint64_t swap;
+			uint32_t flush_length;
+			uint8_t flush_type;  /**< enum rte_rdma_flush_type. */
+			uint8_t flush_level; /**< enum rte_rdma_flush_level. */
+		} remote;
+		/** The handle must live until the request completes. */
+		struct {
+			struct rte_rdma_ah *ah;
+			uint32_t qpn;
+			uint32_t qkey;
+			uint16_t pkey_index; /**< QP1 only. */
+		} ud;
+		/** Either type of window. `rkey` differs from the window's in the low byte only. */
+		struct {
+			struct rte_rdma_mw *mw;
+			struct rte_rdma_mr *mr; /**< May be NULL if `length` is 0. */
+			uint64_t addr;
+			uint64_t length;
+			uint32_t rkey;
+			uint32_t access;
+		} bind;
+		/** Hold the queue until `cq` has had `count` completions since it was created. */
+		struct {
+			struct rte_rdma_cq *cq;
+			uint32_t count;
+		} wait;
+		/** Let `count` more requests of `qp` run. */
+		struct {
+			struct rte_rdma_qp *qp;
+			uint32_t count;
+		} enable;
+	};
+};
+
+/** A receive request, 32 bytes. */
+struct rte_rdma_recv_wr {
+	uint64_t wr_id;
+	const struct rte_rdma_sge *sg_list;
+	uint32_t num_sge;
+	uint32_t flags; /**< None is defined: must be 0. */
+	uint64_t reserved;
+};
+
+/** How a request ended. */
+enum rte_rdma_wc_status {
+	RTE_RDMA_WC_SUCCESS,
+	RTE_RDMA_WC_LOC_LEN_ERR,
+	RTE_RDMA_WC_LOC_QP_OP_ERR,
+	RTE_RDMA_WC_LOC_EEC_OP_ERR,
+	RTE_RDMA_WC_LOC_PROT_ERR,
+	RTE_RDMA_WC_WR_FLUSH_ERR,
+	RTE_RDMA_WC_MW_BIND_ERR,
+	RTE_RDMA_WC_BAD_RESP_ERR,
+	RTE_RDMA_WC_LOC_ACCESS_ERR,
+	RTE_RDMA_WC_REM_INV_REQ_ERR,
+	RTE_RDMA_WC_REM_ACCESS_ERR,
+	RTE_RDMA_WC_REM_OP_ERR,
+	RTE_RDMA_WC_RETRY_EXC_ERR,
+	RTE_RDMA_WC_RNR_RETRY_EXC_ERR,
+	RTE_RDMA_WC_LOC_RDD_VIOL_ERR,
+	RTE_RDMA_WC_REM_INV_RD_REQ_ERR,
+	RTE_RDMA_WC_REM_ABORT_ERR,
+	RTE_RDMA_WC_INV_EECN_ERR,
+	RTE_RDMA_WC_INV_EEC_STATE_ERR,
+	RTE_RDMA_WC_FATAL_ERR,
+	RTE_RDMA_WC_RESP_TIMEOUT_ERR,
+	RTE_RDMA_WC_GENERAL_ERR,
+};
+
+/** What completed. Receive opcodes have the bit RTE_RDMA_WC_RECV. */
+enum rte_rdma_wc_opcode {
+	RTE_RDMA_WC_SEND = 0,
+	RTE_RDMA_WC_RDMA_WRITE = 1,
+	RTE_RDMA_WC_RDMA_READ = 2,
+	RTE_RDMA_WC_COMP_SWAP = 3,
+	RTE_RDMA_WC_FETCH_ADD = 4,
+	RTE_RDMA_WC_BIND_MW = 5,
+	RTE_RDMA_WC_LOCAL_INV = 6,
+	RTE_RDMA_WC_FLUSH = 8,
+	RTE_RDMA_WC_ATOMIC_WRITE = 9,
+	RTE_RDMA_WC_CQ_WAIT = 16,
+	RTE_RDMA_WC_SEND_ENABLE = 17,
+	RTE_RDMA_WC_RECV_ENABLE = 18,
+	RTE_RDMA_WC_RECV = 128,
+	RTE_RDMA_WC_RECV_RDMA_WITH_IMM = 129,
+};
+
+/** Which optional members of a completion are valid. */
+enum rte_rdma_wc_flags {
+	RTE_RDMA_WC_GRH = 1 << 0, /**< The buffer's first 40 bytes hold the route header. */
+	RTE_RDMA_WC_WITH_IMM = 1 << 1,
+	RTE_RDMA_WC_IP_CSUM_OK = 1 << 2,
+	RTE_RDMA_WC_WITH_INV = 1 << 3,
+	RTE_RDMA_WC_WITH_VLAN = 1 << 8,
+	RTE_RDMA_WC_WITH_NETWORK = 1 << 9,
+	RTE_RDMA_WC_WITH_RSS_HASH = 1 << 10,
+	RTE_RDMA_WC_WITH_MBUF = 1 << 11, /**< `mbuf` holds the message and is now the caller's. */
+};
+
+/** A completion, 64 bytes. After an error only `wr_id`, `status` and `qp_num` mean anything. */
+struct rte_rdma_wc {
+	uint64_t wr_id;
+	uint8_t status;	   /**< enum rte_rdma_wc_status. */
+	uint8_t opcode;	   /**< enum rte_rdma_wc_opcode. */
+	uint16_t wc_flags; /**< enum rte_rdma_wc_flags. */
+	uint32_t byte_len; /**< Of a receive, READ or atomic. */
+	uint32_t qp_num;
+	union {
+		uint32_t imm_data; /**< Big-endian. */
+		uint32_t invalidated_rkey;
+	};
+	uint32_t src_qp; /**< This and the next four are set for datagrams. */
+	uint16_t pkey_index;
+	uint16_t slid;
+	uint8_t sl;
+	uint8_t dlid_path_bits;
+	uint16_t vlan_id;
+	uint32_t rss_hash;
+	struct rte_mbuf *mbuf;
+	uint32_t vendor_err;
+	uint8_t network; /**< enum rte_rdma_network. */
+	uint8_t reserved[11];
+};
+
+/** @internal Signatures of the calls that the inline functions jump to. */
+typedef uint16_t (*rte_rdma_post_send_t)(void *queue, const struct rte_rdma_send_wr *wrs,
+					 uint16_t n);
+/** @internal */
+typedef uint16_t (*rte_rdma_post_recv_t)(void *queue, const struct rte_rdma_recv_wr *wrs,
+					 uint16_t n);
+/** @internal */
+typedef uint16_t (*rte_rdma_poll_cq_t)(void *queue, struct rte_rdma_wc *wcs, uint16_t n);
+/** @internal */
+typedef unsigned int (*rte_rdma_engine_poll_t)(void *engine);
+/** @internal */
+typedef uint16_t (*rte_rdma_engine_frames_t)(void *engine, struct rte_mbuf **frames, uint16_t n);
+
+/** @internal How a QP begins. */
+struct rte_rdma_qp_fp {
+	rte_rdma_post_send_t post_send;
+	void *sq;
+	rte_rdma_post_recv_t post_recv;
+	void *rq;
+};
+
+/** @internal How an SRQ begins. */
+struct rte_rdma_srq_fp {
+	rte_rdma_post_recv_t post_recv;
+	void *queue;
+};
+
+/** @internal How a CQ begins. */
+struct rte_rdma_cq_fp {
+	rte_rdma_poll_cq_t poll;
+	void *queue;
+};
+
+/** @internal How an engine begins. */
+struct rte_rdma_engine_fp {
+	rte_rdma_engine_poll_t poll;
+	rte_rdma_engine_frames_t input;
+	rte_rdma_engine_frames_t output;
+	void *engine;
+};
+
+/**
+ * Post send requests and ring the doorbell once. One thread at a time per send queue.
+ * @return How many were posted. If fewer than `n`, rte_errno tells why the next was not: ENOSPC
+ *   for a full queue, EINVAL for a bad request or a QP that has not reached RTS.
+ */
+static inline uint16_t
+rte_rdma_post_send_burst(struct rte_rdma_qp *qp, const struct rte_rdma_send_wr *wrs, uint16_t n)
+{
+	const struct rte_rdma_qp_fp *fp = (const struct rte_rdma_qp_fp *)(void *)qp;
+
+	return fp->post_send(fp->sq, wrs, n);
+}
+
+/** Post receive requests, from INIT on. Returns as rte_rdma_post_send_burst() does. */
+static inline uint16_t
+rte_rdma_post_recv_burst(struct rte_rdma_qp *qp, const struct rte_rdma_recv_wr *wrs, uint16_t n)
+{
+	const struct rte_rdma_qp_fp *fp = (const struct rte_rdma_qp_fp *)(void *)qp;
+
+	return fp->post_recv(fp->rq, wrs, n);
+}
+
+/** Post receive requests to a shared queue. Returns as rte_rdma_post_send_burst() does. */
+static inline uint16_t
+rte_rdma_post_srq_recv_burst(struct rte_rdma_srq *srq, const struct rte_rdma_recv_wr *wrs,
+			     uint16_t n)
+{
+	const struct rte_rdma_srq_fp *fp = (const struct rte_rdma_srq_fp *)(void *)srq;
+
+	return fp->post_recv(fp->queue, wrs, n);
+}
+
+/** Take up to `n` completions and return their number. It does not poll the engine. */
+static inline uint16_t
+rte_rdma_poll_cq_burst(struct rte_rdma_cq *cq, struct rte_rdma_wc *wcs, uint16_t n)
+{
+	const struct rte_rdma_cq_fp *fp = (const struct rte_rdma_cq_fp *)(void *)cq;
+
+	return fp->poll(fp->queue, wcs, n);
+}
+
+/**
+ * One pass of an engine: receive, run timers, transmit, then call due handlers. Any thread may
+ * call it; it returns at once while another is inside, or while the device is stopped.
+ * @return 0 if there was nothing to do.
+ */
+static inline unsigned int
+rte_rdma_engine_poll(struct rte_rdma_engine *engine)
+{
+	const struct rte_rdma_engine_fp *fp = (const struct rte_rdma_engine_fp *)(void *)engine;
+
+	return fp->poll(fp->engine);
+}
+
+/**
+ * Hand a received burst to an embedded device, which takes the frames that are its own.
+ * @return The number of other frames, which now stand, in order, at the start of `frames`.
+ */
+static inline uint16_t
+rte_rdma_engine_input(struct rte_rdma_engine *engine, struct rte_mbuf **frames, uint16_t n)
+{
+	const struct rte_rdma_engine_fp *fp = (const struct rte_rdma_engine_fp *)(void *)engine;
+
+	return fp->input(fp->engine, frames, n);
+}
+
+/**
+ * Run an embedded device's timers and queues, and take up to `n` frames to transmit.
+ * @return The number of frames, which are now the caller's.
+ */
+static inline uint16_t
+rte_rdma_engine_output(struct rte_rdma_engine *engine, struct rte_mbuf **frames, uint16_t n)
+{
+	const struct rte_rdma_engine_fp *fp = (const struct rte_rdma_engine_fp *)(void *)engine;
+
+	return fp->output(fp->engine, frames, n);
+}
+
+/** The name of a status, such as "RETRY_EXC_ERR". */
+const char *rte_rdma_wc_status_str(enum rte_rdma_wc_status status);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* RTE_RDMA_BURST_H */

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef RTE_RDMADEV_H
+#define RTE_RDMADEV_H
+
+/**
+ * @file
+ * The RDMA device class: all that an application includes.
+ *
+ * Control calls return 0 or a negative errno, constructors NULL with rte_errno set, and burst
+ * calls a count. A refusal is logged with its cause. Control calls are thread-safe.
+ */
+
+#include <rte_rdma_ah.h>
+#include <rte_rdma_burst.h>
+#include <rte_rdma_cache.h>
+#include <rte_rdma_device.h>
+#include <rte_rdma_event.h>
+#include <rte_rdma_memory.h>
+#include <rte_rdma_qp.h>
+#include <rte_rdma_queue.h>
+#include <rte_rdma_steering.h>
+
+#endif /* RTE_RDMADEV_H */
