@@ -60,6 +60,11 @@ add_project_arguments(
     '-fno-semantic-interposition',
     language: 'c')
 
+if is_x86
+    # DPDK's -march=corei7 would also tune for it, and split each unaligned 256-bit access.
+    add_project_arguments('-mtune=generic', language: 'c')
+endif
+
 sanitizers = get_option('b_sanitize')
 if sanitizers.contains('undefined')
     add_project_arguments('-fno-sanitize-recover=undefined', language: 'c')

@@ -1,0 +1,181 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Builds and runs the C tests, plain and under sanitizers, then the system tests."""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from results import Outcome, Result, parse_cmocka, parse_pytest, summarize
+
+ROOT = Path(__file__).resolve().parents[2]
+JOBS = len(os.sched_getaffinity(0))
+SANITIZED = ("-Doptimization=1", "-Db_lundef=false", "-Ddebug=false",
+             "-Dc_args=-gline-tables-only -fno-omit-frame-pointer")
+
+
+@dataclass
+class Build:
+    folder: str
+    options: tuple[str, ...] = ()
+    only_suite: str = ""
+    slowdown: int = 1
+
+
+PLAIN = Build("build")
+ASAN = Build("build-asan", ("-Db_sanitize=address,undefined", *SANITIZED), slowdown=3)
+TSAN = Build("build-tsan", ("-Db_sanitize=thread", *SANITIZED), only_suite="tsan", slowdown=5)
+
+
+@dataclass
+class Program:
+    name: str
+    path: Path
+    suites: set[str]
+    timeout: int
+
+
+def is_chosen(test: str, names: list[str]) -> bool:
+    return not names or any(test.removeprefix("test_").startswith(name) for name in names)
+
+
+def list_programs(build: Build) -> list[Program]:
+    """Sanitized builds use clang, so every run of the tests also covers both compilers."""
+    environment = {**os.environ, "CC": "clang"} if build.options else None
+    if environment and os.access("/usr/bin/ccache", os.X_OK):
+        environment["CC"] = "ccache clang"
+    folder = ROOT / build.folder
+    subprocess.run([ROOT / "config/configure", folder, *build.options], env=environment, check=True)
+    ninja(build, ["build.ninja"])
+    return [Program(test["name"], Path(test["cmd"][0]),
+                    {suite.partition(":")[2] for suite in test["suite"]}, test["timeout"])
+            for test in json.loads((folder / "meson-info/intro-tests.json").read_text())]
+
+
+def ninja(build: Build, targets: list[str]) -> None:
+    quiet = [] if sys.stdout.isatty() and targets != ["build.ninja"] else ["--quiet"]
+    subprocess.run(["ninja", *quiet, "-j", str(JOBS), *targets], cwd=ROOT / build.folder,
+                   check=True)
+
+
+def run_program(program: Program, build: Build) -> list[Result]:
+    started = time.monotonic()
+    limit = program.timeout * build.slowdown
+    # A file, not a pipe: a stray child that holds it open cannot hang the run.
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        process = subprocess.Popen([program.path], cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log,
+                                   stderr=log, start_new_session=True)
+        try:
+            status = process.wait(limit)
+            failure = f"exit status {status}" if status else ""
+            if status < 0:
+                failure = f"crashed: {signal.strsignal(-status)}"
+        except subprocess.TimeoutExpired:
+            failure = f"timed out after {limit} s"
+        finally:
+            try:
+                os.killpg(process.pid, signal.SIGKILL)
+            except ProcessLookupError:
+                pass
+            process.wait()
+        log.seek(0)
+        output = log.read()
+
+    results = parse_cmocka(program.name, output, failure)
+    failed = [result for result in results if result.outcome == Outcome.FAILED]
+    for result in failed:
+        result.reason = f"in {build.folder}, {result.reason or 'see above'}"
+    details = "".join(f"{line}\n" for line in output.splitlines()
+                      if failed and not line.startswith("[       OK ]"))
+    print(f"{details}{build.folder}/{program.name}: {'FAILED' if failed else 'ok'}, "
+          f"{len(results)} cases, {time.monotonic() - started:.1f} s", flush=True)
+    return results
+
+
+def run_c_tests(build: Build, programs: list[Program]) -> list[Result]:
+    with ThreadPoolExecutor(JOBS) as pool:
+        batches = pool.map(lambda program: run_program(program, build), programs)
+        return [result for batch in batches for result in batch]
+
+
+def run_system_tests(files: list[Path], slow: bool) -> list[Result]:
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.xml")
+        status = subprocess.call(
+            [sys.executable, "-m", "pytest", f"--junitxml={report}", "--durations=10",
+             "--continue-on-collection-errors", *(["--slow"] if slow else []), *files],
+            cwd=ROOT, stdin=subprocess.DEVNULL)
+        return parse_pytest(report, status)
+
+
+def compile_targets(build: Build, targets: list[str]) -> None:
+    started = time.monotonic()
+    print(f"Building in {build.folder}/", flush=True)
+    ninja(build, targets)
+    print(f"Built in {time.monotonic() - started:.0f} s", flush=True)
+
+
+def choose_programs(build: Build, options: argparse.Namespace) -> list[Program]:
+    return [program for program in list_programs(build)
+            if is_chosen(program.name, options.names)
+            and (options.slow or "slow" not in program.suites)]
+
+
+def run_all(options: argparse.Namespace) -> list[Result]:
+    files = [path for path in sorted((ROOT / "test/system").glob("test_*.py"))
+             if is_chosen(path.stem, options.names)]
+    known = [path.stem for path in files] + [program.name for program in list_programs(PLAIN)]
+    for name in options.names:
+        if not any(is_chosen(test, [name]) for test in known):
+            sys.exit(f"dev test: no test's name starts with '{name}'")
+
+    programs = choose_programs(PLAIN, options)
+    builds = [PLAIN]
+    if programs and (options.sanitize or not options.names):
+        builds += [ASAN, TSAN] if any("tsan" in program.suites for program in programs) else [ASAN]
+
+    results = []
+    for build in builds:
+        chosen = [program for program in choose_programs(build, options)
+                  if not build.only_suite or build.only_suite in program.suites]
+        targets = [f"test/{program.path.name}" for program in chosen]
+        if build is PLAIN and files:
+            targets.append("all")
+        if targets:
+            compile_targets(build, targets)
+        results += run_c_tests(build, chosen)
+    return results + (run_system_tests(files, options.slow) if files else [])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev test", description=__doc__)
+    parser.add_argument("--slow", action="store_true", help="also run the slow tests")
+    parser.add_argument("--sanitize", action="store_true",
+                        help="also run under sanitizers, as happens anyway when no NAME is given")
+    parser.add_argument("names", nargs="*", metavar="NAME",
+                        type=lambda name: Path(name).stem.removeprefix("test_"),
+                        help="only the C programs and pytest files called test_NAME...")
+    options = parser.parse_intermixed_args()
+
+    os.environ.setdefault("RDMADEV_SHARED", str(ROOT.parent / "shared"))
+    os.environ.setdefault("UBSAN_OPTIONS", "print_stacktrace=1")
+    os.environ["CMOCKA_MESSAGE_OUTPUT"] = "STDOUT"
+    try:
+        results = run_all(options)
+    except subprocess.CalledProcessError as error:
+        results = [Result("build", Outcome.FAILED, f"{error.cmd[0]} failed")]
+    in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+    report, success = summarize(results, in_ci)
+    print(report)
+    return 0 if success else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
