@@ -1,0 +1,162 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Fixtures for the system tests. Whatever they start or make is ended when the test ends."""
+
+import os
+import shutil
+import signal
+import stat
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from testbed import BUILD, SHARED, Guest, Namespace, Process, run, unique_name
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_configure():
+    # Being told to stop must still end the guests and processes.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item):
+    """A test that hangs fails, and the others still run."""
+    mark = item.get_closest_marker("limit")
+    seconds = mark.args[0] if mark else 3600 if item.get_closest_marker("slow") else 300
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"timed out after {seconds} s"))
+    signal.alarm(seconds)
+    yield
+    signal.alarm(0)
+
+
+@pytest.fixture(scope="session")
+def built():
+    """built("apps/rdmadev-perf") is the path of a file in the build folder."""
+    def find(name):
+        assert (BUILD / name).exists(), f"{BUILD / name} is not built"
+        return BUILD / name
+    return find
+
+
+@pytest.fixture(scope="session")
+def sdk(built):
+    if "-DRDMADEV_HAVE_SDK" not in built("compile_commands.json").read_text():
+        pytest.skip("built without the driver SDK")
+
+
+@pytest.fixture(scope="session")
+def private_folder():
+    """A folder with no world-writable parent, from where the EAL agrees to load plug-ins."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    folder = cache / unique_name()
+    folder.mkdir(parents=True)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def plugins(sdk, built, request):
+    """The folder of driver plug-ins, for the EAL's -d."""
+    if not any(path.stat().st_mode & stat.S_IWOTH for path in (BUILD / "drivers").parents):
+        return built("drivers")
+    copy = request.getfixturevalue("private_folder")
+    for name in ("lib", "drivers"):
+        shutil.copytree(built(name), copy / name, symlinks=True,
+                        ignore=shutil.ignore_patterns("*.p", "*.a"))
+    return copy / "drivers"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not (SHARED / "data").is_dir():
+        pytest.skip(f"needs the shared data in {SHARED} (set RDMADEV_SHARED)")
+    return SHARED / "data"
+
+
+@pytest.fixture(scope="session")
+def root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    if run(["unshare", "--net", "--mount", "true"], check=False).returncode != 0:
+        pytest.skip("needs root with the right to make namespaces")
+
+
+@pytest.fixture
+def cleanup():
+    """Undoes things in the reverse order of their making."""
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def spawn(cleanup):
+    """spawn(command, env=..., cwd=...) starts a Process in the background."""
+    def start(command, **options):
+        process = Process(command, **options)
+        cleanup.callback(lambda: print(process.stop()))
+        return process
+    return start
+
+
+@pytest.fixture
+def make_netns(root, cleanup):
+    def make():
+        namespace = Namespace()
+        cleanup.callback(namespace.delete)
+        return namespace
+    return make
+
+
+@pytest.fixture
+def netns(make_netns):
+    return make_netns()
+
+
+@pytest.fixture(scope="session")
+def guests(root):
+    """guests(number, driver) is a Linux guest, booted on first use. All share one wire."""
+    if os.uname().machine != "x86_64":
+        pytest.skip("the Linux peer runs the host's programs, which must be x86-64")
+    booted = {}
+    with ExitStack() as stack:
+        wire = Namespace()
+        stack.callback(wire.delete)
+
+        def get(number, driver):
+            if number in booted:
+                booted[number].reset()
+            else:
+                booted[number] = Guest(wire, number, driver)
+                stack.callback(booted[number].shut_down)
+            return booted[number]
+        yield get
+
+
+@pytest.fixture
+def rxe(guests):
+    return guests(1, "rxe")
+
+
+@pytest.fixture
+def second_rxe(guests):
+    return guests(2, "rxe")
+
+
+@pytest.fixture
+def siw(guests):
+    return guests(3, "siw")
+
+
+@pytest.fixture
+def second_siw(guests):
+    return guests(4, "siw")
