@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
-sources = files('main.c', 'icrc.c')
+sources = files('main.c', 'flow.c', 'icrc.c')
+programs += {'name': 'bench_roce', 'sources': files('bench.c'), 'test': false, 'optimization': '3'}
 deps = ['roce']
 link_drivers = false
