@@ -47,5 +47,6 @@ icrc_weights(size_t distance)
 extern const struct roce_icrc_kernel icrc_kernel_avx512;
 extern const struct roce_icrc_kernel icrc_kernel_avx2;
 extern const struct roce_icrc_kernel icrc_kernel_pclmul;
+extern const struct roce_icrc_kernel icrc_kernel_pmull;
 
 #endif /* ICRC_KERNEL_H */

@@ -96,6 +96,8 @@ static const struct roce_icrc_kernel *const kernels[] = {
 	&icrc_kernel_avx512,
 	&icrc_kernel_avx2,
 	&icrc_kernel_pclmul,
+#elif defined(__aarch64__)
+	&icrc_kernel_pmull,
 #endif
 	&icrc_kernel_plain,
 };
