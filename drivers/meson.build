@@ -3,6 +3,7 @@
 drivers = [
     'common/wqe',
     'common/bus',
+    'common/tunnel',
     'rdma/soft',
     'rdma/verbs',
     'rdma/mlx4',
