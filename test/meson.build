@@ -16,6 +16,9 @@ areas = [
     'fuzz',
 ]
 
+brief_fuzzing = ['-seed=1', '-runs=50000', '-max_total_time=8',
+                 '-artifact_prefix=' + meson.project_build_root() + '/']
+
 foreach dir : areas
     if not fs.exists(dir / 'meson.build')
         continue
@@ -62,9 +65,10 @@ foreach dir : areas
             dependencies: [needs, link_drivers ? drivers_static_dep : []],
             link_args: [program.get('link_args', []), is_fuzzer ? '-fsanitize=fuzzer' : []],
             override_options: 'optimization=' + program.get('optimization', '1'))
-        if program.get('test', not is_fuzzer)
-            test(program['name'], binary, suite: program.get('suites', []),
-                timeout: program.get('timeout', 120))
+        if program.get('test', true)
+            test(program['name'], binary, timeout: program.get('timeout', 120),
+                args: [is_fuzzer ? brief_fuzzing : [], program.get('args', [])],
+                suite: [is_fuzzer ? 'fuzzer' : [], program.get('suites', [])])
         endif
     endforeach
 endforeach

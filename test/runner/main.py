@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from results import Outcome, Result, parse_cmocka, parse_pytest, summarize
+from results import Outcome, Result, parse_cmocka, parse_fuzzer, parse_pytest, summarize
 
 ROOT = Path(__file__).resolve().parents[2]
 JOBS = len(os.sched_getaffinity(0))
@@ -30,14 +30,15 @@ class Build:
 
 
 PLAIN = Build("build")
-ASAN = Build("build-asan", ("-Db_sanitize=address,undefined", *SANITIZED), slowdown=3)
+ASAN = Build("build-asan", ("-Db_sanitize=address,undefined", "-Dfuzz=true", *SANITIZED),
+             slowdown=3)
 TSAN = Build("build-tsan", ("-Db_sanitize=thread", *SANITIZED), only_suite="tsan", slowdown=5)
 
 
 @dataclass
 class Program:
     name: str
-    path: Path
+    command: list[str]
     suites: set[str]
     timeout: int
 
@@ -54,7 +55,7 @@ def list_programs(build: Build) -> list[Program]:
     folder = ROOT / build.folder
     subprocess.run([ROOT / "config/configure", folder, *build.options], env=environment, check=True)
     ninja(build, ["build.ninja"])
-    return [Program(test["name"], Path(test["cmd"][0]),
+    return [Program(test["name"], test["cmd"],
                     {suite.partition(":")[2] for suite in test["suite"]}, test["timeout"])
             for test in json.loads((folder / "meson-info/intro-tests.json").read_text())]
 
@@ -70,7 +71,7 @@ def run_program(program: Program, build: Build) -> list[Result]:
     limit = program.timeout * build.slowdown
     # A file, not a pipe: a stray child that holds it open cannot hang the run.
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        process = subprocess.Popen([program.path], cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log,
+        process = subprocess.Popen(program.command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log,
                                    stderr=log, start_new_session=True)
         try:
             status = process.wait(limit)
@@ -88,7 +89,8 @@ def run_program(program: Program, build: Build) -> list[Result]:
         log.seek(0)
         output = log.read()
 
-    results = parse_cmocka(program.name, output, failure)
+    parse = parse_fuzzer if "fuzzer" in program.suites else parse_cmocka
+    results = parse(program.name, output, failure)
     failed = [result for result in results if result.outcome == Outcome.FAILED]
     for result in failed:
         result.reason = f"in {build.folder}, {result.reason or 'see above'}"
@@ -122,30 +124,23 @@ def compile_targets(build: Build, targets: list[str]) -> None:
     print(f"Built in {time.monotonic() - started:.0f} s", flush=True)
 
 
-def choose_programs(build: Build, options: argparse.Namespace) -> list[Program]:
-    return [program for program in list_programs(build)
-            if is_chosen(program.name, options.names)
-            and (options.slow or "slow" not in program.suites)]
-
-
 def run_all(options: argparse.Namespace) -> list[Result]:
     files = [path for path in sorted((ROOT / "test/system").glob("test_*.py"))
              if is_chosen(path.stem, options.names)]
-    known = [path.stem for path in files] + [program.name for program in list_programs(PLAIN)]
+    builds = [PLAIN, ASAN, TSAN] if options.sanitize or not options.names else [PLAIN]
+    programs = {build.folder: list_programs(build) for build in builds}
+    known = [path.stem for path in files] + [p.name for group in programs.values() for p in group]
     for name in options.names:
         if not any(is_chosen(test, [name]) for test in known):
-            sys.exit(f"dev test: no test's name starts with '{name}'")
-
-    programs = choose_programs(PLAIN, options)
-    builds = [PLAIN]
-    if programs and (options.sanitize or not options.names):
-        builds += [ASAN, TSAN] if any("tsan" in program.suites for program in programs) else [ASAN]
+            sys.exit(f"dev test: no test's name starts with '{name}' (fuzzers need --sanitize)")
 
     results = []
     for build in builds:
-        chosen = [program for program in choose_programs(build, options)
-                  if not build.only_suite or build.only_suite in program.suites]
-        targets = [f"test/{program.path.name}" for program in chosen]
+        chosen = [program for program in programs[build.folder]
+                  if is_chosen(program.name, options.names)
+                  and (options.slow or "slow" not in program.suites)
+                  and (not build.only_suite or build.only_suite in program.suites)]
+        targets = [f"test/{program.name}" for program in chosen]
         if build is PLAIN and files:
             targets.append("all")
         if targets:

@@ -64,6 +64,12 @@ def parse_cmocka(program: str, output: str, failure: str) -> list[Result]:
     return results
 
 
+def parse_fuzzer(program: str, output: str, failure: str) -> list[Result]:
+    if not failure and not re.search(r"^Done [1-9]\d* runs", output, re.MULTILINE):
+        failure = "tried no input"
+    return [Result(program, Outcome.FAILED if failure else Outcome.PASSED, failure)]
+
+
 def parse_pytest(report: Path, status: int) -> list[Result]:
     results = []
     for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():

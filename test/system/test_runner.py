@@ -45,7 +45,7 @@ def test_cmocka_cases_are_counted(tmp_path, second, set_up, status, closing_line
     (tmp_path / "sample.c").write_text(PROGRAM)
     run(["cc", "sample.c", "-o", "sample", "-lcmocka", f"-DSECOND={second}", f"-DSET_UP={set_up}",
          f"-DSTATUS={status}"], cwd=tmp_path)
-    program = runner.Program("sample", tmp_path / "sample", set(), 2 if "pause" in second else 60)
+    program = runner.Program("sample", [tmp_path / "sample"], set(), 3 if "pause" in second else 60)
     report, success = summarize(runner.run_program(program, runner.PLAIN), in_ci=True)
     assert report.splitlines()[-1] == closing_line
     assert success == (" 0 failed" in closing_line)
