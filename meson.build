@@ -18,6 +18,7 @@ if fs.exists('lib/preload/meson.build')
     subdir('lib/preload')
 endif
 subdir('apps')
+subdir('config/install')
 if cmocka_dep.found()
     subdir('test')
 endif

@@ -53,6 +53,6 @@ foreach dir : apps
     foreach program : programs
         executable(program['name'], program['sources'], c_args: cflags,
             include_directories: includes, dependencies: [needs, drivers_dep],
-            install: dir != 'examples')
+            install: dir != 'examples', install_rpath: program_rpath)
     endforeach
 endforeach

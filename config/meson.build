@@ -3,6 +3,10 @@
 cc = meson.get_compiler('c')
 abi_version = meson.project_version().split('.')[0]
 default_version_map = meson.current_source_dir() / 'exports.map'
+# Outside /usr, what is installed finds its libraries relative to itself.
+in_system = get_option('prefix') == '/usr'
+library_rpath = in_system ? '' : '$ORIGIN'
+program_rpath = in_system ? '' : '$ORIGIN/..' / get_option('libdir')
 is_x86 = host_machine.cpu_family() == 'x86_64'
 is_arm64 = host_machine.cpu_family() == 'aarch64'
 

@@ -9,6 +9,7 @@ libraries = {
 
 internal_archives = []
 public_libraries = []
+public_includes = []
 foreach dir, library_name : libraries
     name = dir
     internal = dir == 'roce'
@@ -58,10 +59,12 @@ foreach dir, library_name : libraries
     shared = shared_library(library_name, link_whole: archive,
         dependencies: [ext_deps, shared_deps],
         link_args: '-Wl,--version-script=' + version_map, link_depends: version_map,
-        version: meson.project_version(), soversion: abi_version, install: true)
+        version: meson.project_version(), soversion: abi_version, install: true,
+        install_rpath: library_rpath)
     set_variable(name + '_dep', declare_dependency(link_with: shared,
         include_directories: includes, dependencies: [ext_deps, shared_deps]))
     set_variable(name + '_static_dep', declare_dependency(link_whole: archive,
         include_directories: includes, dependencies: [ext_deps, static_deps]))
     public_libraries += shared
+    public_includes += includes
 endforeach

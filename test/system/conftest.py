@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from installation import Installation
 from testbed import BUILD, SHARED, Guest, Namespace, Process, run, unique_name
 
 
@@ -74,6 +75,13 @@ def plugins(sdk, built, request):
         shutil.copytree(built(name), copy / name, symlinks=True,
                         ignore=shutil.ignore_patterns("*.p", "*.a"))
     return copy / "drivers"
+
+
+@pytest.fixture(scope="session")
+def installed(private_folder):
+    """The result of meson install."""
+    run(["meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", private_folder / "root"])
+    return Installation(private_folder / "root")
 
 
 @pytest.fixture(scope="session")
