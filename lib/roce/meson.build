@@ -7,3 +7,4 @@ if host_machine.cpu_family() == 'x86_64'
 elif is_arm64
     sources += files('icrc_pmull.c')
 endif
+sources += files('roce_wire.c')

@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WQE_POST_H
+#define WQE_POST_H
+
+/**
+ * @file
+ * Post a burst: build each WQE whole, publish its owner bit last, ring once.
+ */
+
+#include <rte_errno.h>
+#include <rte_io.h>
+
+#include "wqe_queue.h"
+
+/** The first word's opcode for each enum rte_rdma_wr_opcode. */
+extern const uint8_t wqe_opcode_of_wr[32];
+
+/**
+ * Encode any request after its control segment, whose flags and immediate it may amend.
+ * @return The WQE's size in bytes, or 0 after logging why the request is refused.
+ */
+uint32_t wqe_encode_send(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl,
+			 const struct rte_rdma_send_wr *wr, enum wqe_reader reader);
+/** Encode any receive request. @return false after logging why it is refused. */
+bool wqe_encode_recv(const struct wqe_rq *rq, struct wqe_data_seg *seg,
+		     const struct rte_rdma_recv_wr *wr);
+/** Log that the QP's state allows no such post, set rte_errno and return 0. */
+uint16_t wqe_refuse_closed(uint32_t qp_num, bool send);
+
+static inline void
+wqe_set_data(struct wqe_data_seg *seg, uint64_t addr, uint32_t length, uint32_t lkey)
+{
+	seg->lkey = rte_cpu_to_be_32(lkey);
+	seg->addr = rte_cpu_to_be_64(addr);
+	seg->byte_count = rte_cpu_to_be_32(length);
+}
+
+static inline void
+wqe_set_raddr(struct wqe_raddr_seg *seg, const struct rte_rdma_send_wr *wr)
+{
+	seg->raddr = rte_cpu_to_be_64(wr->remote.addr);
+	seg->rkey = rte_cpu_to_be_32(wr->remote.rkey);
+	seg->reserved = 0;
+}
+
+/** Whether an entry needs neither leaving out, nor splitting, nor protection from our own keys. */
+static inline bool
+wqe_sge_is_plain(const struct rte_rdma_sge *sge)
+{
+	return sge->length - 1 < WQE_MAX_MESSAGE - 1 && (sge->lkey | 1) != WQE_LKEY_MBUF;
+}
+
+/** The common request: a connected SEND, WRITE or READ of one registered buffer. */
+static __rte_always_inline bool
+wqe_send_is_plain(const struct wqe_sq *sq, const struct rte_rdma_send_wr *wr)
+{
+	return (wr->send_flags &
+		~(RTE_RDMA_SEND_SIGNALED | RTE_RDMA_SEND_SOLICITED | RTE_RDMA_SEND_FENCE)) == 0 &&
+	       wr->num_sge == 1 && wr->opcode <= RTE_RDMA_WR_RDMA_READ &&
+	       sq->qp_type == RTE_RDMA_QPT_RC && wqe_sge_is_plain(wr->sg_list);
+}
+
+static __rte_always_inline uint32_t
+wqe_encode_plain_send(struct wqe_ctrl_seg *ctrl, const struct rte_rdma_send_wr *wr)
+{
+	uint8_t *seg = (uint8_t *)(ctrl + 1);
+
+	if (wr->opcode != RTE_RDMA_WR_SEND && wr->opcode != RTE_RDMA_WR_SEND_WITH_IMM) {
+		wqe_set_raddr((void *)seg, wr);
+		seg += sizeof(struct wqe_raddr_seg);
+	}
+	wqe_set_data((void *)seg, wr->sg_list->addr, wr->sg_list->length, wr->sg_list->lkey);
+	return seg + sizeof(struct wqe_data_seg) - (uint8_t *)ctrl;
+}
+
+/** Make the later chunks of a free WQE invalid, in case the card prefetches them. */
+static inline void
+wqe_stamp(const struct wqe_sq *sq, uint32_t index)
+{
+	struct wqe_ctrl_seg *ctrl = wqe_sq_entry(sq, index);
+	uint32_t size = (ctrl->fence_size & WQE_SIZE_MASK) * WQE_UNIT;
+
+	for (uint32_t at = WQE_CHUNK; at < size; at += WQE_CHUNK)
+		*(uint32_t *)((uint8_t *)ctrl + at) = UINT32_MAX;
+}
+
+static __rte_always_inline uint16_t
+wqe_post_send(struct wqe_sq *sq, const struct rte_rdma_send_wr *wrs, uint16_t n,
+	      const enum wqe_reader reader)
+{
+	uint32_t head = sq->head;
+	uint32_t room = sq->depth - (head - __atomic_load_n(&sq->tail, __ATOMIC_ACQUIRE));
+	uint16_t posted;
+
+	if (unlikely(!__atomic_load_n(&sq->open, __ATOMIC_RELAXED)))
+		return wqe_refuse_closed(sq->qp_num, true);
+	if (unlikely(n > room)) {
+		n = room;
+		rte_errno = ENOSPC;
+	}
+	for (posted = 0; posted < n; posted++, head++) {
+		const struct rte_rdma_send_wr *wr = &wrs[posted];
+		struct wqe_ctrl_seg *ctrl = wqe_sq_entry(sq, head);
+		uint32_t flags = wr->send_flags, size;
+
+		ctrl->srcrb_flags = rte_cpu_to_be_32(
+			sq->signal_all | (flags & RTE_RDMA_SEND_SIGNALED ? WQE_CTRL_SIGNALED : 0) |
+			(flags & RTE_RDMA_SEND_SOLICITED ? WQE_CTRL_SOLICITED : 0));
+		ctrl->imm = wr->imm_data;
+		if (likely(wqe_send_is_plain(sq, wr))) {
+			size = wqe_encode_plain_send(ctrl, wr);
+		} else {
+			size = wqe_encode_send(sq, ctrl, wr, reader);
+			if (unlikely(size == 0)) {
+				rte_errno = EINVAL;
+				break;
+			}
+		}
+		ctrl->fence_size = (flags & RTE_RDMA_SEND_FENCE ? WQE_FENCE : 0) | size / WQE_UNIT;
+		sq->wr_ids[head & sq->mask] = wr->wr_id;
+		/* The reader may start on the WQE as soon as it sees the owner bit. */
+		if (reader == WQE_HARDWARE)
+			rte_io_wmb();
+		__atomic_store_n(
+			&ctrl->owner_opcode,
+			rte_cpu_to_be_32(wqe_opcode_of_wr[wr->opcode] | wqe_sq_owner(sq, head)),
+			__ATOMIC_RELEASE);
+		if (reader == WQE_HARDWARE)
+			wqe_stamp(sq, head + sq->spare);
+	}
+	if (unlikely(posted == 0))
+		return 0;
+	sq->head = head;
+	if (reader == WQE_HARDWARE)
+		rte_write32(rte_cpu_to_be_32(sq->qp_num << 8), sq->doorbell);
+	else
+		wqe_bell_ring(sq->doorbell);
+	return posted;
+}
+
+static __rte_always_inline uint16_t
+wqe_post_recv(struct wqe_rq *rq, const struct rte_rdma_recv_wr *wrs, uint16_t n,
+	      const enum wqe_reader reader)
+{
+	uint32_t head = rq->head;
+	uint32_t room = rq->depth - (head - __atomic_load_n(&rq->tail, __ATOMIC_ACQUIRE));
+	uint16_t posted;
+
+	if (unlikely(!__atomic_load_n(&rq->open, __ATOMIC_RELAXED)))
+		return wqe_refuse_closed(rq->number, false);
+	if (unlikely(n > room)) {
+		n = room;
+		rte_errno = ENOSPC;
+	}
+	for (posted = 0; posted < n; posted++, head++) {
+		const struct rte_rdma_recv_wr *wr = &wrs[posted];
+		struct wqe_data_seg *seg = wqe_rq_entry(rq, head);
+
+		if (likely(wr->num_sge == 1 && wr->flags == 0 && wqe_sge_is_plain(wr->sg_list))) {
+			wqe_set_data(seg, wr->sg_list->addr, wr->sg_list->length,
+				     wr->sg_list->lkey);
+			if (reader == WQE_SOFTWARE || wqe_rq_segs(rq) > 1)
+				wqe_set_data(seg + 1, 0, 0, WQE_LKEY_END);
+		} else if (unlikely(!wqe_encode_recv(rq, seg, wr))) {
+			rte_errno = EINVAL;
+			break;
+		}
+		rq->wr_ids[head & rq->mask] = wr->wr_id;
+	}
+	if (unlikely(posted == 0))
+		return 0;
+	if (reader == WQE_HARDWARE) {
+		rq->head = head;
+		/* The card must not see the counter before the WQEs. */
+		rte_io_wmb();
+		*(volatile rte_be32_t *)rq->doorbell = rte_cpu_to_be_32(head & UINT16_MAX);
+		return posted;
+	}
+	/* A full barrier: a QP that fails now either sees this post or has us ring. */
+	__atomic_store_n(&rq->head, head, __ATOMIC_SEQ_CST);
+	if (unlikely(__atomic_load_n(&rq->flushing, __ATOMIC_SEQ_CST)))
+		wqe_bell_ring(rq->doorbell);
+	return posted;
+}
+
+#endif /* WQE_POST_H */

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "wqe_queue.h"
+
+#define OP(name) (UINT32_C(1) << RTE_RDMA_WR_##name)
+
+void
+wqe_bell_board_wake(struct wqe_bell_board *board)
+{
+	/* It fails only if the counter is full, and then the reader is awake. */
+	(void)eventfd_write(board->wake_fd, 1);
+}
+
+void
+wqe_sq_set_type(struct wqe_sq *sq, enum rte_rdma_qp_type type, enum wqe_reader reader)
+{
+	const uint32_t datagram = OP(SEND) | OP(SEND_WITH_IMM);
+	const uint32_t connected =
+		datagram | OP(RDMA_WRITE) | OP(RDMA_WRITE_WITH_IMM) | OP(BIND_MW) | OP(LOCAL_INV);
+	const uint32_t reliable = connected | OP(RDMA_READ) | OP(SEND_WITH_INV) |
+				  OP(ATOMIC_CMP_AND_SWP) | OP(ATOMIC_FETCH_AND_ADD);
+	bool software = reader == WQE_SOFTWARE;
+
+	sq->qp_type = type;
+	sq->send_flags = RTE_RDMA_SEND_FENCE | RTE_RDMA_SEND_SIGNALED | RTE_RDMA_SEND_SOLICITED |
+			 RTE_RDMA_SEND_INLINE | RTE_RDMA_SEND_LOOPBACK |
+			 (software ? RTE_RDMA_SEND_MBUF : 0);
+	switch (type) {
+	case RTE_RDMA_QPT_RC:
+	case RTE_RDMA_QPT_XRC_SEND:
+		sq->opcodes = reliable | (software ? OP(FLUSH) | OP(ATOMIC_WRITE) : 0);
+		break;
+	case RTE_RDMA_QPT_UC:
+		sq->opcodes = connected;
+		break;
+	case RTE_RDMA_QPT_GSI:
+	case RTE_RDMA_QPT_UD:
+		sq->opcodes = datagram;
+		break;
+	case RTE_RDMA_QPT_RAW_PACKET:
+		sq->opcodes = OP(SEND);
+		sq->send_flags |= RTE_RDMA_SEND_IP_CSUM | RTE_RDMA_SEND_L4_CSUM;
+		break;
+	default:
+		sq->opcodes = 0;
+	}
+}
+
+/* Bytes in front of the data of the longest SEND or WRITE. */
+static uint32_t
+data_offset(const struct wqe_sq *sq)
+{
+	bool datagram = sq->qp_type == RTE_RDMA_QPT_UD || sq->qp_type == RTE_RDMA_QPT_GSI;
+
+	return sizeof(struct wqe_ctrl_seg) +
+	       (datagram ? sizeof(struct wqe_datagram_seg) : sizeof(struct wqe_raddr_seg));
+}
+
+void
+wqe_sq_fit(struct wqe_sq *sq, struct rte_rdma_qp_cap *cap)
+{
+	uint32_t offset = data_offset(sq);
+	uint32_t segs = 0, inline_room = 0;
+
+	for (sq->stride_shift = rte_log2_u32(WQE_CHUNK);; sq->stride_shift++) {
+		uint32_t size = RTE_MIN(1u << sq->stride_shift, (uint32_t)WQE_MAX_SIZE);
+		uint32_t chunks = (size + WQE_CHUNK - 1) / WQE_CHUNK - offset / WQE_CHUNK;
+
+		segs = (size - offset) / sizeof(struct wqe_data_seg);
+		inline_room = size - offset - chunks * sizeof(rte_be32_t);
+		/* Two entries at least, since one of 2 GiB is split. */
+		if (size == WQE_MAX_SIZE ||
+		    (segs >= RTE_MAX(cap->max_send_sge, 2u) && inline_room >= cap->max_inline_data))
+			break;
+	}
+	sq->max_sge = RTE_MIN(segs, (uint32_t)WQE_MAX_SGE);
+	sq->max_inline = RTE_MIN(inline_room, (uint32_t)WQE_MAX_INLINE);
+	sq->depth = rte_align32pow2(cap->max_send_wr);
+	sq->mask = RTE_MAX(sq->depth, 1u) - 1;
+	cap->max_send_wr = sq->depth;
+	cap->max_send_sge = sq->max_sge;
+	cap->max_inline_data = sq->max_inline;
+}
+
+void
+wqe_rq_fit(struct wqe_rq *rq, uint32_t *max_wr, uint32_t *max_sge)
+{
+	/* Two entries at least, since one of 2 GiB is split. */
+	rq->max_sge = rte_align32pow2(RTE_MAX(*max_sge, 2u));
+	rq->stride_shift = rte_log2_u32(rq->max_sge * sizeof(struct wqe_data_seg));
+	rq->depth = rte_align32pow2(*max_wr);
+	rq->mask = RTE_MAX(rq->depth, 1u) - 1;
+	*max_wr = rq->depth;
+	*max_sge = rq->max_sge;
+}
+
+void
+wqe_sq_clear(struct wqe_sq *sq, enum wqe_reader reader)
+{
+	sq->head = 0;
+	sq->tail = 0;
+	for (uint32_t i = 0; i <= sq->mask; i++) {
+		struct wqe_ctrl_seg *ctrl = wqe_sq_entry(sq, i);
+
+		if (reader == WQE_HARDWARE)
+			memset(ctrl, 0xff, (size_t)1 << sq->stride_shift);
+		ctrl->owner_opcode = RTE_BE32(WQE_OWNER);
+		ctrl->fence_size = WQE_CHUNK / WQE_UNIT;
+	}
+}

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WQE_QUEUE_H
+#define WQE_QUEUE_H
+
+/**
+ * @file
+ * Send and receive rings as the posting thread sees them. Counters run freely and are masked on
+ * access. `head` is the poster's; `tail` belongs to whoever polls the completions.
+ */
+
+#include <rte_branch_prediction.h>
+#include <rte_common.h>
+#include <rte_rdmadev_driver.h>
+
+#include "wqe_bell.h"
+#include "wqe_format.h"
+
+#define WQE_MAX_SGE 32
+#define WQE_MAX_INLINE 880 /**< What the largest WQE holds after the longest headers. */
+
+/** Who reads a ring. The inline templates take it as a constant. */
+enum wqe_reader {
+	WQE_SOFTWARE,
+	WQE_HARDWARE
+};
+
+struct wqe_sq {
+	uint8_t *ring;
+	uint64_t *wr_ids;
+	uint32_t mask;
+	uint32_t depth;	  /**< Most requests outstanding. */
+	uint32_t opcodes; /**< A bit per enum rte_rdma_wr_opcode that this queue takes. */
+	uint32_t qp_num;
+	uint16_t send_flags; /**< Those that this queue takes. */
+	uint16_t max_inline;
+	uint8_t stride_shift;
+	uint8_t max_sge;
+	uint8_t qp_type;
+	uint8_t signal_all; /**< WQE_CTRL_SIGNALED or 0. */
+	bool open;	    /**< The QP's state allows a post. */
+	uint16_t spare;	    /**< Hardware: WQEs kept free and stamped for its prefetch. */
+	void *doorbell;	    /**< The card's register, or a struct wqe_bell. */
+
+	uint32_t head __rte_cache_aligned;
+	uint32_t tail;
+};
+
+struct wqe_rq {
+	uint8_t *ring;
+	uint64_t *wr_ids;
+	uint32_t mask;
+	uint32_t depth;
+	uint32_t number; /**< Of the QP or SRQ. */
+	uint8_t stride_shift;
+	uint8_t max_sge;
+	bool open;
+	bool flushing; /**< Software: the reader wants the bell rung, since it flushes each post. */
+	void *doorbell; /**< The card's counter in memory, or a struct wqe_bell. */
+
+	uint32_t head __rte_cache_aligned;
+	uint32_t tail;
+};
+
+/** How an address handle of a driver that uses these rings begins. */
+struct wqe_ah {
+	struct rte_rdma_ah base;
+	struct wqe_av av;
+	rte_be16_t vlan;
+	uint8_t mac[6];
+};
+
+/** How a CQ that a WQE can wait for begins. */
+struct wqe_cq {
+	struct rte_rdma_cq base;
+	uint32_t cq_num;
+};
+
+static inline void *
+wqe_sq_entry(const struct wqe_sq *sq, uint32_t index)
+{
+	return sq->ring + ((size_t)(index & sq->mask) << sq->stride_shift);
+}
+
+static inline struct wqe_data_seg *
+wqe_rq_entry(const struct wqe_rq *rq, uint32_t index)
+{
+	return (void *)(rq->ring + ((size_t)(index & rq->mask) << rq->stride_shift));
+}
+
+/** The owner bit that marks entry `index` as posted: it flips on each pass of the ring. */
+static inline uint32_t
+wqe_sq_owner(const struct wqe_sq *sq, uint32_t index)
+{
+	return index & (sq->mask + 1) ? WQE_OWNER : 0;
+}
+
+/** Scatter entries that a receive WQE has room for. */
+static inline uint32_t
+wqe_rq_segs(const struct wqe_rq *rq)
+{
+	return (1u << rq->stride_shift) / WQE_UNIT;
+}
+
+/** Set the type, and the opcodes and flags that such a queue takes. */
+void wqe_sq_set_type(struct wqe_sq *sq, enum rte_rdma_qp_type type, enum wqe_reader reader);
+/** Software: choose the geometry for what `cap` asks, and write back what it grants. */
+void wqe_sq_fit(struct wqe_sq *sq, struct rte_rdma_qp_cap *cap);
+/** Software: choose the geometry, and write back what it grants. */
+void wqe_rq_fit(struct wqe_rq *rq, uint32_t *max_wr, uint32_t *max_sge);
+/** Empty the ring and mark every entry as not posted. */
+void wqe_sq_clear(struct wqe_sq *sq, enum wqe_reader reader);
+
+#endif /* WQE_QUEUE_H */

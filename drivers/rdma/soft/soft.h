@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef SOFT_H
+#define SOFT_H
+
+/**
+ * @file
+ * The software HCA's device and engines.
+ *
+ * An engine's state, and that of its QPs, belongs to the thread that has claimed it. What the
+ * engines share changes only while a control call has claimed them all.
+ */
+
+#include <rte_mbuf.h>
+
+#include <wqe_bell.h>
+
+#include "soft_args.h"
+#include "soft_counters.h"
+#include "soft_net.h"
+#include "soft_table.h"
+
+#define SOFT_BURST 32	 /**< Frames received, and frames built, in one pass. */
+#define SOFT_TX_RING 256 /**< Room for a burst, the answers to several, and what a tap adds. */
+#define SOFT_MBUF_STASH 64
+#define SOFT_COUNTER_SETS 16
+#define SOFT_TICK_NS UINT64_C(100000000)
+#define SOFT_NEVER UINT64_MAX
+/** The `packet_type` of a frame that was forced to loop back, whatever its address. */
+#define SOFT_PTYPE_FORCED UINT32_MAX
+
+struct soft_qp;
+struct soft_cq_ring;
+struct soft_held;
+struct soft_ah_path;
+
+TAILQ_HEAD(soft_qp_list, soft_qp);
+
+struct soft_engine {
+	struct rte_rdma_engine base;
+	struct soft_dev *dev;
+	void *link_queue; /**< The link's own. */
+	void *tap_queue;  /**< The tap's own. */
+	uint16_t index;
+
+	bool claimed __rte_cache_aligned;
+	uint8_t control_waiting; /**< Pollers stand back, or they would starve a control call. */
+	bool running;
+	bool raised;   /**< An event waits for the engine's release. */
+	bool maintain; /**< So does the link's `maintain`. */
+	bool tap_holds;
+	uint64_t now; /**< Read once per pass. */
+	uint64_t next_tick;
+	uint64_t tx_stalled_since;
+
+	struct soft_qp_list runnable; /**< QPs with packets to send, served in turn. */
+	struct soft_qp_list parked;   /**< QPs that wait for something that rings no bell. */
+	struct soft_qp *answering;    /**< QPs that owe an ACK, a NAK or a CNP. */
+	struct soft_cq_ring *written; /**< Rings written in this pass whose CQ has a handler. */
+	struct soft_qp **timers;      /**< A heap, by time. */
+	uint32_t nb_timers;
+	uint32_t timer_room;
+	uint32_t nb_qps;
+
+	uint16_t nb_stashed;
+	uint16_t nb_tx;	     /**< Frames in `tx`... */
+	uint16_t nb_offered; /**< ...of which these are finished, and wait for the link. */
+	uint16_t nb_looped;
+	uint16_t nb_unsealed;
+	uint64_t mbuf_rearm;
+	struct soft_held *free_held;
+	struct soft_held *held_pool;
+	struct soft_ah_path *ah_paths; /**< Recent datagram paths. */
+	struct rte_ring
+		*inbox; /**< Frames that reached another engine; NULL if there is one engine. */
+	struct rte_ring *outbox; /**< Engine 0: frames of the engines that have no link queue. */
+	uint64_t counters[SOFT_NB_COUNTERS];
+
+	struct rte_mbuf *stash[SOFT_MBUF_STASH];
+	struct rte_mbuf *tx[SOFT_TX_RING];
+	struct rte_mbuf *looped[SOFT_TX_RING];
+	struct roce_icrc_job unsealed[SOFT_TX_RING];
+
+	struct wqe_bell_board board __rte_cache_aligned; /**< Written by the posting threads. */
+	uint64_t nap_ns;				 /**< The sleeping thread's. */
+};
+
+struct soft_dev {
+	struct rte_rdma_dev base;
+	struct soft_link link;
+	struct soft_args *args;
+	struct rte_mempool *pool; /**< Each mbuf holds a whole frame. */
+	struct soft_net *net;	  /**< The network layer's own. */
+	struct soft_tap *tap;	  /**< NULL unless faults or a capture are on. */
+	struct soft_raw *raw;	  /**< NULL unless a frame can be steered to a raw packet QP. */
+	uint32_t path_generation; /**< Atomic; never 0. */
+	uint32_t max_frame_len;
+	uint16_t nb_engines;
+	bool port_active;
+
+	struct soft_table qps;
+	struct soft_table keys;
+	struct soft_table ahs;
+	struct soft_table cqs;
+	struct soft_table srqs;
+	struct soft_table groups;
+
+	/** Non-zero for the last byte of every IP address or group that the device listens to. */
+	uint8_t address_filter[256];
+	uint16_t pkeys[SOFT_PKEY_TABLE_LEN];
+
+	/* Under the control lock. */
+	struct rte_rdma_port_immutable immutable;
+	LIST_HEAD(, soft_qpn_range) qpn_ranges;
+	uint64_t ah_versions;
+	uint16_t next_engine;
+	uint64_t counter_sets[SOFT_COUNTER_SETS][SOFT_NB_QP_COUNTERS];
+};
+
+static inline struct soft_dev *
+soft_dev_of(const struct rte_rdma_dev *rdma)
+{
+	return rdma->priv;
+}
+
+static inline struct soft_engine *
+soft_engine_at(const struct soft_dev *dev, uint16_t index)
+{
+	return (struct soft_engine *)dev->base.engines[index];
+}
+
+/** Wait for the end of the current pass, and keep the engine from starting another. */
+void soft_engine_claim(struct soft_engine *engine);
+/** Let go after a claim. It wakes a sleeping engine, in case there is new work. */
+void soft_engine_release(struct soft_engine *engine);
+void soft_dev_claim(struct soft_dev *dev);
+void soft_dev_release(struct soft_dev *dev);
+
+bool soft_engine_restock(struct soft_engine *engine);
+
+/** Inside an engine: an empty mbuf of the device's pool, or NULL. */
+static __rte_always_inline struct rte_mbuf *
+soft_engine_alloc(struct soft_engine *engine)
+{
+	struct rte_mbuf *frame;
+
+	if (unlikely(engine->nb_stashed == 0) && !soft_engine_restock(engine))
+		return NULL;
+	frame = engine->stash[--engine->nb_stashed];
+	memcpy(&frame->rearm_data, &engine->mbuf_rearm, sizeof(engine->mbuf_rearm));
+	frame->ol_flags = 0;
+	frame->packet_type = 0;
+	frame->pkt_len = 0;
+	frame->data_len = 0;
+	return frame;
+}
+
+/** Inside an engine: queue a finished frame for the link, or count and free it if there is no room.
+ */
+void soft_engine_send(struct soft_engine *engine, struct rte_mbuf *frame);
+/** Inside an engine: hand frames to another, which receives them afresh. It takes them all. */
+void soft_engine_cross(struct soft_engine *engine, struct soft_engine *to, struct rte_mbuf **frames,
+		       uint16_t n);
+
+#endif /* SOFT_H */
