@@ -36,5 +36,5 @@ unmap_fenced(uint8_t *memory, size_t len)
 int
 main(void)
 {
-	return run_icrc_tests() + run_flow_tests() != 0;
+	return run_icrc_tests() + run_flow_tests() + run_capture_tests() != 0;
 }

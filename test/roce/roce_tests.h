@@ -11,6 +11,7 @@
 #include <cmocka.h>
 
 /* Each returns its number of failed tests. */
+int run_capture_tests(void);
 int run_flow_tests(void);
 int run_icrc_tests(void);
 
