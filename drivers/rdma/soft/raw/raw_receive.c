@@ -1,0 +1,415 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* From the link to raw packet QPs: match the rules, spread by RSS, deliver. */
+
+#include <rte_ether.h>
+
+#include "raw.h"
+#include "transport/receive.h"
+
+#define MAX_HEADERS_LEN 256
+#define BATCH 64
+/* On a frame that crosses to another engine, beside the QP's number. */
+#define CROSSED_WITH_HASH (UINT32_C(1) << 31)
+
+/* Where a frame is going. */
+struct verdict {
+	struct soft_qp *qp;
+	uint32_t hash;
+	bool hashed;
+};
+
+/* What is gathered over a burst, to be done in bulk. */
+struct burst {
+	struct soft_engine *engine;
+	uint16_t nb_spent, nb_leaving;
+	struct rte_mbuf *spent[BATCH];
+	struct rte_mbuf *leaving[BATCH];
+	struct soft_engine *destinations[BATCH];
+};
+
+/* What rules look at. */
+struct address {
+	uint64_t mac;
+	uint16_t vlan_id;
+	bool multicast;
+};
+
+static inline void
+free_spent(struct burst *burst)
+{
+	if (burst->nb_spent != 0)
+		rte_pktmbuf_free_bulk(burst->spent, burst->nb_spent);
+	burst->nb_spent = 0;
+}
+
+static inline void
+spend(struct burst *burst, struct rte_mbuf *frame)
+{
+	burst->spent[burst->nb_spent++] = frame;
+	if (burst->nb_spent == BATCH)
+		free_spent(burst);
+}
+
+/* One ring operation for each engine. */
+static void
+cross_leaving(struct burst *burst)
+{
+	while (burst->nb_leaving > 0) {
+		struct soft_engine *to = burst->destinations[0];
+		struct rte_mbuf *group[BATCH];
+		uint16_t n = 0, left = 0;
+
+		for (uint16_t i = 0; i < burst->nb_leaving; i++) {
+			if (burst->destinations[i] == to) {
+				group[n++] = burst->leaving[i];
+			} else {
+				burst->destinations[left] = burst->destinations[i];
+				burst->leaving[left++] = burst->leaving[i];
+			}
+		}
+		burst->nb_leaving = left;
+		soft_engine_cross(burst->engine, to, group, n);
+	}
+}
+
+/* The verdict travels with the frame, so that the other engine neither hashes nor copies again. */
+static void
+leave(struct burst *burst, struct rte_mbuf *frame, const struct verdict *verdict)
+{
+	frame->packet_type = SOFT_PTYPE_STEERED;
+	frame->hash.fdir.lo = verdict->hash;
+	frame->hash.fdir.hi = verdict->qp->entry.id | (verdict->hashed ? CROSSED_WITH_HASH : 0);
+	burst->destinations[burst->nb_leaving] = verdict->qp->engine;
+	burst->leaving[burst->nb_leaving++] = frame;
+	if (burst->nb_leaving == BATCH)
+		cross_leaving(burst);
+}
+
+/* Returns where the parsed bytes start: in the frame or, if that is finely chained, in `room`. */
+static inline const uint8_t *
+parse(const struct rte_mbuf *frame, uint8_t room[MAX_HEADERS_LEN], struct roce_flow *flow)
+{
+	const uint8_t *start = rte_pktmbuf_mtod(frame, const uint8_t *);
+	uint32_t len = frame->data_len;
+
+	if (unlikely(frame->nb_segs > 1 && len < MAX_HEADERS_LEN)) {
+		len = RTE_MIN(frame->pkt_len, (uint32_t)MAX_HEADERS_LEN);
+		start = rte_pktmbuf_read(frame, 0, len, room);
+	}
+	roce_flow_parse(start, len, flow);
+	return start;
+}
+
+static __rte_noinline uint64_t
+checksum_flags(const struct rte_mbuf *frame)
+{
+	uint8_t room[MAX_HEADERS_LEN];
+	struct roce_flow flow;
+
+	return raw_verify_checksums(frame, parse(frame, room, &flow), &flow);
+}
+
+static inline bool
+checksums_hold(uint64_t ol_flags)
+{
+	return (ol_flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD) && !(ol_flags & RTE_MBUF_F_RX_IP_CKSUM_BAD);
+}
+
+static inline struct rte_mbuf *
+copy_to_pool(const struct rte_mbuf *frame, struct rte_mempool *pool)
+{
+	struct rte_mbuf *copy;
+
+	if (unlikely(frame->nb_segs > 1))
+		return rte_pktmbuf_copy(frame, pool, 0, UINT32_MAX);
+	copy = rte_pktmbuf_alloc(pool);
+	if (unlikely(copy == NULL))
+		return NULL;
+	if (unlikely(frame->data_len > rte_pktmbuf_tailroom(copy))) {
+		rte_pktmbuf_free(copy);
+		return rte_pktmbuf_copy(frame, pool, 0, UINT32_MAX);
+	}
+	copy->pkt_len = copy->data_len = frame->data_len;
+	soft_copy(rte_pktmbuf_mtod(copy, uint8_t *), rte_pktmbuf_mtod(frame, uint8_t *),
+		  frame->data_len);
+	return copy;
+}
+
+/* Make the frame, or a copy in the QP's pool, the taken receive's mbuf. */
+static inline bool
+place_mbuf(struct soft_qp *qp, struct rte_mbuf *frame, const struct verdict *verdict,
+	   uint64_t ol_flags)
+{
+	struct rte_mempool *pool = qp->base.init.recv_pool;
+	struct rte_mbuf *kept = frame;
+
+	if (pool != NULL && pool != frame->pool)
+		kept = copy_to_pool(frame, pool);
+	if (unlikely(kept == NULL)) {
+		qp->engine->counters[SOFT_C_NO_MBUF]++;
+		soft_count(qp, SOFT_C_OUT_OF_BUFFER, 1);
+		return false;
+	}
+	/* Whatever hash the port has left here is not the context's. */
+	kept->ol_flags = (kept->ol_flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) | ol_flags;
+	kept->hash.rss = verdict->hash;
+	kept->packet_type = 0;
+	qp->resp.receive.mbuf = kept;
+	qp->resp.receive.placed = kept->pkt_len;
+	return true;
+}
+
+static __rte_noinline bool
+place_in_buffers(struct soft_qp *qp, const struct rte_mbuf *frame)
+{
+	uint8_t syndrome = WQE_OK;
+
+	if (frame->pkt_len > soft_receive_capacity(qp)) {
+		soft_count(qp, SOFT_C_LENGTH_ERRORS, 1);
+		return false;
+	}
+	for (; frame != NULL && syndrome == WQE_OK; frame = frame->next)
+		syndrome = soft_receive_place(qp, NULL, rte_pktmbuf_mtod(frame, uint8_t *),
+					      frame->data_len);
+	if (syndrome != WQE_OK) {
+		soft_receive_fail(qp, syndrome);
+		soft_qp_fail(qp, RTE_RDMA_EVENT_QP_FATAL);
+	}
+	return syndrome == WQE_OK;
+}
+
+static __rte_always_inline void
+complete(struct soft_qp *qp, const struct verdict *verdict, uint64_t ol_flags)
+{
+	struct soft_cqe *entry = soft_receive_completion(qp);
+
+	if (unlikely(entry == NULL)) {
+		soft_qp_fail(qp, RTE_RDMA_EVENT_QP_FATAL);
+		return;
+	}
+	soft_count(qp, SOFT_C_RCVD_PKTS, 1);
+	soft_count(qp, SOFT_C_RCVD_BYTES, qp->resp.receive.placed);
+	if (verdict->hashed) {
+		entry->wc_flags |= RTE_RDMA_WC_WITH_RSS_HASH;
+		entry->cqe.immed_rss_invalid = rte_cpu_to_be_32(verdict->hash);
+	}
+	if (checksums_hold(ol_flags))
+		entry->wc_flags |= RTE_RDMA_WC_IP_CSUM_OK;
+	soft_receive_publish(qp, entry, WQE_CQE_RECV_SEND, false);
+}
+
+/* Takes the frame. */
+static __rte_always_inline void
+deliver(struct burst *burst, struct rte_mbuf *frame, const struct verdict *verdict)
+{
+	uint64_t ol_flags = verdict->hashed ? RTE_MBUF_F_RX_RSS_HASH : 0;
+	struct soft_qp *qp = verdict->qp;
+
+	if (qp->engine != burst->engine) {
+		leave(burst, frame, verdict);
+		return;
+	}
+	if (unlikely(!soft_qp_receives(qp))) {
+		soft_count(qp, SOFT_C_WRONG_STATE, 1);
+	} else if (unlikely(!soft_receive_take(qp))) {
+		soft_count(qp, SOFT_C_OUT_OF_BUFFER, 1);
+	} else {
+		if (unlikely(qp->base.init.flags & RTE_RDMA_QP_RECV_CSUM))
+			ol_flags |= checksum_flags(frame);
+		if (qp->takes_mbufs ? place_mbuf(qp, frame, verdict, ol_flags) :
+				      place_in_buffers(qp, frame)) {
+			bool kept = qp->resp.receive.mbuf == frame;
+
+			complete(qp, verdict, ol_flags);
+			if (kept)
+				return;
+		}
+	}
+	spend(burst, frame);
+}
+
+static inline struct verdict
+spread(struct soft_qp *qp, const struct rte_mbuf *frame)
+{
+	const struct soft_raw_qp *rss = qp->raw;
+	uint8_t room[MAX_HEADERS_LEN];
+	struct roce_flow flow;
+	uint32_t types, hash;
+
+	if (rss == NULL)
+		return (struct verdict){.qp = qp};
+	parse(frame, room, &flow);
+	types = flow.types & rss->types;
+	if (types == 0)
+		return (struct verdict){.qp = rss->default_qp};
+	hash = roce_flow_hash(&rss->hasher, &flow, types);
+	qp = rss->table[(hash & rss->mask) + (types & ROCE_FLOW_ANY_UDP ? rss->mask + 1 : 0)];
+	return (struct verdict){qp, hash, true};
+}
+
+static inline struct address
+address_of(const struct rte_mbuf *frame)
+{
+	uint8_t room[RAW_ETHER_LEN + RTE_VLAN_HLEN];
+	const uint8_t *header = rte_pktmbuf_mtod(frame, const uint8_t *);
+	uint16_t type;
+
+	if (unlikely(frame->data_len < sizeof(room))) {
+		memset(room, 0, sizeof(room));
+		for (uint32_t i = 0; i < RTE_MIN(frame->pkt_len, sizeof(room)); i++)
+			room[i] = *(const uint8_t *)rte_pktmbuf_read(frame, i, 1, &room[i]);
+		header = room;
+	}
+	type = roce_load16(header + 2 * RAW_MAC_LEN);
+	return (struct address){
+		.mac = raw_mac_key(header),
+		.vlan_id = type == RTE_ETHER_TYPE_VLAN || type == RTE_ETHER_TYPE_QINQ ?
+				   roce_load16(header + RAW_ETHER_LEN) & RTE_ETHER_MAX_VLAN_ID :
+				   0,
+		.multicast = header[0] & RTE_ETHER_GROUP_ADDR,
+	};
+}
+
+/* The rules that take an address: those of up to two lists that pass `applies`. */
+struct match {
+	struct address address;
+	const struct raw_rule *lists[2];
+	uint64_t macs[2];
+	bool by_vlan_only;
+	const struct raw_rule *only; /* set if they all name one QP */
+	bool any;
+};
+
+static inline bool
+applies(const struct match *match, unsigned int list, const struct raw_rule *rule)
+{
+	return rule->mac == match->macs[list] &&
+	       (rule->by_vlan ? rule->vlan_id == match->address.vlan_id : !match->by_vlan_only);
+}
+
+/* The first rule that applies and names the QP with the lowest number above `after`, or NULL. */
+static const struct raw_rule *
+next_rule(const struct match *match, uint32_t after)
+{
+	const struct raw_rule *best = NULL;
+
+	for (unsigned int list = 0; list < RTE_DIM(match->lists); list++)
+		for (const struct raw_rule *r = match->lists[list]; r != NULL;
+		     r = LIST_NEXT(r, link))
+			if (applies(match, list, r) && r->qp->entry.id > after &&
+			    (best == NULL || r->qp->entry.id < best->qp->entry.id))
+				best = r;
+	return best;
+}
+
+/* A unicast frame goes by its most exact rules. All who listen to a group get its frames. */
+static const struct raw_rule *
+first_rule(struct match *match)
+{
+	const struct raw_rule *rule = NULL;
+
+	match->by_vlan_only = !match->address.multicast;
+	if (match->by_vlan_only)
+		rule = next_rule(match, 0);
+	if (rule != NULL)
+		return rule;
+	match->by_vlan_only = false;
+	return next_rule(match, 0);
+}
+
+static __rte_noinline void
+find_match(struct soft_raw *raw, struct address address, struct match *match)
+{
+	const struct raw_rule *rule;
+
+	*match = (struct match){
+		.address = address,
+		.lists = {LIST_FIRST(raw_bucket(raw, address.mac)),
+			  address.multicast ? LIST_FIRST(&raw->all_multicast) : NULL},
+		.macs = {address.mac},
+	};
+	rule = first_rule(match);
+	if (rule == NULL) {
+		*match = (struct match){.address = address,
+					.lists = {LIST_FIRST(&raw->promiscuous)}};
+		rule = first_rule(match);
+	}
+	match->any = rule != NULL;
+	if (rule != NULL && next_rule(match, rule->qp->entry.id) == NULL)
+		match->only = rule;
+}
+
+static __rte_noinline void
+deliver_rare(struct burst *burst, struct rte_mbuf *frame, struct verdict verdict)
+{
+	deliver(burst, frame, &verdict);
+}
+
+/* Each QP gets a copy of its own, since a receiver may change the frame. */
+static __rte_noinline void
+deliver_copies(struct burst *burst, struct rte_mbuf *frame, const struct match *match)
+{
+	for (const struct raw_rule *rule = next_rule(match, 0); rule != NULL;
+	     rule = next_rule(match, rule->qp->entry.id)) {
+		struct rte_mbuf *copy = copy_to_pool(frame, burst->engine->dev->pool);
+
+		if (copy != NULL)
+			deliver_rare(burst, copy, spread(rule->qp, copy));
+		else
+			burst->engine->counters[SOFT_C_NO_MBUF]++;
+	}
+	spend(burst, frame);
+}
+
+static __rte_noinline void
+deliver_crossed(struct burst *burst, struct rte_mbuf *frame)
+{
+	uint32_t tag = frame->hash.fdir.hi;
+	struct soft_qp *qp =
+		SOFT_TABLE_GET(&burst->engine->dev->qps, tag & WQE_QPN_MASK, struct soft_qp);
+
+	frame->packet_type = 0;
+	if (qp != NULL && qp->type == RTE_RDMA_QPT_RAW_PACKET) {
+		deliver_rare(burst, frame,
+			     (struct verdict){qp, frame->hash.fdir.lo, tag & CROSSED_WITH_HASH});
+	} else {
+		burst->engine->counters[SOFT_C_UNKNOWN_QP]++;
+		spend(burst, frame);
+	}
+}
+
+uint16_t
+soft_raw_input(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n)
+{
+	struct match match = {.address.mac = UINT64_MAX};
+	uint16_t unwanted = 0;
+	struct burst burst;
+
+	burst.engine = engine;
+	burst.nb_spent = burst.nb_leaving = 0;
+	for (uint16_t i = 0; i < n; i++) {
+		struct rte_mbuf *frame = frames[i];
+		struct address address;
+
+		if (frame->packet_type == SOFT_PTYPE_STEERED) {
+			deliver_crossed(&burst, frame);
+			continue;
+		}
+		address = address_of(frame);
+		if (address.mac != match.address.mac || address.vlan_id != match.address.vlan_id)
+			find_match(engine->dev->raw, address, &match);
+		if (!match.any || frame->pkt_len < RAW_ETHER_LEN) {
+			frames[unwanted++] = frame;
+		} else if (likely(match.only != NULL && rte_mbuf_refcnt_read(frame) == 1)) {
+			struct verdict verdict = spread(match.only->qp, frame);
+
+			deliver(&burst, frame, &verdict);
+		} else {
+			deliver_copies(&burst, frame, &match);
+		}
+	}
+	cross_leaving(&burst);
+	free_spent(&burst);
+	return unwanted;
+}
