@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+sources = files('frame_queue.c', 'tunnel.c')
+deps = ['rdmadev', 'cm']
+build = false

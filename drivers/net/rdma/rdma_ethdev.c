@@ -1,0 +1,335 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Configuration, queues, start and stop. */
+
+#include <rte_errno.h>
+
+#include "rdma_ethdev.h"
+
+#define DEFAULT_DEPTH 1024
+#define MIN_DEPTH 32
+#define MAX_DEPTH 16384
+#define TX_CHECKSUMS                                                    \
+	(RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM | \
+	 RTE_ETH_TX_OFFLOAD_TCP_CKSUM)
+
+static int
+get_info(struct rte_eth_dev *eth, struct rte_eth_dev_info *info)
+{
+	const struct net_rdma *port = port_of(eth);
+	const struct rte_eth_desc_lim depths = {.nb_max = MAX_DEPTH,
+						.nb_min = MIN_DEPTH,
+						.nb_align = 1,
+						.nb_seg_max = UINT16_MAX,
+						.nb_mtu_seg_max = UINT16_MAX};
+
+	info->max_rx_queues = MAX_QUEUES;
+	info->max_tx_queues = MAX_QUEUES;
+	info->max_mac_addrs = MAX_MAC_ADDRS;
+	info->min_mtu = RTE_ETHER_MIN_MTU;
+	info->max_mtu = RTE_MIN(port->max_frame_len - RTE_ETHER_HDR_LEN, UINT16_MAX - 1u);
+	info->max_rx_pktlen = info->max_mtu + RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN;
+	info->rx_desc_lim = depths;
+	info->tx_desc_lim = depths;
+	info->default_rxportconf.ring_size = DEFAULT_DEPTH;
+	info->default_txportconf.ring_size = DEFAULT_DEPTH;
+	info->rx_offload_capa = RTE_ETH_RX_OFFLOAD_SCATTER;
+	info->tx_offload_capa = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+	if (!port->reliable) {
+		info->rx_offload_capa |= RTE_ETH_RX_OFFLOAD_RSS_HASH | RTE_ETH_RX_OFFLOAD_CHECKSUM;
+		info->tx_offload_capa |= TX_CHECKSUMS;
+		info->flow_type_rss_offloads = net_rdma_rss_offloads();
+		info->hash_key_size = RTE_RDMA_RSS_KEY_LEN;
+		info->reta_size = RETA_SIZE;
+	}
+	return 0;
+}
+
+static int
+check_open(const struct rte_eth_dev *eth)
+{
+	if (port_of(eth)->device_closed)
+		return PMD_REFUSE(ENODEV, eth->data->name, "its RDMA device has been closed");
+	return 0;
+}
+
+static int
+configure(struct rte_eth_dev *eth)
+{
+	const struct rte_eth_dev_data *data = eth->data;
+	const struct net_rdma *port = port_of(eth);
+
+	if (port->reliable && data->nb_rx_queues != data->nb_tx_queues)
+		return PMD_REFUSE(
+			EINVAL, data->name,
+			"mode=rc needs as many receive queues (%u) as transmit queues (%u)",
+			data->nb_rx_queues, data->nb_tx_queues);
+	if (port->reliable && port->service + data->nb_rx_queues - 1 > UINT16_MAX)
+		return PMD_REFUSE(EINVAL, data->name, "service=%u leaves no room for %u queues",
+				  port->service, data->nb_rx_queues);
+	return net_rdma_rss_configure(eth);
+}
+
+static int
+setup_rx_queue(struct rte_eth_dev *eth, uint16_t index, uint16_t depth,
+	       unsigned int socket __rte_unused, const struct rte_eth_rxconf *conf __rte_unused,
+	       struct rte_mempool *pool)
+{
+	struct queue_pair *queue = &port_of(eth)->queues[index];
+
+	queue->rx_depth = depth;
+	queue->pool = pool;
+	eth->data->rx_queues[index] = queue;
+	return 0;
+}
+
+static int
+setup_tx_queue(struct rte_eth_dev *eth, uint16_t index, uint16_t depth,
+	       unsigned int socket __rte_unused, const struct rte_eth_txconf *conf __rte_unused)
+{
+	struct queue_pair *queue = &port_of(eth)->queues[index];
+
+	queue->tx_depth = depth;
+	eth->data->tx_queues[index] = queue;
+	return 0;
+}
+
+static void
+get_rx_queue_info(struct rte_eth_dev *eth, uint16_t index, struct rte_eth_rxq_info *info)
+{
+	info->mp = port_of(eth)->queues[index].pool;
+	info->nb_desc = port_of(eth)->queues[index].rx_depth;
+	info->conf.offloads = eth->data->dev_conf.rxmode.offloads;
+	info->scattered_rx = (info->conf.offloads & RTE_ETH_RX_OFFLOAD_SCATTER) != 0;
+}
+
+static void
+get_tx_queue_info(struct rte_eth_dev *eth, uint16_t index, struct rte_eth_txq_info *info)
+{
+	info->nb_desc = port_of(eth)->queues[index].tx_depth;
+	info->conf.offloads = eth->data->dev_conf.txmode.offloads;
+}
+
+/* Check an MTU against the queues that are set up, and put it in force. */
+static int
+set_mtu(struct rte_eth_dev *eth, uint16_t mtu)
+{
+	const struct rte_eth_dev_data *data = eth->data;
+	bool scatter = data->dev_conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_SCATTER;
+	uint32_t frame_len = mtu + RTE_ETHER_HDR_LEN;
+	struct net_rdma *port = port_of(eth);
+
+	for (uint16_t i = 0; i < data->nb_rx_queues && !scatter; i++) {
+		uint32_t room;
+
+		if (data->rx_queues[i] == NULL)
+			continue;
+		room = rte_pktmbuf_data_room_size(port->queues[i].pool) - RTE_PKTMBUF_HEADROOM;
+		if (frame_len + 2 * RTE_VLAN_HLEN > room)
+			return PMD_REFUSE(EINVAL, data->name,
+					  "MTU %u does not fit the %u bytes of queue %u's mbufs: "
+					  "use larger ones, or the scatter offload",
+					  mtu, room, i);
+	}
+	for (uint16_t i = 0; i < MAX_QUEUES; i++) {
+		port->queues[i].tunnel.sender.max_len = frame_len;
+		port->queues[i].tunnel.receiver.max_len = frame_len;
+	}
+	return 0;
+}
+
+static uint16_t
+engine_of(const struct net_rdma *port, const struct queue_pair *queue)
+{
+	return queue->poller - port->pollers;
+}
+
+static int
+open_raw_receiver(struct net_rdma *port, struct queue_pair *queue)
+{
+	struct rte_rdma_cq *cq = frame_cq_create(port->dev_id, queue->rx_depth);
+	struct rte_rdma_qp_init_attr attr =
+		RTE_RDMA_INIT(attr, .flags = RTE_RDMA_QP_RECV_MBUF | RTE_RDMA_QP_ON_ENGINE,
+			      .engine = engine_of(port, queue), .send_cq = cq, .recv_cq = cq,
+			      .recv_pool = queue->pool, .cap = {1, queue->rx_depth, 1, 1});
+
+	if (port->eth->data->dev_conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_CHECKSUM)
+		attr.flags |= RTE_RDMA_QP_RECV_CSUM;
+	queue->tunnel.receiver.cq = cq;
+	if (cq != NULL)
+		queue->raw_rx_qp = frame_raw_qp_create(port->pd, &attr);
+	return queue->raw_rx_qp == NULL ? -rte_errno : 0;
+}
+
+static int
+open_raw_sender(struct net_rdma *port, struct queue_pair *queue)
+{
+	struct rte_rdma_cq *cq = frame_cq_create(port->dev_id, queue->tx_depth);
+	struct rte_rdma_qp_init_attr attr = RTE_RDMA_INIT(
+		attr, .flags = RTE_RDMA_QP_ON_ENGINE, .engine = engine_of(port, queue),
+		.send_cq = cq, .recv_cq = cq, .cap = {queue->tx_depth, 1, 1, 1});
+	struct rte_rdma_qp *qp = cq == NULL ? NULL : frame_raw_qp_create(port->pd, &attr);
+
+	queue->tunnel.sender.cq = cq;
+	if (qp == NULL)
+		return -rte_errno;
+	queue->tunnel.sender.checksums = port->eth->data->dev_conf.txmode.offloads & TX_CHECKSUMS;
+	frame_sender_attach(&queue->tunnel.sender, qp, queue->tx_depth);
+	return 0;
+}
+
+static int
+open_queue(struct net_rdma *port, uint16_t index)
+{
+	const struct rte_eth_dev_data *data = port->eth->data;
+	bool receives = index < data->nb_rx_queues, sends = index < data->nb_tx_queues;
+	struct queue_pair *queue = &port->queues[index];
+	int rc = 0;
+
+	if ((receives && data->rx_queues[index] == NULL) ||
+	    (sends && data->tx_queues[index] == NULL))
+		return PMD_REFUSE(EINVAL, data->name, "queue %u is not set up", index);
+	queue->poller = &port->pollers[index % port->nb_engines];
+	queue->tunnel.receiver.port = data->port_id;
+	if (port->reliable) {
+		const struct tunnel_conf conf = {.pd = port->pd,
+						 .pool = queue->pool,
+						 .peer = port->peer,
+						 .send_depth = queue->tx_depth,
+						 .receive_depth = queue->rx_depth,
+						 .service = port->service + index,
+						 .engine = engine_of(port, queue),
+						 .ack_timeout = port->ack_timeout};
+
+		return tunnel_open(&queue->tunnel, &conf);
+	}
+	if (receives)
+		rc = open_raw_receiver(port, queue);
+	return rc == 0 && sends ? open_raw_sender(port, queue) : rc;
+}
+
+static void
+close_queues(struct net_rdma *port)
+{
+	net_rdma_steering_stop(port);
+	for (struct queue_pair *queue = port->queues; queue != port->queues + MAX_QUEUES; queue++) {
+		queue->missed_before = -net_rdma_missed(queue);
+		if (queue->raw_rx_qp != NULL)
+			rte_rdma_destroy_qp(queue->raw_rx_qp);
+		if (!port->reliable && queue->tunnel.sender.qp != NULL)
+			rte_rdma_destroy_qp(queue->tunnel.sender.qp);
+		queue->raw_rx_qp = NULL;
+		queue->tunnel.sender.qp = NULL;
+		tunnel_close(&queue->tunnel);
+	}
+}
+
+static void
+set_running(struct rte_eth_dev *eth, bool running)
+{
+	uint8_t state = running ? RTE_ETH_QUEUE_STATE_STARTED : RTE_ETH_QUEUE_STATE_STOPPED;
+
+	memset(eth->data->rx_queue_state, state, eth->data->nb_rx_queues);
+	memset(eth->data->tx_queue_state, state, eth->data->nb_tx_queues);
+	port_of(eth)->running = running;
+	net_rdma_link_update(eth, 0);
+}
+
+static int
+start(struct rte_eth_dev *eth)
+{
+	uint16_t nb_queues = RTE_MAX(eth->data->nb_rx_queues, eth->data->nb_tx_queues);
+	struct net_rdma *port = port_of(eth);
+	int rc = check_open(eth);
+
+	if (rc != 0)
+		return rc;
+	rc = set_mtu(eth, eth->data->mtu);
+	for (uint16_t i = 0; rc == 0 && i < nb_queues; i++)
+		rc = open_queue(port, i);
+	if (rc == 0)
+		rc = net_rdma_steering_start(port);
+	if (rc == 0)
+		rc = rte_rdma_dev_start(port->dev_id);
+	if (rc == 0) {
+		set_running(eth, true);
+		rc = net_rdma_start_alarm(port);
+	}
+	if (rc != 0) {
+		set_running(eth, false);
+		close_queues(port);
+	}
+	return rc;
+}
+
+/* The RDMA device stays started, since others may be using it. */
+int
+net_rdma_stop(struct rte_eth_dev *eth)
+{
+	struct net_rdma *port = port_of(eth);
+
+	if (!port->running)
+		return 0;
+	net_rdma_stop_alarm(port);
+	net_rdma_drain(port);
+	set_running(eth, false);
+	close_queues(port);
+	/* Lets the peer know of the disconnection. */
+	net_rdma_poll_engines(port);
+	return 0;
+}
+
+/* Returns 0 if the link has changed, else -1. */
+int
+net_rdma_link_update(struct rte_eth_dev *eth, int wait __rte_unused)
+{
+	struct rte_rdma_port_attr attr = RTE_RDMA_INIT(attr);
+	struct rte_eth_link link = {.link_duplex = RTE_ETH_LINK_FULL_DUPLEX};
+	enum rte_rdma_port_state state = RTE_RDMA_PORT_DOWN;
+	struct net_rdma *port = port_of(eth);
+	bool up;
+
+	if (port->running)
+		rte_rdma_get_cached_port_state(port->dev_id, 1, &state);
+	up = state == RTE_RDMA_PORT_ACTIVE;
+	for (uint16_t i = 0; port->reliable && i < eth->data->nb_rx_queues; i++)
+		up &= tunnel_is_up(&port->queues[i].tunnel);
+	if (up == eth->data->dev_link.link_status)
+		return -1;
+	if (up && rte_rdma_query_port(port->dev_id, 1, &attr) == 0)
+		link.link_speed =
+			attr.speed_mbps != 0 ? attr.speed_mbps : RTE_ETH_SPEED_NUM_UNKNOWN;
+	link.link_status = up;
+	return rte_eth_linkstatus_set(eth, &link);
+}
+
+const struct eth_dev_ops net_rdma_ops = {
+	.dev_infos_get = get_info,
+	.dev_configure = configure,
+	.rx_queue_setup = setup_rx_queue,
+	.tx_queue_setup = setup_tx_queue,
+	.rxq_info_get = get_rx_queue_info,
+	.txq_info_get = get_tx_queue_info,
+	.mtu_set = set_mtu,
+	.dev_start = start,
+	.dev_stop = net_rdma_stop,
+	.dev_close = net_rdma_close,
+	.link_update = net_rdma_link_update,
+	.promiscuous_enable = net_rdma_promiscuous_enable,
+	.promiscuous_disable = net_rdma_promiscuous_disable,
+	.allmulticast_enable = net_rdma_allmulticast_enable,
+	.allmulticast_disable = net_rdma_allmulticast_disable,
+	.mac_addr_set = net_rdma_mac_set,
+	.mac_addr_add = net_rdma_mac_add,
+	.mac_addr_remove = net_rdma_mac_remove,
+	.set_mc_addr_list = net_rdma_multicast_set,
+	.rss_hash_update = net_rdma_rss_update,
+	.rss_hash_conf_get = net_rdma_rss_get,
+	.reta_update = net_rdma_reta_update,
+	.reta_query = net_rdma_reta_query,
+	.stats_get = net_rdma_stats_get,
+	.stats_reset = net_rdma_stats_reset,
+	.xstats_get = net_rdma_xstats_get,
+	.xstats_get_names = net_rdma_xstats_get_names,
+	.xstats_reset = net_rdma_xstats_reset,
+};
