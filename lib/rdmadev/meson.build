@@ -1,7 +1,27 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 sources = files(
+    'rdma_ah.c',
+    'rdma_cache.c',
+    'rdma_check.c',
+    'rdma_device.c',
+    'rdma_engine.c',
+    'rdma_event.c',
+    'rdma_gid.c',
+    'rdma_mapping.c',
+    'rdma_mcast.c',
+    'rdma_memory.c',
+    'rdma_mempool.c',
+    'rdma_object.c',
+    'rdma_port.c',
+    'rdma_qp.c',
+    'rdma_qp_state.c',
+    'rdma_queue.c',
     'rdma_rate.c',
+    'rdma_steering.c',
+    'rdma_telemetry.c',
+    'rdma_trace.c',
+    'rdma_xstats.c',
 )
 headers = files(
     'rte_rdma_ah.h',

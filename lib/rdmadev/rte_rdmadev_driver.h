@@ -33,6 +33,7 @@ void rte_rdma_log(uint32_t level, const char *format, ...) __rte_format_printf(2
 
 struct rte_rdma_dev;
 struct rte_rdma_cm_ops;
+struct rte_rdma_membership;
 
 /** What every object has. The library owns it. */
 struct rte_rdma_object {
@@ -42,6 +43,8 @@ struct rte_rdma_object {
 	uint32_t refs;		 /**< Keep the memory. */
 	uint32_t users;		 /**< Make a destroy fail with EBUSY. */
 	uint32_t pending_events; /**< A bit per event type that is raised and not yet dispatched. */
+	uint32_t queued_events;	 /**< How many wait for rte_rdma_get_event(). */
+	uint16_t muted;		 /**< Destroys under way: no handler starts meanwhile. */
 	uint8_t kind;
 	bool live;
 	struct rte_rdma_object *next_pending;
@@ -61,6 +64,8 @@ struct rte_rdma_mr {
 	struct rte_rdma_pd *pd;
 	struct rte_rdma_mr_attr attr; /**< `iova` is always filled in; the driver sets both keys. */
 	struct rte_rdma_mr *next_piece;
+	struct rte_rdma_mr **pieces; /**< In the first piece: all, by address. Else NULL. */
+	uint32_t nb_pieces;
 };
 
 struct rte_rdma_mw {
@@ -99,6 +104,8 @@ struct rte_rdma_qp {
 	const struct rte_rdma_gid_attr *sgid;	  /**< Held. */
 	const struct rte_rdma_gid_attr *alt_sgid; /**< Held. */
 	struct rte_rdma_rss_conf *rss;		  /**< The context in force, or NULL. */
+	uint32_t rss_uses;			  /**< Entries of others' contexts that name it. */
+	struct rte_rdma_membership *groups;	  /**< The multicast groups it is attached to. */
 };
 
 struct rte_rdma_flow {
@@ -156,7 +163,7 @@ struct rte_rdma_dev_ops {
 			 const struct rte_rdma_dev_conf *conf); /**< Optional. */
 	int (*start)(struct rte_rdma_dev *dev);			/**< Optional. */
 	int (*stop)(struct rte_rdma_dev *dev);			/**< Optional. */
-	/** Free `priv`. The device is stopped and has no object left. */
+	/** Free `priv`. The device is stopped and has no object left. No lock is held. */
 	void (*close)(struct rte_rdma_dev *dev);
 
 	int (*query_port)(struct rte_rdma_dev *dev, uint8_t port, struct rte_rdma_port_attr *attr);
@@ -258,6 +265,8 @@ struct rte_rdma_dev {
 	 * bits. */
 	uint32_t id_prefix;
 	uint8_t id_prefix_bits;
+	/** Widen a mempool's pieces to whole memory segments, or pages outside DPDK's memory. */
+	bool mempool_by_segments;
 
 	uint16_t dev_id;
 	bool started;
@@ -281,6 +290,11 @@ void rte_rdma_driver_register(struct rte_rdma_driver *driver);
 int rte_rdma_dev_register(struct rte_rdma_dev *dev);
 /** The device with this id, or NULL. */
 struct rte_rdma_dev *rte_rdma_dev_get(uint16_t dev_id);
+/**
+ * Have `hook` called once, with no lock held, when the device begins to close and still works.
+ * The hook added last runs first.
+ */
+int rte_rdma_dev_on_close(uint16_t dev_id, void (*hook)(uint16_t dev_id, void *arg), void *arg);
 /** The time on a device's clock. Safe inside an engine. */
 uint64_t rte_rdma_dev_now(const struct rte_rdma_dev *dev);
 /** Claim or release a connection manager's port through the driver, if that cares. */
@@ -295,7 +309,10 @@ void rte_rdma_raise_event(struct rte_rdma_object *object, enum rte_rdma_event_ty
 void rte_rdma_raise_port_event(struct rte_rdma_dev *dev, uint8_t port,
 			       enum rte_rdma_event_type type);
 void rte_rdma_raise_completion(struct rte_rdma_cq *cq);
-/** Refresh the caches and run the handlers of raised events. Hold no lock; cheap if there is none.
+/**
+ * Refresh the caches and run the handlers of raised events; cheap if there is none. Hold no lock,
+ * and do not touch the device afterwards: a handler may close it. It never waits for the control
+ * lock, so a control operation may wait for a thread that calls it.
  */
 void rte_rdma_dispatch_events(struct rte_rdma_dev *dev);
 

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef RDMA_MAPPING_H
+#define RDMA_MAPPING_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Whether a range of this process is readable, and writable if asked: 0, or a logged -EFAULT. */
+int rdma_check_mapping(const void *addr, size_t length, bool write);
+
+/* The ways in which that finds out: 0, -EFAULT, or -ENOTSUP if this one cannot tell here. */
+int rdma_mapping_by_query(uintptr_t start, uintptr_t end, bool write);
+int rdma_mapping_by_populating(uintptr_t start, uintptr_t end, bool write);
+int rdma_mapping_by_listing(uintptr_t start, uintptr_t end, bool write);
+
+#endif /* RDMA_MAPPING_H */
