@@ -27,6 +27,7 @@ headers = files(
     'rte_rdma_ah.h',
     'rte_rdma_burst.h',
     'rte_rdma_cache.h',
+    'rte_rdma_cm_driver.h',
     'rte_rdma_device.h',
     'rte_rdma_event.h',
     'rte_rdma_memory.h',

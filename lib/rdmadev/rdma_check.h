@@ -23,6 +23,13 @@ rdma_check_given(const char *name, const void *pointer)
 	return pointer != NULL ? 0 : RTE_RDMA_REFUSE(EINVAL, "%s must not be NULL", name);
 }
 
+/* Whoever holds an object past its destruction expects this, so it is not logged. */
+static inline int
+rdma_check_live(const struct rte_rdma_object *object)
+{
+	return object->live ? 0 : -EINVAL;
+}
+
 int rdma_check_range(const char *field, uint64_t value, uint64_t min, uint64_t max);
 int rdma_check_flags(const char *field, uint32_t value, uint32_t known);
 int rdma_check_reserved(const char *structure, const void *reserved, size_t length);

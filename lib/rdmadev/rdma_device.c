@@ -443,9 +443,11 @@ rte_rdma_dev_close(uint16_t dev_id)
 	rdma_core_unlock(core);
 
 	/* Each of these waits for other threads, which may need the control lock to finish. */
-	run_close_hooks(core);
 	rdma_events_close(core);
+	run_close_hooks(core);
 	rdma_services_release(dev);
+	if (dev->ops->quiesce != NULL)
+		dev->ops->quiesce(dev);
 
 	rdma_core_lock(core);
 	set_started(dev, false);

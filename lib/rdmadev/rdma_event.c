@@ -32,6 +32,8 @@ struct rdma_queued_event {
 	struct rte_rdma_event event;
 };
 
+static __thread unsigned int deferrals;
+
 const char *
 rte_rdma_event_str(enum rte_rdma_event_type type)
 {
@@ -57,10 +59,11 @@ rte_rdma_event_str(enum rte_rdma_event_type type)
 		NAME(CLIENT_REREGISTER),
 		NAME(GID_CHANGE),
 		NAME(WQ_FATAL),
+		NAME(DEVICE_CLOSING),
 	};
 #undef NAME
 
-	return (size_t)type < RTE_DIM(names) ? names[type] : "UNKNOWN";
+	return (size_t)type < RTE_DIM(names) && names[type] != NULL ? names[type] : "UNKNOWN";
 }
 
 /* Raising. */
@@ -86,7 +89,7 @@ raise_bits(struct rte_rdma_dev_core *core, struct rte_rdma_object *object, uint3
 
 	if (!(__atomic_fetch_or(&object->pending_events, bits | ON_STACK, __ATOMIC_ACQ_REL) &
 	      ON_STACK)) {
-		rdma_object_hold(object);
+		rte_rdma_object_hold(object);
 		object->next_pending = __atomic_load_n(top, __ATOMIC_RELAXED);
 		while (!__atomic_compare_exchange_n(top, &object->next_pending, object, true,
 						    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
@@ -136,7 +139,7 @@ queue_pop(struct rdma_events *events, struct rte_rdma_event *event)
 	*event = entry->event;
 	if (object != NULL) {
 		object->queued_events--;
-		rdma_object_put(object);
+		rte_rdma_object_put(object);
 	}
 	free(entry);
 	return live;
@@ -169,7 +172,7 @@ queue_push(struct rdma_events *events, const struct rte_rdma_event *event,
 	entry->event = *event;
 	entry->object = object;
 	if (object != NULL) {
-		rdma_object_hold(object);
+		rte_rdma_object_hold(object);
 		object->queued_events++;
 	}
 	STAILQ_INSERT_TAIL(&events->queue, entry, link);
@@ -329,7 +332,7 @@ dispatch_object(struct rte_rdma_dev_core *core, struct rte_rdma_object *object)
 	/* What a destroy held back is raised again if that destroy fails. */
 	if (bits != 0)
 		__atomic_fetch_or(&object->pending_events, bits, __ATOMIC_RELAXED);
-	rdma_object_put(object);
+	rte_rdma_object_put(object);
 }
 
 static void
@@ -416,6 +419,8 @@ dispatch(struct rte_rdma_dev_core *core)
 		core->raised_under_lock = true;
 		return;
 	}
+	if (deferrals > 0)
+		return;
 	pthread_mutex_lock(&events->lock);
 	/* A dispatcher at work looks at `pending` again before it leaves. */
 	if (!events->dispatching) {
@@ -438,6 +443,12 @@ rte_rdma_dispatch_events(struct rte_rdma_dev *dev)
 
 	if (core != NULL && __atomic_load_n(&core->events.pending, __ATOMIC_RELAXED))
 		dispatch(core);
+}
+
+void
+rte_rdma_defer_events(bool defer)
+{
+	deferrals += defer ? 1 : -1;
 }
 
 void
@@ -510,10 +521,25 @@ rdma_events_open(struct rte_rdma_dev_core *core)
 void
 rdma_events_close(struct rte_rdma_dev_core *core)
 {
-	pthread_mutex_lock(&core->events.lock);
-	core->events.closed = true;
-	await_handler(&core->events);
-	pthread_mutex_unlock(&core->events.lock);
+	struct rte_rdma_event event = {.type = RTE_RDMA_EVENT_DEVICE_CLOSING,
+				       .dev_id = core->dev_id};
+	struct rdma_events *events = &core->events;
+	const struct rdma_handler *next;
+	uint64_t serial = 0;
+
+	pthread_mutex_lock(&events->lock);
+	events->closed = true;
+	await_handler(events);
+	/* Not through the dispatcher: this thread may be inside it, in a handler. */
+	while ((next = handler_after(events, serial)) != NULL) {
+		struct rdma_handler handler = *next;
+
+		serial = handler.serial;
+		pthread_mutex_unlock(&events->lock);
+		handler.call(&event, handler.arg);
+		pthread_mutex_lock(&events->lock);
+	}
+	pthread_mutex_unlock(&events->lock);
 }
 
 void

@@ -43,7 +43,7 @@ struct rdma_events {
 
 void rdma_events_init(struct rdma_events *events);
 void rdma_events_open(struct rte_rdma_dev_core *core);
-/* Start no more handlers, and wait for the one that another thread runs. */
+/* Wait for a handler that another thread runs, deliver DEVICE_CLOSING, and then nothing more. */
 void rdma_events_close(struct rte_rdma_dev_core *core);
 /* Drop all that is left, once the driver can raise no more. */
 void rdma_events_clear(struct rte_rdma_dev_core *core);

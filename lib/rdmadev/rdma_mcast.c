@@ -42,6 +42,7 @@ name_group(const struct rte_rdma_qp *qp, const union rte_rdma_gid *gid, uint16_t
 
 	RDMA_TRY(rdma_check_supported(
 		dev, dev->ops->attach_mcast != NULL && dev->info.max_mcast_grp > 0, "multicast"));
+	RDMA_TRY(rdma_check_live(&qp->obj));
 	RDMA_TRY(rdma_check_given("gid", gid));
 	if (qp->init.qp_type != RTE_RDMA_QPT_UD)
 		return RTE_RDMA_REFUSE(EINVAL, "only a QP of qp_type UD joins multicast groups");

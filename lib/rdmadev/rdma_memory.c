@@ -113,7 +113,8 @@ check_region_mapping(const struct rte_rdma_mr_attr *attr)
 }
 
 static int
-add_region(struct rte_rdma_pd *pd, const struct rte_rdma_mr_attr *attr, struct rte_rdma_mr **result)
+add_region(struct rte_rdma_pd *pd, const struct rte_rdma_mr_attr *attr, bool in_pool,
+	   struct rte_rdma_mr **result)
 {
 	struct rte_rdma_mr *mr = rdma_object_new(pd->obj.dev, RDMA_MR, NULL);
 
@@ -121,6 +122,7 @@ add_region(struct rte_rdma_pd *pd, const struct rte_rdma_mr_attr *attr, struct r
 		return -rte_errno;
 	mr->pd = pd;
 	mr->attr = *attr;
+	mr->in_pool = in_pool;
 	RDMA_TRY(rdma_object_created(&mr->obj, pd->obj.dev->ops->reg_mr(mr)));
 	rdma_object_use(&pd->obj);
 	*result = mr;
@@ -137,7 +139,7 @@ reg_mr(struct rte_rdma_pd *pd, const struct rte_rdma_mr_attr *theirs, struct rte
 	RDMA_TRY(prepare_region(pd->obj.dev, &attr));
 	RDMA_TRY(check_region_mapping(&attr));
 	rdma_lock(pd->obj.dev);
-	return rdma_unlock(pd->obj.dev, add_region(pd, &attr, mr));
+	return rdma_unlock(pd->obj.dev, add_region(pd, &attr, false, mr));
 }
 
 struct rte_rdma_mr *
@@ -204,7 +206,7 @@ add_pieces(struct rte_rdma_pd *pd, const struct rdma_span *spans, uint32_t count
 
 		ret = prepare_region(pd->obj.dev, &attr);
 		if (ret == 0)
-			ret = add_region(pd, &attr, &pieces[done]);
+			ret = add_region(pd, &attr, true, &pieces[done]);
 		if (ret < 0)
 			break;
 		if (done > 0)
@@ -235,7 +237,7 @@ reg_mempool(struct rte_rdma_pd *pd, struct rte_mempool *pool, uint32_t access,
 	RDMA_TRY(rdma_check_given("pool", pool));
 	if (access & RTE_RDMA_ACCESS_ZERO_BASED)
 		return RTE_RDMA_REFUSE(EINVAL, "access to a mempool cannot be ZERO_BASED");
-	ret = rdma_mempool_spans(pool, pd->obj.dev->mempool_by_segments, &spans);
+	ret = rdma_mempool_spans(pool, &spans);
 	RDMA_TRY(ret);
 	rdma_lock(pd->obj.dev);
 	ret = rdma_unlock(pd->obj.dev, add_pieces(pd, spans, ret, access, mr));

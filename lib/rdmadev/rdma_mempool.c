@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <rte_mbuf.h>
 
 #include "rte_rdmadev_driver.h"
@@ -12,29 +11,12 @@
 struct span_list {
 	struct rdma_span *spans;
 	size_t count;
-	bool whole_segments;
 };
-
-static uintptr_t
-segment_size(const void *addr)
-{
-	const struct rte_memseg_list *list = rte_mem_virt2memseg_list(addr);
-
-	return list != NULL ? list->page_sz : (uintptr_t)getpagesize();
-}
 
 static void
 add_span(struct span_list *list, const void *addr, size_t length)
 {
-	struct rdma_span span = {(uintptr_t)addr, (uintptr_t)addr + length};
-
-	if (list->whole_segments) {
-		uintptr_t size = segment_size(addr);
-
-		span.start = RTE_ALIGN_FLOOR(span.start, size);
-		span.end = RTE_ALIGN_CEIL(span.end, size);
-	}
-	list->spans[list->count++] = span;
+	list->spans[list->count++] = (struct rdma_span){(uintptr_t)addr, (uintptr_t)addr + length};
 }
 
 static void
@@ -88,9 +70,9 @@ merge(struct rdma_span *spans, size_t count)
 }
 
 int
-rdma_mempool_spans(struct rte_mempool *pool, bool whole_segments, struct rdma_span **spans)
+rdma_mempool_spans(struct rte_mempool *pool, struct rdma_span **spans)
 {
-	struct span_list list = {.whole_segments = whole_segments};
+	struct span_list list = {0};
 	bool pinned = may_have_pinned_buffers(pool);
 
 	if (pool->nb_mem_chunks == 0)

@@ -14,6 +14,6 @@ struct rdma_span {
  * Where a pool's objects and their pinned buffers lie, as the fewest spans, by address.
  * Returns their number or -errno; the caller frees `*spans`.
  */
-int rdma_mempool_spans(struct rte_mempool *pool, bool whole_segments, struct rdma_span **spans);
+int rdma_mempool_spans(struct rte_mempool *pool, struct rdma_span **spans);
 
 #endif /* RDMA_MEMPOOL_H */

@@ -105,7 +105,7 @@ rdma_object_delete(struct rte_rdma_object *object)
 	rdma_events_bury(core, object);
 	TAILQ_REMOVE(&core->objects[object->kind], object, link);
 	core->nb_objects[object->kind]--;
-	rdma_object_put(object);
+	rte_rdma_object_put(object);
 }
 
 void *
@@ -115,13 +115,13 @@ rdma_object_handle(struct rte_rdma_object *object)
 }
 
 void
-rdma_object_hold(struct rte_rdma_object *object)
+rte_rdma_object_hold(struct rte_rdma_object *object)
 {
 	__atomic_fetch_add(&object->refs, 1, __ATOMIC_RELAXED);
 }
 
 void
-rdma_object_put(struct rte_rdma_object *object)
+rte_rdma_object_put(struct rte_rdma_object *object)
 {
 	if (__atomic_sub_fetch(&object->refs, 1, __ATOMIC_ACQ_REL) == 0)
 		free(rdma_object_handle(object));
@@ -152,13 +152,13 @@ rdma_object_destroy(struct rte_rdma_object *object)
 
 	RDMA_TRY(rdma_check_given("the object to destroy", object));
 	core = object->dev->core;
-	rdma_object_hold(object);
+	rte_rdma_object_hold(object);
 	/* Before the control lock, which a handler that we wait for may need. */
 	rdma_events_mute(core, object);
 	rdma_core_lock(core);
 	ret = destroy(object, false);
 	rdma_events_unmute(core, object);
-	rdma_object_put(object);
+	rte_rdma_object_put(object);
 	rdma_core_unlock(core);
 	return ret;
 }

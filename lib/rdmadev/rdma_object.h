@@ -24,7 +24,7 @@ enum rdma_kind {
 /* The library's part of a handle that may be NULL. */
 #define RDMA_OBJECT(handle) ((handle) != NULL ? &(handle)->obj : NULL)
 
-/* All but rdma_object_hold(), _put() and _destroy() need the control lock. */
+/* All but rdma_object_handle() and rdma_object_destroy() need the control lock. */
 
 /* A zeroed handle within the device's limits, or NULL with rte_errno. */
 void *rdma_object_new(struct rte_rdma_dev *dev, enum rdma_kind kind, void *context);
@@ -33,8 +33,6 @@ int rdma_object_created(struct rte_rdma_object *object, int result);
 /* Forget an object that the driver no longer knows. */
 void rdma_object_delete(struct rte_rdma_object *object);
 void *rdma_object_handle(struct rte_rdma_object *object);
-void rdma_object_hold(struct rte_rdma_object *object);
-void rdma_object_put(struct rte_rdma_object *object);
 /* The whole of a public destroy call. */
 int rdma_object_destroy(struct rte_rdma_object *object);
 void rdma_objects_destroy_all(struct rte_rdma_dev *dev);

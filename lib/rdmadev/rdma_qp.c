@@ -11,7 +11,7 @@
 #include "rdma_qp_state.h"
 #include "rdma_trace.h"
 
-#define QP_FLAGS_KNOWN (RTE_RDMA_QP_NO_MCAST_LOOPBACK * 2 - 1)
+#define QP_FLAGS_KNOWN (RTE_RDMA_QP_RECV_CSUM * 2 - 1)
 #define PATH_FLAGS_KNOWN (RTE_RDMA_PATH_ETH_PRIORITY * 2 - 1)
 #define FIRST_ORDINARY_QPN 2
 #define TIMER_CODE_MAX 31
@@ -95,6 +95,8 @@ check_options(const struct rte_rdma_dev *dev, const struct rte_rdma_qp_init_attr
 {
 	RDMA_TRY(rdma_check_reserved("qp_init_attr", init->reserved, sizeof(init->reserved)));
 	RDMA_TRY(rdma_check_flags("qp_init_attr.flags", init->flags, QP_FLAGS_KNOWN));
+	if ((init->flags & RTE_RDMA_QP_RECV_CSUM) && init->qp_type != RTE_RDMA_QPT_RAW_PACKET)
+		return RTE_RDMA_REFUSE(EINVAL, "RTE_RDMA_QP_RECV_CSUM needs qp_type RAW_PACKET");
 	if (init->flags & RTE_RDMA_QP_CHOSEN_QPN) {
 		bool gsi = init->qp_type == RTE_RDMA_QPT_GSI;
 
@@ -419,6 +421,7 @@ modify_qp(struct rte_rdma_qp *qp, const struct rte_rdma_qp_attr *theirs, uint32_
 	struct rte_rdma_qp_attr wanted;
 	int ret;
 
+	RDMA_TRY(rdma_check_live(&qp->obj));
 	RDMA_TRY(RDMA_CHECK_OP(dev, modify_qp));
 	RDMA_TRY(rdma_copy_in("qp_attr", &wanted, sizeof(wanted), theirs));
 	RDMA_TRY(refresh_attributes(qp));
@@ -448,6 +451,7 @@ rte_rdma_modify_qp(struct rte_rdma_qp *qp, const struct rte_rdma_qp_attr *attr, 
 static int
 query_qp(struct rte_rdma_qp *qp, struct rte_rdma_qp_attr *attr, struct rte_rdma_qp_init_attr *init)
 {
+	RDMA_TRY(rdma_check_live(&qp->obj));
 	if (init != NULL) {
 		RDMA_TRY(rdma_check_sized("qp_init_attr", init));
 		rdma_copy_out(init, &qp->init, sizeof(qp->init));

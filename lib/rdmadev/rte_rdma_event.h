@@ -35,6 +35,8 @@ enum rte_rdma_event_type {
 	RTE_RDMA_EVENT_CLIENT_REREGISTER,
 	RTE_RDMA_EVENT_GID_CHANGE,
 	RTE_RDMA_EVENT_WQ_FATAL,
+	/** The device is about to close; its objects are still valid. Never queued. */
+	RTE_RDMA_EVENT_DEVICE_CLOSING = 32,
 };
 
 /** An event; its size is final. */

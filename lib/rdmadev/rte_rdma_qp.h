@@ -58,6 +58,8 @@ enum rte_rdma_qp_flags {
 	 */
 	RTE_RDMA_QP_RECV_MBUF = 1 << 3,
 	RTE_RDMA_QP_NO_MCAST_LOOPBACK = 1 << 4,
+	/** Raw packet: verify checksums and report RTE_RDMA_WC_IP_CSUM_OK. */
+	RTE_RDMA_QP_RECV_CSUM = 1 << 5,
 };
 
 struct rte_rdma_qp_init_attr {

@@ -66,6 +66,7 @@ struct rte_rdma_mr {
 	struct rte_rdma_mr *next_piece;
 	struct rte_rdma_mr **pieces; /**< In the first piece: all, by address. Else NULL. */
 	uint32_t nb_pieces;
+	bool in_pool; /**< A piece of a mempool, which a driver may widen to whole pages. */
 };
 
 struct rte_rdma_mw {
@@ -163,6 +164,8 @@ struct rte_rdma_dev_ops {
 			 const struct rte_rdma_dev_conf *conf); /**< Optional. */
 	int (*start)(struct rte_rdma_dev *dev);			/**< Optional. */
 	int (*stop)(struct rte_rdma_dev *dev);			/**< Optional. */
+	/** Optional: called early in a close, with no lock held, to wait for own threads. */
+	void (*quiesce)(struct rte_rdma_dev *dev);
 	/** Free `priv`. The device is stopped and has no object left. No lock is held. */
 	void (*close)(struct rte_rdma_dev *dev);
 
@@ -265,8 +268,6 @@ struct rte_rdma_dev {
 	 * bits. */
 	uint32_t id_prefix;
 	uint8_t id_prefix_bits;
-	/** Widen a mempool's pieces to whole memory segments, or pages outside DPDK's memory. */
-	bool mempool_by_segments;
 
 	uint16_t dev_id;
 	bool started;
@@ -315,6 +316,20 @@ void rte_rdma_raise_completion(struct rte_rdma_cq *cq);
  * lock, so a control operation may wait for a thread that calls it.
  */
 void rte_rdma_dispatch_events(struct rte_rdma_dev *dev);
+
+/**
+ * Between a call with true and one with false, which nest, this thread runs no handlers. A caller
+ * that holds a lock of its own uses it, and calls rte_rdma_dispatch_events() after unlocking.
+ */
+void rte_rdma_defer_events(bool defer);
+
+/**
+ * Keep an object's memory, also past its destruction, but not past the device's close. Calls on a
+ * QP that is no longer `live` give EINVAL.
+ */
+void rte_rdma_object_hold(struct rte_rdma_object *object);
+/** Release what rte_rdma_object_hold() took. */
+void rte_rdma_object_put(struct rte_rdma_object *object);
 
 /** Read a number as people write it: 4096, 0x1000, 4k, 2G, with stray spaces. */
 int rte_rdma_parse_uint(const char *text, uint64_t *value);
