@@ -20,6 +20,7 @@ foreach dir : apps
     cflags = []
     deps = []
     ext_deps = []
+    link_drivers = true
     subdir(dir)
     if not build
         continue
@@ -52,7 +53,7 @@ foreach dir : apps
     endif
     foreach program : programs
         executable(program['name'], program['sources'], c_args: cflags,
-            include_directories: includes, dependencies: [needs, drivers_dep],
+            include_directories: includes, dependencies: [needs, link_drivers ? drivers_dep : []],
             install: dir != 'examples', install_rpath: program_rpath)
     endforeach
 endforeach
