@@ -32,6 +32,7 @@
 	X(LENGTH_ERRORS, resp_local_length_error)     \
 	X(ACCESS_ERRORS, resp_remote_access_errors)   \
 	X(INVALID_REQUESTS, resp_invalid_request)     \
+	X(LOCAL_ERRORS, resp_local_op_error) \
 	X(WRONG_PEER, rx_wrong_peer)                  \
 	X(WRONG_STATE, rx_wrong_qp_state)             \
 	X(WRONG_OPCODE, rx_wrong_opcode)              \

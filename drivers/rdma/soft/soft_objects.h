@@ -17,6 +17,7 @@
 
 #define SOFT_MAX_RD_ATOMIC 16
 #define SOFT_RETRY_FOREVER 7
+#define SOFT_VLAN_ID_MASK 0xfff
 
 /** What a key opens: a region, or a window while it is bound. */
 struct soft_key {
@@ -45,7 +46,7 @@ struct soft_mw {
 	struct soft_key key;
 	rte_spinlock_t lock;
 	uint32_t rkey;
-	bool bound;
+	struct soft_key view; /**< What it opens while `mr` is set. */
 	struct soft_mr *mr; /**< NULL if unbound or of length 0. */
 	struct soft_qp *qp; /**< Type 2: the one QP that may use it. */
 	LIST_ENTRY(soft_mw) of_qp;
@@ -160,6 +161,13 @@ enum soft_timer {
 	SOFT_NB_TIMERS
 };
 
+/** A range of PSNs that is sent again while the rest of the queue stays where it is. */
+struct soft_resend {
+	uint32_t start;
+	uint32_t next;
+	uint32_t end;
+};
+
 /** PSNs here run freely over 32 bits; the wire has the low 24. */
 struct soft_requester {
 	struct soft_send *sends; /**< Beside the ring. */
@@ -172,8 +180,7 @@ struct soft_requester {
 	uint32_t psn_high;     /**< One past the highest ever sent. */
 	uint32_t psn_done;     /**< Everything before it is acknowledged or answered. */
 	uint32_t psn_executed; /**< The responder is known to have executed everything before it. */
-	uint32_t psn_repair;   /**< The packet that is, or was last, resent alone. */
-	uint32_t psn_timed;    /**< The packet whose round trip is being measured. */
+	uint32_t psn_timed;    /**< One past the packet whose round trip is being measured. */
 	uint32_t psn_recovered; /**< Losses before it belong to the last congestion event. */
 	uint32_t window;	/**< Packets allowed in flight. */
 	uint32_t window_credit;
@@ -186,16 +193,25 @@ struct soft_requester {
 	uint32_t min_rtt_ns;
 	uint8_t requests_out; /**< READs and atomics sent and not fully answered. */
 	uint8_t max_requests;
+	uint8_t retries;
+	uint8_t rnr_retries;
 	uint8_t retries_left;
 	uint8_t rnr_retries_left;
 	uint8_t probes;	 /**< Since the last progress. */
-	bool repair_due; /**< `psn_repair` is yet to be sent. */
-	bool repairing;	 /**< It was lost, and is not acknowledged yet. */
+	uint8_t read_gap; /**< enum soft_gap. */
+	bool repairing; /**< `repair` was lost, and is not acknowledged yet. */
+	bool probing; /**< The resends that are due are a guess. */
 	bool rnr_waiting;
 	bool rnr_trying; /**< Send one packet only, until the receiver takes it. */
 	bool draining;
+	bool notify_drained;
 	bool synchronised;
 	bool looping; /**< The requests in flight are forced to loop back. */
+	struct soft_resend repair; /**< Requests to send again. */
+	struct soft_resend reread; /**< Responses to ask for again. */
+	uint32_t psn_high_at_repair;
+	uint32_t psn_refused; /**< By the last RNR NAK. */
+	uint64_t repair_at;
 	struct soft_hold responses;
 };
 
@@ -257,6 +273,7 @@ struct soft_responder {
 	uint8_t gap;	      /**< enum soft_gap. */
 	uint8_t nb_replies;
 	uint8_t max_requests;
+	uint8_t rnr_timer;
 	bool cnp_due;
 	bool synchronised;
 	bool looping; /**< The last request was forced to loop back, so its answer is too. */
@@ -278,7 +295,8 @@ struct soft_rate {
 	uint32_t target_mbps;
 	uint16_t alpha; /**< In 1024ths. */
 	uint16_t steps; /**< Increases since the last cut. */
-	uint64_t next_send_ps;
+	uint32_t owed_ps; /**< What `next_send` has been rounded down by. */
+	uint64_t next_send;
 	uint64_t cut_at;
 };
 
@@ -303,6 +321,7 @@ struct soft_qp {
 	uint32_t qkey;
 	uint16_t mtu;
 	uint16_t pkey_index;
+	uint16_t vlan_id;
 	uint8_t mtu_shift;
 	uint8_t type;	 /**< enum rte_rdma_qp_type. */
 	uint8_t service; /**< enum roce_service. */
@@ -330,6 +349,8 @@ struct soft_qp {
 
 	struct soft_route route;
 	struct soft_route alt_route;
+	uint64_t alt_ack_timeout_ns;
+	uint16_t alt_pkey_index;
 	uint64_t blocked_since; /**< QP1: when its next datagram began to wait for a neighbour. */
 	LIST_HEAD(, soft_mw) windows;
 	struct soft_raw_qp *raw; /**< The steering code's own. */

@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * How fast a QP may send. Loss shrinks its window, congestion notifications lower its rate
+ * (DCQCN), and a static rate caps that. A QP that meets neither runs none of this code.
+ */
+
+#include "transport.h"
+
+#define MIN_WINDOW 2
+/* With fewer of our packets than this queued on the path, a loss is not ours to cure. */
+#define QUEUED_IF_CONGESTED 8
+
+#define CNP_INTERVAL_NS 50000
+#define RATE_STEP_NS 55000
+#define ALPHA_ONE 1024
+#define ALPHA_GAIN 16
+#define RECOVERY_STEPS 5
+#define MIN_MBPS 10
+
+/* What a frame takes of a wire beyond its bytes: preamble, CRC and gap. */
+#define WIRE_OVERHEAD 24
+/* Time lost between polls that a paced QP may make up for. */
+#define PACE_CREDIT_NS 10000
+
+void
+soft_congestion_reset(struct soft_qp *qp)
+{
+	qp->req.window = qp->engine->dev->args->window;
+	qp->req.window_credit = 0;
+	qp->req.psn_recovered = qp->req.psn_high;
+	qp->rate = (struct soft_rate){ 0 };
+	soft_timer_clear(qp, SOFT_TIMER_RATE);
+	soft_pace_set(qp, qp->route.rate_mbps);
+}
+
+void
+soft_congestion_delivered(struct soft_qp *qp, uint32_t packets)
+{
+	struct soft_requester *req = &qp->req;
+
+	req->window_credit += packets;
+	if (req->window_credit >= req->window) {
+		req->window_credit -= req->window;
+		req->window++;
+	}
+}
+
+static void
+cut_window(struct soft_requester *req, uint32_t window)
+{
+	req->window = RTE_MIN(req->window, RTE_MAX(window, (uint32_t)MIN_WINDOW));
+	req->window_credit = 0;
+	req->psn_recovered = req->psn_high;
+}
+
+void
+soft_congestion_lost(struct soft_qp *qp, uint32_t psn)
+{
+	struct soft_requester *req = &qp->req;
+	uint32_t in_flight = RTE_MIN(req->psn_high - req->psn_done, req->window);
+
+	if (req->psn_recovered - psn - 1 < req->psn_high - psn)
+		return;
+	if (req->srtt_ns != 0 && (uint64_t)in_flight * (req->srtt_ns - RTE_MIN(req->min_rtt_ns, req->srtt_ns)) < (uint64_t)QUEUED_IF_CONGESTED * req->srtt_ns)
+		return;
+	cut_window(req, in_flight - in_flight / 4);
+}
+
+void
+soft_congestion_timed_out(struct soft_qp *qp)
+{
+	cut_window(&qp->req, qp->req.window / 4);
+}
+
+void
+soft_congestion_marked(struct soft_qp *qp)
+{
+	struct soft_responder *resp = &qp->resp;
+
+	soft_count(qp, SOFT_C_ECN_MARKED, 1);
+	if (qp->engine->now < resp->cnp_at)
+		return;
+	resp->cnp_at = qp->engine->now + CNP_INTERVAL_NS;
+	resp->cnp_due = true;
+	soft_qp_answer_later(qp);
+}
+
+static uint32_t
+line_mbps(const struct soft_qp *qp)
+{
+	const struct soft_dev *dev = qp->engine->dev;
+
+	return RTE_MAX(dev->args->line_rate_mbps != 0 ? dev->args->line_rate_mbps : dev->link.speed_mbps, 100u);
+}
+
+void
+soft_congestion_notified(struct soft_qp *qp)
+{
+	struct soft_rate *rate = &qp->rate;
+
+	soft_count(qp, SOFT_C_CNP_HANDLED, 1);
+	if (rate->current_mbps == 0) {
+		rate->current_mbps = line_mbps(qp);
+		rate->alpha = ALPHA_ONE;
+	}
+	rate->target_mbps = rate->current_mbps;
+	rate->current_mbps -= (uint64_t)rate->current_mbps * rate->alpha / ALPHA_ONE / 2;
+	rate->current_mbps = RTE_MAX(rate->current_mbps, (uint32_t)MIN_MBPS);
+	rate->alpha += (ALPHA_ONE - rate->alpha) / ALPHA_GAIN;
+	rate->steps = 0;
+	soft_pace_set(qp, qp->route.rate_mbps);
+	soft_timer_set(qp, SOFT_TIMER_RATE, qp->engine->now + RATE_STEP_NS);
+}
+
+void
+soft_congestion_expire(struct soft_qp *qp)
+{
+	struct soft_rate *rate = &qp->rate;
+	uint32_t line = line_mbps(qp);
+
+	rate->alpha -= (rate->alpha + ALPHA_GAIN - 1) / ALPHA_GAIN;
+	if (++rate->steps > RECOVERY_STEPS)
+		rate->target_mbps = RTE_MIN(rate->target_mbps + RTE_MAX(line / 1000, 1u), line);
+	rate->current_mbps = (rate->current_mbps + rate->target_mbps + 1) / 2;
+	if (rate->current_mbps >= line)
+		rate->current_mbps = 0;
+	else
+		soft_timer_set(qp, SOFT_TIMER_RATE, qp->engine->now + RATE_STEP_NS);
+	soft_pace_set(qp, qp->route.rate_mbps);
+}
+
+void
+soft_pace_set(struct soft_qp *qp, uint32_t static_mbps)
+{
+	const uint32_t ps_per_byte_at_1_mbps = 8000000;
+	uint32_t mbps = qp->rate.current_mbps;
+
+	if (static_mbps != 0 && (mbps == 0 || static_mbps < mbps))
+		mbps = static_mbps;
+	qp->rate.ps_per_byte = mbps == 0 ? 0 : (ps_per_byte_at_1_mbps + mbps - 1) / mbps;
+}
+
+bool
+soft_pace_holds(struct soft_qp *qp)
+{
+	if (qp->rate.next_send <= qp->engine->now)
+		return false;
+	soft_timer_set(qp, SOFT_TIMER_PACE, qp->rate.next_send);
+	return true;
+}
+
+void
+soft_pace_charge(struct soft_qp *qp, uint32_t frame_len)
+{
+	struct soft_rate *rate = &qp->rate;
+	uint64_t ps = (uint64_t)(frame_len + WIRE_OVERHEAD) * rate->ps_per_byte + rate->owed_ps;
+
+	if (rate->next_send + PACE_CREDIT_NS < qp->engine->now)
+		rate->next_send = qp->engine->now - PACE_CREDIT_NS;
+	rate->next_send += ps / 1000;
+	rate->owed_ps = ps % 1000;
+}

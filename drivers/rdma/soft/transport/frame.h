@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef FRAME_H
+#define FRAME_H
+
+/**
+ * @file
+ * Building a RoCE frame: header template, transport headers, payload, ICRC.
+ */
+
+#include <rte_ip.h>
+
+#include "copy.h"
+#include "send_queue.h"
+#include "transport.h"
+
+/** From this length on, a payload's copy and CRC are fused. Shorter frames are sealed in bursts. */
+#define SOFT_FUSED_MIN 256
+
+struct soft_frame {
+	struct rte_mbuf *mbuf;
+	uint8_t *l3;
+	uint8_t *at; /**< The next byte to write. */
+	uint8_t net;
+	bool sealed;
+};
+
+/** Whether the QP's own path can be sent on now. */
+static inline bool
+soft_qp_path_ready(struct soft_qp *qp)
+{
+	struct soft_engine *engine = qp->engine;
+
+	if (unlikely(qp->path.generation != __atomic_load_n(&engine->dev->path_generation, __ATOMIC_RELAXED) || qp->path.reach >= SOFT_REACH_PENDING))
+		soft_net_build_path(engine, &qp->route, &qp->path);
+	return qp->path.reach != SOFT_REACH_PENDING || qp->req.looping || qp->resp.looping;
+}
+
+/** Start a frame whose transport headers, payload and pad will take `length` bytes. */
+static __rte_always_inline bool
+soft_frame_begin(struct soft_engine *engine, const struct soft_path *path, uint32_t length, struct soft_frame *frame)
+{
+	enum { SHORT_HEADER = 48, UDP_LENGTH = 4 };
+	struct rte_mbuf *mbuf = soft_engine_alloc(engine);
+	uint32_t frame_len = path->header_len + length + ROCE_ICRC_LEN;
+	uint32_t l3_len = frame_len - path->l2_len;
+	uint8_t *data, *l3;
+
+	if (unlikely(mbuf == NULL))
+		return false;
+	mbuf->pkt_len = frame_len;
+	mbuf->data_len = frame_len;
+	data = (uint8_t *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM;
+	l3 = data + path->l2_len;
+	memcpy(data, path->header, SHORT_HEADER);
+	if (likely(path->net == ROCE_NET_IPV4)) {
+		uint32_t sum = path->ipv4_sum + l3_len;
+
+		roce_store16(l3 + offsetof(struct rte_ipv4_hdr, total_length), l3_len);
+		roce_store16(l3 + offsetof(struct rte_ipv4_hdr, hdr_checksum), ~(sum + (sum >> 16)));
+		roce_store16(l3 + sizeof(struct rte_ipv4_hdr) + UDP_LENGTH, l3_len - sizeof(struct rte_ipv4_hdr));
+	} else {
+		memcpy(data + SHORT_HEADER, path->header + SHORT_HEADER, SOFT_PATH_HEADER_MAX - SHORT_HEADER);
+		roce_store16(l3 + offsetof(struct rte_rdma_grh, paylen), l3_len - ROCE_GRH_LEN);
+		if (path->net == ROCE_NET_IPV6)
+			roce_store16(l3 + ROCE_GRH_LEN + UDP_LENGTH, l3_len - ROCE_GRH_LEN);
+	}
+	*frame = (struct soft_frame){ mbuf, l3, data + path->header_len, path->net, false };
+	return true;
+}
+
+static __rte_always_inline void
+soft_frame_put32(struct soft_frame *frame, uint32_t value)
+{
+	roce_store32(frame->at, value);
+	frame->at += sizeof(value);
+}
+
+static __rte_always_inline void
+soft_frame_put(struct soft_frame *frame, const void *bytes, size_t length)
+{
+	memcpy(frame->at, bytes, length);
+	frame->at += length;
+}
+
+/** @param psn With ROCE_BTH_ACK_REQUEST or nothing above its 24 bits. */
+static __rte_always_inline void
+soft_frame_put_bth(struct soft_frame *frame, uint8_t opcode, uint8_t flags, uint16_t pkey, rte_be32_t qpn, uint32_t psn)
+{
+	soft_frame_put32(frame, (uint32_t)opcode << 24 | (uint32_t)flags << 16 | pkey);
+	soft_frame_put(frame, &qpn, sizeof(qpn));
+	soft_frame_put32(frame, psn);
+}
+
+/** Start a packet of a connected QP, and write its BTH. */
+static __rte_always_inline bool
+soft_packet_begin(struct soft_qp *qp, uint8_t opcode, uint8_t flags, uint32_t psn, uint32_t payload_len, struct soft_frame *frame)
+{
+	struct soft_engine *engine = qp->engine;
+	uint32_t pad = roce_pad_len(payload_len);
+
+	if (unlikely(!soft_frame_begin(engine, &qp->path, roce_opcodes[opcode].header_len + payload_len + pad, frame)))
+		return false;
+	soft_frame_put_bth(frame, opcode, flags | qp->bth_flags | pad << ROCE_BTH_PAD_SHIFT, engine->dev->pkeys[qp->pkey_index], qp->dest_qpn, psn);
+	return true;
+}
+
+static __rte_always_inline void
+soft_frame_put_pad(struct soft_frame *frame, uint32_t payload_len)
+{
+	/* A whole word of zeros; the ICRC overwrites the excess. */
+	memset(frame->at, 0, ROCE_ICRC_LEN);
+	frame->at += roce_pad_len(payload_len);
+}
+
+/** Write the whole payload from one piece of memory. */
+static __rte_always_inline void
+soft_frame_put_payload(struct soft_frame *frame, const uint8_t *data, uint32_t length)
+{
+	uint32_t crc, pad = roce_pad_len(length);
+
+	if (length < SOFT_FUSED_MIN) {
+		soft_copy(frame->at, data, length);
+		frame->at += length;
+		soft_frame_put_pad(frame, length);
+		return;
+	}
+	crc = roce_icrc_begin(frame->net, frame->l3, frame->at - frame->l3);
+	crc = roce_icrc_copy(crc, frame->at, data, length);
+	frame->at += length;
+	if (unlikely(pad != 0)) {
+		soft_frame_put_pad(frame, length);
+		crc = roce_icrc_update(crc, frame->at - pad, pad);
+	}
+	roce_icrc_store(crc, frame->at);
+	frame->sealed = true;
+}
+
+bool soft_frame_gather_rare(struct soft_qp *qp, struct soft_frame *frame, const struct soft_send *send, const struct wqe_data_seg *data, uint32_t offset, uint32_t length);
+
+/** Write part of a WQE's payload. @return false, with the frame freed, if a key is bad. */
+static __rte_always_inline bool
+soft_frame_gather(struct soft_qp *qp, struct soft_frame *frame, const struct soft_send *send, const struct wqe_data_seg *data, uint32_t offset, uint32_t length)
+{
+	struct soft_frame escaped;
+	bool gathered;
+
+	if (unlikely(length == 0))
+		return true;
+	if (likely(rte_be_to_cpu_32(data->byte_count) == send->length && !(send->flags & SOFT_SEND_MBUFS) && send->length < WQE_INLINE)) {
+		const uint8_t *from = soft_seg_resolve(qp, qp->pd, data, offset, length, 0);
+
+		if (likely(from != NULL)) {
+			soft_frame_put_payload(frame, from, length);
+			return true;
+		}
+	}
+	/* A copy, so that the common path can keep the frame in registers. */
+	escaped = *frame;
+	gathered = soft_frame_gather_rare(qp, &escaped, send, data, offset, length);
+	*frame = escaped;
+	return gathered;
+}
+
+void soft_frame_divert(struct soft_qp *qp, struct rte_mbuf *mbuf, uint8_t reach, bool forced);
+/** Compute the ICRC of the frames that wait for it. */
+void soft_frames_seal(struct soft_engine *engine);
+
+/** Queue a frame for the link, or for the device itself. */
+static __rte_always_inline void
+soft_frame_finish(struct soft_qp *qp, const struct soft_frame *frame, uint8_t reach, bool forced)
+{
+	struct soft_engine *engine = qp->engine;
+
+	if (!frame->sealed)
+		engine->unsealed[engine->nb_unsealed++] = (struct roce_icrc_job){ frame->l3, frame->at - frame->l3, frame->net };
+	if (unlikely(qp->rate.ps_per_byte != 0))
+		soft_pace_charge(qp, frame->mbuf->pkt_len);
+	soft_count(qp, SOFT_C_SENT_PKTS, 1);
+	if (likely(reach == SOFT_REACH_LINK && !forced))
+		engine->tx[engine->nb_tx++] = frame->mbuf;
+	else
+		soft_frame_divert(qp, frame->mbuf, reach, forced);
+}
+
+/** Frames that may still be queued outside a QP's turn. */
+static inline unsigned int
+soft_answer_room(const struct soft_engine *engine)
+{
+	unsigned int queued = engine->nb_tx + engine->nb_looped;
+
+	return queued < SOFT_TX_ANSWERS ? SOFT_TX_ANSWERS - queued : 0;
+}
+
+static inline bool
+soft_qp_must_wait(struct soft_qp *qp)
+{
+	return unlikely(qp->rate.ps_per_byte != 0) && soft_pace_holds(qp);
+}
+
+#endif /* FRAME_H */
