@@ -6,6 +6,7 @@
 
 #include "raw.h"
 #include "transport/receive.h"
+#include "transport/transport.h"
 
 #define MAX_HEADERS_LEN 256
 #define BATCH 64

@@ -5,6 +5,7 @@
 #include "engine/schedule.h"
 #include "raw.h"
 #include "transport/send_queue.h"
+#include "transport/transport.h"
 
 #define CHECKSUMS (WQE_CTRL_IP_CSUM | WQE_CTRL_L4_CSUM)
 
@@ -85,6 +86,51 @@ send_frame(struct soft_qp *qp, struct soft_send *send)
 	return true;
 }
 
+/* A SEND of one mbuf that asks for nothing but perhaps a completion. */
+static inline bool
+is_plain(const struct wqe_ctrl_seg *ctrl)
+{
+	const struct wqe_data_seg *seg = (const struct wqe_data_seg *)(ctrl + 1);
+
+	return (ctrl->owner_opcode & RTE_BE32(WQE_OP_MASK)) == RTE_BE32(WQE_OP_SEND) &&
+	       ctrl->fence_size == 2 && !(ctrl->srcrb_flags & ~RTE_BE32(WQE_CTRL_SIGNALED)) &&
+	       seg->lkey == RTE_BE32(WQE_LKEY_MBUF) && !(seg->byte_count & RTE_BE32(WQE_INLINE));
+}
+
+/*
+ * What a forwarder sends is fetched, sent and retired in one step. Nothing may be under way.
+ * Returns the number of frames, up to the first WQE that needs more care.
+ */
+static unsigned int
+run_plain(struct soft_qp *qp, unsigned int budget, uint64_t *bytes)
+{
+	struct soft_engine *engine = qp->engine;
+	const uint32_t first = qp->req.fetched, max_len = engine->dev->max_frame_len;
+	const struct wqe_ctrl_seg *ctrl;
+	bool overrun = false;
+	uint32_t index;
+
+	for (index = first; index - first < budget && !overrun; index++) {
+		struct rte_mbuf *frame;
+
+		ctrl = soft_wqe_if_posted(qp, index);
+		if (ctrl == NULL || !is_plain(ctrl))
+			break;
+		frame = mbuf_to_give(engine->dev, ctrl, 0);
+		if (frame == NULL || frame->pkt_len != frame->data_len ||
+		    frame->data_len < RAW_ETHER_LEN || frame->data_len > max_len)
+			break;
+		*bytes += frame->data_len;
+		if (ctrl->srcrb_flags != 0)
+			overrun = !soft_complete_send(qp, index, WQE_OP_SEND, frame->data_len, WQE_OK);
+		soft_engine_send(engine, frame);
+	}
+	qp->req.fetched = qp->req.sending = qp->req.completed = index;
+	if (unlikely(overrun))
+		soft_qp_fail(qp, RTE_RDMA_EVENT_QP_FATAL);
+	return index - first;
+}
+
 unsigned int
 soft_raw_run(struct soft_qp *qp, unsigned int budget)
 {
@@ -92,6 +138,8 @@ soft_raw_run(struct soft_qp *qp, unsigned int budget)
 	unsigned int sent = 0;
 	uint64_t bytes = 0;
 
+	if (qp->state == RTE_RDMA_QPS_RTS && !req->synchronised && req->completed == req->fetched)
+		sent = run_plain(qp, budget, &bytes);
 	while (sent < budget && (req->sending != req->fetched || soft_sq_fetch(qp))) {
 		struct soft_send *send = soft_send_at(qp, req->sending);
 
