@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+sources = files('test_end.c', 'test_net.c')
+deps = ['rdmadev']

@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef TEST_HARNESS_H
+#define TEST_HARNESS_H
+
+/*
+ * Two hosts stepped from one thread, and connection ends on them. A helper that cannot do its job
+ * fails the running cmocka test.
+ */
+
+#include <errno.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <cmocka.h>
+#include <rte_common.h>
+#include <rte_errno.h>
+
+#include <rte_rdmadev.h>
+
+#define TEST_US UINT64_C(1000)
+#define TEST_MS UINT64_C(1000000)
+#define TEST_QKEY 0x11223344u
+#define TEST_MAX_EVENTS 256
+#define TEST_REMOTE_ACCESS \
+	(RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_READ | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
+#define TEST_ACCESS (RTE_RDMA_ACCESS_LOCAL_WRITE | TEST_REMOTE_ACCESS)
+
+/* Start the EAL with lcores 0 and 1, as any user. Exits if it cannot. */
+void test_eal_start(unsigned int megabytes);
+/* What was logged since the last call. Logs are kept from stderr unless $RDMADEV_TEST_LOG is set.
+ */
+const char *test_log(void);
+
+/* `call` gives the negative of `error`, and logs a line that holds `text`. */
+#define assert_refused(call, error, text)                  \
+	do {                                               \
+		test_log();                                \
+		assert_int_equal(call, -(error));          \
+		test_expect_log(text, __FILE__, __LINE__); \
+	} while (0)
+/* The same for a constructor. */
+#define assert_not_made(call, error, text) \
+	assert_refused((call) == NULL ? -rte_errno : 0, error, text)
+void test_expect_log(const char *text, const char *file, int line);
+
+#define test_skip(...)                               \
+	do {                                         \
+		print_message("skip: " __VA_ARGS__); \
+		print_message("\n");                 \
+		skip();                              \
+	} while (0)
+
+struct test_net;
+struct test_end;
+
+struct test_host {
+	struct test_net *net;
+	uint16_t dev_id;
+	uint8_t port;
+	struct rte_rdma_dev_info info;
+	struct rte_rdma_port_attr port_attr;
+	struct rte_rdma_pd *pd;
+	union rte_rdma_gid gid; /* The address in use: IPv4 if it has one. */
+	uint16_t gid_index;
+	unsigned int nb_events; /* Atomic: on hardware, handlers run on another thread. */
+	struct rte_rdma_event events[TEST_MAX_EVENTS];
+};
+
+/* Sees each frame of a simulated link, may change it, and returns whether it gets through. */
+typedef bool (*test_filter_t)(struct test_host *from, uint8_t *frame, uint32_t length, void *arg);
+
+struct test_net {
+	struct test_host a, b; /* They may share a device. */
+	bool simulated;	       /* Embedded devices on the clock `now`. */
+	uint64_t now;
+	uint64_t frames; /* Carried so far, if simulated. */
+	test_filter_t filter;
+	void *filter_arg;
+	/* Replaces the connection by attributes, which iWARP does not have. */
+	void (*connect)(struct test_end *active, struct test_end *passive);
+	unsigned int idle_steps;
+	struct test_end *ends;
+};
+
+/*
+ * Two started software HCAs, 192.0.2.1 and 2001:db8::1 and the same with 2, joined by a simulated
+ * link. The arguments are added to theirs: ",queues=2", or "".
+ */
+struct test_net *test_net_simulated(const char *more_a, const char *more_b);
+/* Devices that have a link of their own; with `devargs_b` NULL both hosts are on the first. */
+struct test_net *test_net_of(const char *devargs_a, const char *devargs_b);
+/* Those of $RDMADEV_TEST_DEVICE and $RDMADEV_TEST_PEER, or else a simulated pair. */
+struct test_net *test_net_from_environment(void);
+/* Close the devices, with all that is on them, and free the ends. */
+void test_net_close(struct test_net *net);
+/* Use this address of the host from now on. */
+void test_use_address(struct test_host *host, const char *address, enum rte_rdma_gid_type type);
+
+/* Poll every engine once. An idle simulation skips ahead to its next timer. */
+void test_step(struct test_net *net);
+void test_run_for(struct test_net *net, uint64_t ns);
+/* Run long enough for anything that is not held back to happen. */
+void test_settle(struct test_net *net);
+
+struct test_patience {
+	uint64_t net_ns, real_ns;
+};
+struct test_patience test_patience(struct test_net *net);
+bool test_out_of_patience(struct test_net *net, struct test_patience patience);
+
+#define test_until(net, condition)                                           \
+	do {                                                                 \
+		struct test_patience patience_ = test_patience(net);         \
+		while (!(condition)) {                                       \
+			if (test_out_of_patience(net, patience_))            \
+				fail_msg("never came true: %s", #condition); \
+			test_step(net);                                      \
+		}                                                            \
+	} while (0)
+
+/* How many such events the host has had; `element` is NULL for those of a port. */
+unsigned int test_events(struct test_host *host, enum rte_rdma_event_type type,
+			 const void *element);
+uint64_t test_counter(struct test_host *host, const char *name);
+uint64_t test_qp_counter(struct rte_rdma_qp *qp, const char *name);
+
+/* A QP with its CQs and a registered buffer. */
+struct test_end {
+	struct test_host *host;
+	struct rte_rdma_qp *qp;
+	struct rte_rdma_cq *send_cq, *recv_cq;
+	struct rte_rdma_mr *mr;
+	uint8_t *buf;
+	size_t size;
+	struct rte_rdma_qp_init_attr init;
+	/* What test_ready() sets; a test changes it first. */
+	struct rte_rdma_qp_attr attr;
+	uint32_t more_mask; /* Added to the move to INIT. */
+	struct test_end *peer;
+	struct test_end *next;
+};
+
+#define TEST_DEPTH 64
+
+/* In RESET, with a zeroed buffer. `init` may be NULL; what it leaves zero gets a default. */
+struct test_end *test_end_new(struct test_host *host, enum rte_rdma_qp_type type, size_t size,
+			      const struct rte_rdma_qp_init_attr *init);
+struct rte_rdma_cq *test_cq_new(struct test_host *host, uint32_t cqe);
+struct rte_rdma_ah_attr test_path(const struct test_host *from, const struct test_host *to);
+/* Take a QP from its present state up to `state`, by `end->attr`. */
+void test_ready(struct test_end *end, enum rte_rdma_qp_state state);
+/* Point two ends at each other, without moving their QPs. */
+void test_introduce(struct test_end *a, struct test_end *b);
+/* Introduce them and take both to RTS. */
+void test_connect(struct test_end *a, struct test_end *b);
+/* A connected end on host a; its `peer` is on b. */
+struct test_end *test_pair(struct test_net *net, enum rte_rdma_qp_type type, size_t size);
+enum rte_rdma_qp_state test_state(struct test_end *end);
+void test_set_state(struct test_end *end, enum rte_rdma_qp_state state);
+
+struct rte_rdma_sge test_sge(const struct test_end *end, size_t offset, uint32_t length);
+/* A signalled request for the start of the peer's buffer; `sge` may be NULL. */
+struct rte_rdma_send_wr test_wr(const struct test_end *end, enum rte_rdma_wr_opcode opcode,
+				const struct rte_rdma_sge *sge);
+void test_post(struct test_end *end, const struct rte_rdma_send_wr *wr);
+/* Post test_wr() with the first `length` bytes of the end's buffer. */
+void test_post_simple(struct test_end *end, enum rte_rdma_wr_opcode opcode, uint32_t length);
+void test_post_recv(struct test_end *end, uint64_t wr_id, size_t offset, uint32_t length);
+
+/* Wait for a completion with this status. */
+#define test_wc(net, cq, status) test_wc_at(net, cq, RTE_RDMA_WC_##status, __FILE__, __LINE__)
+#define test_sent(end, status) test_wc((end)->host->net, (end)->send_cq, status)
+#define test_received(end, status) test_wc((end)->host->net, (end)->recv_cq, status)
+struct rte_rdma_wc test_wc_at(struct test_net *net, struct rte_rdma_cq *cq,
+			      enum rte_rdma_wc_status status, const char *file, int line);
+/* Settle, and tell whether the CQ is still empty. */
+bool test_stays_empty(struct test_net *net, struct rte_rdma_cq *cq);
+
+/* Bytes that differ with `seed` and with their position, and are never zero. */
+void test_fill(void *bytes, size_t length, uint32_t seed);
+bool test_is_zero(const void *bytes, size_t length);
+
+#endif /* TEST_HARNESS_H */

@@ -1,0 +1,386 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The EAL, the log, and two hosts with the link between them. */
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <rte_eal.h>
+#include <rte_log.h>
+#include <rte_mbuf.h>
+
+#include "test_harness.h"
+
+#define BURST 32
+#define LINK_MTU 4200
+#define LINK_MBUFS 2047
+#define LOG_SIZE 4096
+#define STEP_NS TEST_US
+#define LONGEST_SKIP_NS (10 * TEST_MS)
+#define PATIENCE_NS (30000 * TEST_MS)
+
+static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
+static char log_text[LOG_SIZE];
+static size_t log_length;
+
+static ssize_t
+keep_log(void *echo, const char *text, size_t length)
+{
+	size_t kept = length < LOG_SIZE ? length : LOG_SIZE - 1;
+
+	if (echo != NULL)
+		fwrite(text, 1, length, stderr);
+	pthread_mutex_lock(&log_lock);
+	if (log_length + kept >= LOG_SIZE)
+		log_length = 0;
+	memcpy(log_text + log_length, text, kept);
+	log_length += kept;
+	pthread_mutex_unlock(&log_lock);
+	return (ssize_t)length;
+}
+
+const char *
+test_log(void)
+{
+	static char taken[LOG_SIZE];
+
+	pthread_mutex_lock(&log_lock);
+	memcpy(taken, log_text, log_length);
+	taken[log_length] = '\0';
+	log_length = 0;
+	pthread_mutex_unlock(&log_lock);
+	return taken;
+}
+
+void
+test_expect_log(const char *text, const char *file, int line)
+{
+	const char *log = test_log();
+
+	if (strstr(log, text) == NULL)
+		fail_msg("%s:%d: the log lacks \"%s\": %s", file, line, text, log);
+}
+
+void
+test_eal_start(unsigned int megabytes)
+{
+	char lcores[8 * RTE_MAX_LCORE], memory[16];
+	char *argv[] = {"test",	       "--no-huge",	 "--no-pci",
+			"--no-shconf", "--no-telemetry", "--log-level=lib.eal:error",
+			"-m",	       memory,		 lcores};
+	size_t length = snprintf(lcores, sizeof(lcores), "--lcores=(0,1)@(");
+	cpu_set_t allowed;
+
+	/* Pinning would make tests that run side by side share one core. */
+	sched_getaffinity(0, sizeof(allowed), &allowed);
+	for (int cpu = 0; cpu < RTE_MAX_LCORE; cpu++)
+		if (CPU_ISSET(cpu, &allowed))
+			length += snprintf(lcores + length, sizeof(lcores) - length, "%d,", cpu);
+	lcores[length - 1] = ')';
+	snprintf(memory, sizeof(memory), "%u", megabytes);
+	if (rte_eal_init(RTE_DIM(argv), argv) < 0) {
+		fprintf(stderr, "the EAL does not start: %s\n", rte_strerror(rte_errno));
+		exit(EXIT_FAILURE);
+	}
+	rte_openlog_stream(fopencookie(getenv("RDMADEV_TEST_LOG"), "w",
+				       (cookie_io_functions_t){.write = keep_log}));
+}
+
+static void
+record_event(const struct rte_rdma_event *event, void *arg)
+{
+	struct test_host *host = arg;
+	unsigned int count = __atomic_load_n(&host->nb_events, __ATOMIC_RELAXED);
+
+	if (count == TEST_MAX_EVENTS)
+		return;
+	host->events[count] = *event;
+	__atomic_store_n(&host->nb_events, count + 1, __ATOMIC_RELEASE);
+}
+
+unsigned int
+test_events(struct test_host *host, enum rte_rdma_event_type type, const void *element)
+{
+	unsigned int count = __atomic_load_n(&host->nb_events, __ATOMIC_ACQUIRE), found = 0;
+
+	for (unsigned int i = 0; i < count; i++)
+		found += host->events[i].type == type && host->events[i].element.qp == element;
+	return found;
+}
+
+static void
+choose_address(struct test_host *host)
+{
+	int best = -1;
+
+	for (uint32_t index = 0; index < host->port_attr.gid_tbl_len; index++) {
+		const struct rte_rdma_gid_attr *entry =
+			rte_rdma_get_gid_attr(host->dev_id, host->port, index);
+		int score;
+
+		if (entry == NULL)
+			continue;
+		score = 4 * (entry->gid_type == RTE_RDMA_GID_TYPE_ROCE_V2) +
+			2 * rte_rdma_gid_is_ipv4(&entry->gid) +
+			!rte_rdma_gid_is_link_local(&entry->gid);
+		if (score > best) {
+			best = score;
+			host->gid = entry->gid;
+			host->gid_index = index;
+		}
+		rte_rdma_put_gid_attr(entry);
+	}
+}
+
+void
+test_use_address(struct test_host *host, const char *address, enum rte_rdma_gid_type type)
+{
+	const struct rte_rdma_gid_attr *entry;
+
+	assert_int_equal(rte_rdma_gid_parse(address, &host->gid), 0);
+	entry = rte_rdma_find_gid_by_port(host->dev_id, host->port, &host->gid, type, NULL);
+	assert_non_null(entry);
+	host->gid_index = entry->index;
+	rte_rdma_put_gid_attr(entry);
+}
+
+static uint16_t
+start_device(struct test_net *net, const char *devargs, uint64_t seed)
+{
+	struct rte_rdma_dev_conf conf = RTE_RDMA_INIT(conf, .clock_ns = &net->now, .seed = seed);
+	int dev_id = rte_rdma_dev_create(devargs);
+
+	if (dev_id < 0 || rte_rdma_dev_configure(dev_id, net->simulated ? &conf : NULL) < 0 ||
+	    rte_rdma_dev_start(dev_id) < 0)
+		fail_msg("%s does not start: %s", devargs, test_log());
+	return dev_id;
+}
+
+static void
+set_up_host(struct test_net *net, struct test_host *host, uint16_t dev_id)
+{
+	host->net = net;
+	host->dev_id = dev_id;
+	host->port = rte_rdma_start_port(dev_id);
+	host->info.size = sizeof(host->info);
+	host->port_attr.size = sizeof(host->port_attr);
+	assert_int_equal(rte_rdma_dev_info_get(dev_id, &host->info), 0);
+	assert_int_equal(rte_rdma_query_port(dev_id, host->port, &host->port_attr), 0);
+	assert_int_equal(rte_rdma_register_event_handler(dev_id, record_event, host), 0);
+	host->pd = rte_rdma_alloc_pd(dev_id);
+	assert_non_null(host->pd);
+	choose_address(host);
+}
+
+static struct test_net *
+open_net(const char *devargs_a, const char *devargs_b, bool simulated)
+{
+	struct test_net *net = calloc(1, sizeof(*net));
+
+	assert_non_null(net);
+	net->simulated = simulated;
+	net->now = 1000 * TEST_MS;
+	set_up_host(net, &net->a, start_device(net, devargs_a, 1));
+	set_up_host(net, &net->b,
+		    devargs_b != NULL ? start_device(net, devargs_b, 2) : net->a.dev_id);
+	return net;
+}
+
+struct test_net *
+test_net_of(const char *devargs_a, const char *devargs_b)
+{
+	return open_net(devargs_a, devargs_b, false);
+}
+
+struct test_net *
+test_net_simulated(const char *more_a, const char *more_b)
+{
+	static unsigned int serial;
+	char devargs[2][512];
+
+	for (int i = 0; i < 2; i++)
+		snprintf(devargs[i], sizeof(devargs[i]),
+			 "rdma_soft_test%u,link=embedded,mac=02:00:00:00:00:0%d,mtu=%d,"
+			 "ip=192.0.2.%d/24,ip=2001:db8::%d/64%s",
+			 serial++, i + 1, LINK_MTU, i + 1, i + 1, i == 0 ? more_a : more_b);
+	return open_net(devargs[0], devargs[1], true);
+}
+
+struct test_net *
+test_net_from_environment(void)
+{
+	const char *device = getenv("RDMADEV_TEST_DEVICE");
+
+	return device != NULL ? test_net_of(device, getenv("RDMADEV_TEST_PEER")) :
+				test_net_simulated("", "");
+}
+
+void
+test_net_close(struct test_net *net)
+{
+	struct test_end *next;
+
+	/* A test may have closed either itself. */
+	rte_rdma_dev_close(net->a.dev_id);
+	if (net->b.dev_id != net->a.dev_id)
+		rte_rdma_dev_close(net->b.dev_id);
+	for (struct test_end *end = net->ends; end != NULL; end = next) {
+		next = end->next;
+		free(end->buf);
+		free(end);
+	}
+	free(net);
+}
+
+/* Frames are copied, so that neither device holds mbufs of the other when that closes. */
+static struct rte_mbuf *
+copy_frame(const struct rte_mbuf *frame)
+{
+	static struct rte_mempool *pool;
+	struct rte_mbuf *copy;
+
+	if (pool == NULL)
+		pool = rte_pktmbuf_pool_create("test_link", LINK_MBUFS, 0, 0,
+					       RTE_PKTMBUF_HEADROOM + LINK_MTU + 64, SOCKET_ID_ANY);
+	assert_non_null(pool);
+	copy = rte_pktmbuf_copy(frame, pool, 0, UINT32_MAX);
+	assert_non_null(copy);
+	return copy;
+}
+
+static bool
+is_open(const struct test_host *host)
+{
+	return rte_rdma_dev_next(host->dev_id) == host->dev_id;
+}
+
+static unsigned int
+carry(struct test_host *from, uint16_t engine, struct test_host *to)
+{
+	struct rte_mbuf *frames[BURST];
+	struct test_net *net = from->net;
+	uint16_t sent, kept = 0;
+
+	sent = rte_rdma_engine_output(rte_rdma_engine_get(from->dev_id, engine), frames, BURST);
+	for (uint16_t i = 0; i < sent; i++) {
+		struct rte_mbuf *copy = copy_frame(frames[i]);
+
+		rte_pktmbuf_free(frames[i]);
+		if (net->filter == NULL || net->filter(from, rte_pktmbuf_mtod(copy, uint8_t *),
+						       copy->data_len, net->filter_arg))
+			frames[kept++] = copy;
+		else
+			rte_pktmbuf_free(copy);
+	}
+	if (kept > 0 && is_open(to))
+		kept = rte_rdma_engine_input(rte_rdma_engine_get(to->dev_id, 0), frames, kept);
+	rte_pktmbuf_free_bulk(frames, kept);
+	net->frames += sent;
+	return sent;
+}
+
+static unsigned int
+step_host(struct test_host *host, struct test_host *other, uint64_t *deadline)
+{
+	unsigned int work = 0;
+
+	for (uint16_t i = 0; i < host->info.nb_engines && is_open(host); i++) {
+		struct rte_rdma_engine *engine = rte_rdma_engine_get(host->dev_id, i);
+		uint64_t due;
+
+		if (!host->net->simulated) {
+			work += rte_rdma_engine_poll(engine);
+			continue;
+		}
+		work += carry(host, i, other);
+		due = is_open(host) ? rte_rdma_engine_deadline(engine) : UINT64_MAX;
+		if (due < *deadline)
+			*deadline = due;
+	}
+	return work;
+}
+
+static void
+step_until(struct test_net *net, uint64_t deadline)
+{
+	unsigned int work = step_host(&net->a, &net->b, &deadline);
+
+	work += step_host(&net->b, &net->a, &deadline);
+	net->idle_steps = work > 0 ? 0 : net->idle_steps + 1;
+	net->now += STEP_NS;
+	/* Work that makes no frame, such as a loopback, gets a few steps before time leaps. */
+	if (net->idle_steps < 4)
+		return;
+	net->idle_steps = 0;
+	if (!net->simulated)
+		sched_yield();
+	else if (deadline > net->now)
+		net->now = deadline;
+}
+
+void
+test_step(struct test_net *net)
+{
+	step_until(net, net->now + LONGEST_SKIP_NS);
+}
+
+static uint64_t
+real_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 * TEST_MS + now.tv_nsec;
+}
+
+void
+test_run_for(struct test_net *net, uint64_t ns)
+{
+	uint64_t end = (net->simulated ? net->now : real_ns()) + ns;
+
+	while ((net->simulated ? net->now : real_ns()) < end)
+		step_until(net, end);
+}
+
+void
+test_settle(struct test_net *net)
+{
+	test_run_for(net, 20 * TEST_MS);
+}
+
+struct test_patience
+test_patience(struct test_net *net)
+{
+	return (struct test_patience){net->now + PATIENCE_NS, real_ns() + PATIENCE_NS};
+}
+
+bool
+test_out_of_patience(struct test_net *net, struct test_patience patience)
+{
+	return (net->simulated && net->now > patience.net_ns) || real_ns() > patience.real_ns;
+}
+
+uint64_t
+test_counter(struct test_host *host, const char *name)
+{
+	uint64_t value = 0;
+
+	if (rte_rdma_xstats_get_by_name(host->dev_id, name, &value) < 0)
+		fail_msg("%s has no counter %s", host->info.name, name);
+	return value;
+}
+
+uint64_t
+test_qp_counter(struct rte_rdma_qp *qp, const char *name)
+{
+	struct rte_rdma_xstat xstats[128];
+	int count = rte_rdma_qp_xstats_get(qp, xstats, RTE_DIM(xstats));
+
+	for (int i = 0; i < count && i < (int)RTE_DIM(xstats); i++)
+		if (strcmp(xstats[i].name, name) == 0)
+			return xstats[i].value;
+	fail_msg("the QP has no counter %s", name);
+	return 0;
+}
