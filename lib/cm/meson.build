@@ -1,5 +1,17 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
-build = false
+sources = files(
+    'cm_address.c',
+    'cm_channel.c',
+    'cm_id.c',
+    'cm_index.c',
+    'cm_qp.c',
+    'ib_address.c',
+    'ib_connection.c',
+    'ib_endpoint.c',
+    'ib_gsi.c',
+    'ib_manager.c',
+    'ib_request.c',
+)
 headers = files('rte_rdma_cm.h', '../rdmadev/rte_rdma_cm_types.h')
 deps = ['rdmadev', 'roce']

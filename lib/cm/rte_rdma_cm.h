@@ -23,8 +23,9 @@
 extern "C" {
 #endif
 
-#define RTE_RDMA_CM_DEFAULT_BACKLOG 1024 /**< Unanswered requests of a listener. */
+#define RTE_RDMA_CM_DEFAULT_BACKLOG 1024 /**< Requests that may wait on a listener. */
 #define RTE_RDMA_CM_MAX_BACKLOG 65536	 /**< A larger backlog is cut to this. */
+#define RTE_RDMA_CM_DEFAULT_REQUEST_RATE 250000 /**< A second, for each listener. */
 
 /** Settings of a channel. */
 struct rte_rdma_cm_channel_conf {
@@ -51,7 +52,7 @@ struct rte_rdma_cm_id_attr {
 /**
  * Open a channel. A device's channels share its QP1 and its ports, and polling any of them serves
  * all, but each sees only the events of its own ids.
- * @param conf May be NULL.
+ * `conf` may be NULL.
  * @return The channel, or NULL: ENODEV, ENOMEM, or ENOTSUP if the device has no manager.
  */
 struct rte_rdma_cm_channel *rte_rdma_cm_open(uint16_t dev_id,
@@ -87,10 +88,7 @@ uint64_t rte_rdma_cm_deadline(struct rte_rdma_cm_channel *channel);
 int rte_rdma_cm_xstats_get(struct rte_rdma_cm_channel *channel, struct rte_rdma_xstat *xstats,
 			   unsigned int n);
 
-/**
- * Create an id.
- * @param attr NULL for RC connections and no context.
- */
+/** Create an id. With a NULL `attr` it is for RC connections and has no context. */
 struct rte_rdma_cm_id *rte_rdma_cm_create_id(struct rte_rdma_cm_channel *channel,
 					     const struct rte_rdma_cm_id_attr *attr);
 
@@ -124,8 +122,7 @@ int rte_rdma_cm_bind(struct rte_rdma_cm_id *id, const struct sockaddr *address);
 
 /**
  * Choose the source address and find the next hop; ends with ADDR_RESOLVED or ADDR_ERROR.
- * @param source What to bind to first, or NULL.
- * @param timeout_ms 0 for as long as the device keeps trying.
+ * `source` is what to bind to first, or NULL. A `timeout_ms` of 0 leaves the limit to the device.
  */
 int rte_rdma_cm_resolve_addr(struct rte_rdma_cm_id *id, const struct sockaddr *source,
 			     const struct sockaddr *destination, uint32_t timeout_ms);
@@ -135,14 +132,14 @@ int rte_rdma_cm_resolve_route(struct rte_rdma_cm_id *id, uint32_t timeout_ms);
 
 /**
  * Take requests, as CONNECT_REQUEST events. An unbound id gets the IPv4 wildcard and a free port.
- * @param backlog How many may be unanswered before more are rejected; 0 for the default.
+ * While `backlog` such events wait, more requests are rejected; 0 gives the default.
  */
 int rte_rdma_cm_listen(struct rte_rdma_cm_id *id, uint32_t backlog);
 
 /**
  * Let the manager move a QP through its states. The id must have an address of the device. The QP
  * is moved to INIT at once, so that receives can be posted, and a UD QP on to RTS.
- * @param qp In RESET or INIT, or NULL to detach. Destroying a QP detaches it too.
+ * `qp` is in RESET or INIT, or NULL to detach. Destroying a QP detaches it too.
  */
 int rte_rdma_cm_attach_qp(struct rte_rdma_cm_id *id, struct rte_rdma_qp *qp);
 
@@ -156,13 +153,13 @@ int rte_rdma_cm_init_qp_attr(struct rte_rdma_cm_id *id, struct rte_rdma_qp_attr 
 /**
  * Connect, or in the UDP port space look up the peer's QP. Ends with ESTABLISHED (with no QP
  * attached, CONNECT_RESPONSE), REJECTED, UNREACHABLE or CONNECT_ERROR.
- * @param param NULL for the device's READ depths and 7 retries of either kind.
+ * A NULL `param` gives the device's READ depths and 7 retries of either kind.
  */
 int rte_rdma_cm_connect(struct rte_rdma_cm_id *id, const struct rte_rdma_cm_conn_param *param);
 
 /**
  * Accept a request. Ends with ESTABLISHED, REJECTED or UNREACHABLE; a look-up has no further event.
- * @param param NULL for the depths that the peer asked for, as far as the device has them.
+ * A NULL `param` gives the depths that the peer asked for, as far as the device has them.
  */
 int rte_rdma_cm_accept(struct rte_rdma_cm_id *id, const struct rte_rdma_cm_conn_param *param);
 
@@ -187,7 +184,7 @@ int rte_rdma_cm_disconnect(struct rte_rdma_cm_id *id);
 /**
  * Join an IP multicast group, in the UDP port space and from an address of the device. Ends with
  * MULTICAST_JOIN, by when the attached QP receives from the group, or with MULTICAST_ERROR.
- * @param flags enum rte_rdma_cm_join_flags.
+ * `flags` are of enum rte_rdma_cm_join_flags.
  */
 int rte_rdma_cm_join_multicast(struct rte_rdma_cm_id *id, const struct sockaddr *group,
 			       uint32_t flags, void *join_context);
@@ -197,7 +194,7 @@ int rte_rdma_cm_leave_multicast(struct rte_rdma_cm_id *id, const struct sockaddr
 
 /**
  * Read "192.0.2.1", "192.0.2.1:7471", "2001:db8::1" or "[2001:db8::1]:7471". No name is looked up.
- * @param default_port In host order, for a text that names none.
+ * `default_port`, in host order, serves a text that names none.
  */
 int rte_rdma_cm_parse_addr(const char *text, uint16_t default_port,
 			   struct sockaddr_storage *address);

@@ -36,8 +36,10 @@ struct rte_rdma_cm_sink {
 	 */
 	struct rte_rdma_cm_id *(*request)(struct rte_rdma_cm_id *listener, void *endpoint,
 					  const struct rte_rdma_cm_event *event);
-	/** Tell that `poll` has work. From any thread, but not from inside an operation. */
+	/** Tell that `poll` has work. From any thread; it takes only a lock of its own. */
 	void (*wake)(const struct rte_rdma_cm_sink *sink);
+	/** From inside an operation: whether data has reached the attached QP since an accept. */
+	bool (*has_received)(struct rte_rdma_cm_id *owner);
 };
 
 /** The operations. `endpoint` is the manager's side of an id. A NULL one gives ENOTSUP. */

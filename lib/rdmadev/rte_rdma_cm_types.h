@@ -128,6 +128,8 @@ enum rte_rdma_cm_option {
 	RTE_RDMA_CM_OPT_RESPONSE_TIMEOUT = 0x100,
 	/** How often a message is sent again; 0 to 15. */
 	RTE_RDMA_CM_OPT_MAX_RETRIES = 0x101,
+	/** Requests a second that a listener takes, and the most at once; 1 to 10,000,000. */
+	RTE_RDMA_CM_OPT_REQUEST_RATE = 0x102,
 };
 
 /** Flags of a multicast join. */

@@ -1,0 +1,647 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The state machine of a connection or a look-up: the user's calls, messages, and timers. */
+
+#include <errno.h>
+#include <rte_common.h>
+
+#include "ib_cm.h"
+
+/*
+ * Times, as exponents. Before the agreed response timeout, a message is also repeated after 0.5,
+ * 1 and 2 s without spending a retry, so that one loss does not cost 4 s.
+ */
+#define FIRST_REPEAT 17
+#define FIRST_DATA_PROBE 8 /* 1 ms, and then 8 and 67. */
+#define DATA_PROBE_STEP 3
+#define SERVICE_TIMEOUT 24 /* 69 s, which an MRA asks for while the user decides. */
+#define MAX_TIMEWAIT 20
+
+static void
+await_answer(struct ib_endpoint *endpoint, enum ib_state state, unsigned int first_wait)
+{
+	endpoint->state = state;
+	endpoint->retries_left = endpoint->options.max_retries;
+	ib_start_timer(endpoint, RTE_MIN(first_wait, endpoint->options.response_timeout));
+}
+
+/* Send the last word, and stay to repeat it for as long as the peer waits twice. */
+static void
+conclude(struct ib_endpoint *endpoint, struct roce_cm_message *message)
+{
+	ib_send(endpoint, message);
+	ib_wind_down(endpoint, IB_ANSWERED);
+	ib_start_timer(endpoint, RTE_MIN(endpoint->options.response_timeout, MAX_TIMEWAIT) + 1);
+}
+
+static void
+enter_timewait(struct ib_endpoint *endpoint)
+{
+	unsigned int ack_timeout = endpoint->options.ack_timeout;
+
+	ib_wind_down(endpoint, IB_TIMEWAIT);
+	/* An ack timeout of 0 is endless. */
+	ib_start_timer(endpoint,
+		       ack_timeout == 0 ? MAX_TIMEWAIT : RTE_MIN(ack_timeout, (unsigned int)MAX_TIMEWAIT));
+}
+
+static void
+set_private_data(struct roce_cm_message *message, size_t offset, const void *data, size_t length)
+{
+	if (length != 0)
+		memcpy(message->private_data + offset, data, length);
+}
+
+static void
+set_own_guid(const struct ib_endpoint *endpoint, uint8_t *guid)
+{
+	memcpy(guid, &endpoint->manager->dev->info.node_guid, sizeof(uint64_t));
+}
+
+static void
+send_reject(struct ib_endpoint *endpoint, enum rte_rdma_cm_reject_reason reason, const void *data,
+	    size_t length)
+{
+	struct roce_cm_message reject = {
+		.kind = ROCE_CM_REJ,
+		.reason = reason,
+		.subject = endpoint->state == IB_REQ_RECEIVED	? ROCE_CM_ABOUT_REQ
+			   : endpoint->state == IB_REP_RECEIVED ? ROCE_CM_ABOUT_REP
+								: ROCE_CM_ABOUT_OTHER,
+	};
+
+	/* The peer may not know our id, and then looks for it by our GUID. */
+	if (reason == RTE_RDMA_CM_REJECT_TIMEOUT) {
+		reject.info_length = sizeof(uint64_t);
+		set_own_guid(endpoint, reject.info);
+	}
+	set_private_data(&reject, 0, data, length);
+	conclude(endpoint, &reject);
+}
+
+static void
+send_lookup_reply(struct ib_endpoint *endpoint, enum roce_sidr_status status, uint32_t qpn,
+		  const void *data, size_t length)
+{
+	struct roce_cm_message reply = {
+		.kind = ROCE_CM_SIDR_REP,
+		.reason = status,
+		.qpn = qpn,
+		.qkey = status == ROCE_SIDR_SUCCESS ? RTE_RDMA_CM_UDP_QKEY : 0,
+		.service_id = roce_cm_service_id(endpoint->port_space, endpoint->local.port),
+	};
+
+	set_private_data(&reply, 0, data, length);
+	conclude(endpoint, &reply);
+}
+
+static void
+send_disconnect(struct ib_endpoint *endpoint)
+{
+	struct roce_cm_message request = {.kind = ROCE_CM_DREQ, .qpn = endpoint->remote_qpn};
+
+	endpoint->transaction_id = endpoint->local_id;
+	ib_send(endpoint, &request);
+	ib_wind_down(endpoint, IB_DREQ_SENT);
+	await_answer(endpoint, IB_DREQ_SENT, FIRST_REPEAT);
+}
+
+static void
+make_offer(struct ib_endpoint *endpoint, const struct rte_rdma_cm_conn_param *param,
+	   struct roce_cm_message *message)
+{
+	endpoint->local_qpn = param->qp_num;
+	endpoint->responder_resources = param->responder_resources;
+	endpoint->initiator_depth = param->initiator_depth;
+	set_own_guid(endpoint, message->guid);
+	message->qpn = param->qp_num;
+	message->psn = endpoint->rq_psn;
+	if (endpoint->qp_type != RTE_RDMA_QPT_RC)
+		return;
+	message->responder_resources = param->responder_resources;
+	message->initiator_depth = param->initiator_depth;
+	message->flow_control = param->flow_control != 0;
+	message->retry_count = param->retry_count;
+	message->rnr_retry_count = param->rnr_retry_count;
+	message->srq = param->srq != 0;
+}
+
+void
+ib_describe_offer(const struct roce_cm_message *message, struct rte_rdma_cm_event *event)
+{
+	event->qp_num = message->qpn;
+	event->responder_resources = message->initiator_depth;
+	event->initiator_depth = message->responder_resources;
+	event->flow_control = message->flow_control;
+	event->retry_count = message->retry_count;
+	event->rnr_retry_count = message->rnr_retry_count;
+	event->srq = message->srq;
+}
+
+static void
+describe_path(const struct ib_endpoint *endpoint, struct roce_cm_message *request)
+{
+	request->transport =
+		endpoint->qp_type == RTE_RDMA_QPT_UC ? ROCE_CM_TRANSPORT_UC : ROCE_CM_TRANSPORT_RC;
+	request->remote_response_timeout = endpoint->options.response_timeout;
+	request->local_response_timeout = endpoint->options.response_timeout;
+	request->max_cm_retries = endpoint->options.max_retries;
+	request->ack_timeout = endpoint->options.ack_timeout;
+	request->mtu = endpoint->mtu;
+	request->local_lid = request->remote_lid = ROCE_CM_PERMISSIVE_LID;
+	memcpy(request->local_gid, &endpoint->sgid->gid, sizeof(request->local_gid));
+	memcpy(request->remote_gid, &endpoint->path.grh.dgid, sizeof(request->remote_gid));
+	request->flow_label = endpoint->path.grh.flow_label;
+	request->traffic_class = endpoint->path.grh.traffic_class;
+	request->hop_limit = endpoint->path.grh.hop_limit;
+	request->sl = endpoint->path.sl;
+}
+
+int
+ib_connect(void *handle, const struct rte_rdma_cm_conn_param *param)
+{
+	struct ib_endpoint *endpoint = handle;
+
+	if (endpoint->state != IB_ROUTE_RESOLVED)
+		return ib_refuse_in_state(endpoint, "connect", "a resolved route");
+
+	struct roce_cm_ip_header header = {.source_port = endpoint->local.port};
+	struct roce_cm_message request = {
+		.service_id = roce_cm_service_id(endpoint->port_space, endpoint->peer.port),
+		.pkey = ib_pkey(endpoint),
+	};
+
+	memcpy(header.source, &endpoint->local.ip, sizeof(header.source));
+	memcpy(header.destination, &endpoint->peer.ip, sizeof(header.destination));
+	roce_cm_encode_ip_header(&header, request.private_data);
+	set_private_data(&request, ROCE_CM_IP_HEADER_SIZE, param->private_data,
+			 param->private_data_len);
+	ib_assign_local_id(endpoint);
+	endpoint->transaction_id = endpoint->local_id;
+	if (endpoint->qp_type == RTE_RDMA_QPT_UD) {
+		request.kind = ROCE_CM_SIDR_REQ;
+		/* No early repeat: Linux forgets a look-up once answered, and would report two. */
+		await_answer(endpoint, IB_SIDR_SENT, endpoint->options.response_timeout);
+	} else {
+		request.kind = ROCE_CM_REQ;
+		endpoint->rq_psn = rte_rdma_dev_random(endpoint->manager->dev->dev_id) & IB_PSN_MASK;
+		endpoint->retry_count = param->retry_count;
+		make_offer(endpoint, param, &request);
+		describe_path(endpoint, &request);
+		await_answer(endpoint, IB_REQ_SENT, FIRST_REPEAT);
+	}
+	ib_send(endpoint, &request);
+	return 0;
+}
+
+int
+ib_accept(void *handle, const struct rte_rdma_cm_conn_param *param)
+{
+	struct ib_endpoint *endpoint = handle;
+	struct ib_manager *manager = endpoint->manager;
+
+	if (endpoint->state == IB_SIDR_RECEIVED) {
+		send_lookup_reply(endpoint, ROCE_SIDR_SUCCESS, param->qp_num, param->private_data,
+				  param->private_data_len);
+		return 0;
+	}
+	if (endpoint->state != IB_REQ_RECEIVED)
+		return ib_refuse_in_state(endpoint, "accept", "a request");
+
+	struct roce_cm_message response = {
+		.kind = ROCE_CM_REP,
+		.target_ack_delay = manager->dev->info.local_ca_ack_delay,
+	};
+
+	make_offer(endpoint, param, &response);
+	set_private_data(&response, 0, param->private_data, param->private_data_len);
+	ib_send(endpoint, &response);
+	cm_table_insert(&manager->local_qps, &endpoint->by_local_qp, endpoint->local_qpn);
+	await_answer(endpoint, IB_REP_SENT, FIRST_DATA_PROBE);
+	return 0;
+}
+
+int
+ib_reject(void *handle, const void *private_data, uint16_t length)
+{
+	struct ib_endpoint *endpoint = handle;
+
+	switch (endpoint->state) {
+	case IB_SIDR_RECEIVED:
+		send_lookup_reply(endpoint, ROCE_SIDR_REJECTED, 0, private_data, length);
+		return 0;
+	case IB_REQ_RECEIVED:
+	case IB_REP_RECEIVED:
+	case IB_REP_SENT:
+		send_reject(endpoint, RTE_RDMA_CM_REJECT_CONSUMER, private_data, length);
+		return 0;
+	default:
+		return ib_refuse_in_state(endpoint, "reject", "a request or a response");
+	}
+}
+
+static void
+enter_established(struct ib_endpoint *endpoint)
+{
+	struct ib_manager *manager = endpoint->manager;
+
+	cm_timer_stop(&manager->timers, &endpoint->timer);
+	cm_table_remove(&manager->local_qps, &endpoint->by_local_qp);
+	endpoint->state = IB_ESTABLISHED;
+	manager->counters[IB_COUNT_ESTABLISHED]++;
+	if (endpoint->is_passive) {
+		ib_release_port(endpoint);
+		ib_report(endpoint, RTE_RDMA_CM_EVENT_ESTABLISHED, 0);
+	}
+}
+
+int
+ib_establish(void *handle)
+{
+	struct ib_endpoint *endpoint = handle;
+	struct roce_cm_message ready = {.kind = ROCE_CM_RTU};
+
+	if (endpoint->state != IB_REP_RECEIVED)
+		return ib_refuse_in_state(endpoint, "establish", "a response");
+	ib_send(endpoint, &ready);
+	enter_established(endpoint);
+	return 0;
+}
+
+int
+ib_notify_established(void *handle)
+{
+	struct ib_endpoint *endpoint = handle;
+
+	if (endpoint->state == IB_REP_SENT)
+		enter_established(endpoint);
+	else if (endpoint->state != IB_ESTABLISHED)
+		return ib_refuse_in_state(endpoint, "notify_established", "an accepted request");
+	return 0;
+}
+
+int
+ib_disconnect(void *handle)
+{
+	struct ib_endpoint *endpoint = handle;
+
+	if (endpoint->qp_type == RTE_RDMA_QPT_UD)
+		return RTE_RDMA_REFUSE(EINVAL, "the UDP port space has no connection to end");
+	switch (endpoint->state) {
+	case IB_REP_SENT:
+	case IB_ESTABLISHED:
+		send_disconnect(endpoint);
+		return 0;
+	case IB_DREQ_SENT:
+	case IB_TIMEWAIT:
+	case IB_ANSWERED:
+	case IB_CLOSED:
+		return 0;
+	default:
+		return ib_refuse_in_state(endpoint, "disconnect", "a connection");
+	}
+}
+
+void
+ib_destroy(void *handle)
+{
+	struct ib_endpoint *endpoint = handle;
+
+	switch (endpoint->state) {
+	case IB_REQ_SENT:
+		send_reject(endpoint, RTE_RDMA_CM_REJECT_TIMEOUT, NULL, 0);
+		break;
+	case IB_SIDR_RECEIVED:
+	case IB_REQ_RECEIVED:
+	case IB_REP_RECEIVED:
+	case IB_REP_SENT:
+		ib_reject(endpoint, NULL, 0);
+		break;
+	case IB_ESTABLISHED:
+		send_disconnect(endpoint);
+		break;
+	case IB_RESOLVING:
+	case IB_SIDR_SENT:
+		ib_wind_down(endpoint, IB_CLOSED);
+		break;
+	default:
+		break;
+	}
+	ib_endpoint_disown(endpoint);
+}
+
+bool
+ib_end_stale(struct ib_manager *manager, uint64_t remote_qp_key)
+{
+	struct ib_endpoint *stale = IB_FIND(&manager->remote_qps, remote_qp_key, by_remote_qp);
+
+	if (stale == NULL)
+		return false;
+	manager->counters[IB_COUNT_STALE]++;
+	if (stale->state == IB_ESTABLISHED) {
+		send_disconnect(stale);
+	} else {
+		send_reject(stale, RTE_RDMA_CM_REJECT_STALE_CONNECTION, NULL, 0);
+		ib_report(stale, RTE_RDMA_CM_EVENT_REJECTED, RTE_RDMA_CM_REJECT_STALE_CONNECTION);
+	}
+	return true;
+}
+
+/* Repeats come as fast as a peer likes, so their answers are expendable. */
+static void
+repeat_last(struct ib_endpoint *endpoint)
+{
+	ib_resend(endpoint, true);
+}
+
+static void
+ask_for_patience(struct ib_endpoint *endpoint, const struct ib_arrival *arrival,
+		 enum roce_cm_subject subject)
+{
+	struct roce_cm_message receipt = {
+		.kind = ROCE_CM_MRA,
+		.local_id = endpoint->local_id,
+		.subject = subject,
+		.local_response_timeout = SERVICE_TIMEOUT,
+	};
+
+	ib_reply(endpoint->manager, arrival, &receipt);
+}
+
+void
+ib_receive_repeated_request(struct ib_endpoint *endpoint, const struct ib_arrival *arrival)
+{
+	struct roce_cm_message stale = {
+		.kind = ROCE_CM_REJ,
+		.local_id = endpoint->local_id,
+		.reason = RTE_RDMA_CM_REJECT_STALE_CONNECTION,
+	};
+
+	endpoint->manager->counters[IB_COUNT_DUPLICATES]++;
+	switch (endpoint->state) {
+	case IB_REQ_RECEIVED:
+		ask_for_patience(endpoint, arrival, ROCE_CM_ABOUT_REQ);
+		break;
+	case IB_REP_SENT:
+	case IB_ANSWERED:
+		repeat_last(endpoint);
+		break;
+	case IB_TIMEWAIT:
+		ib_reply(endpoint->manager, arrival, &stale);
+		break;
+	default:
+		break;
+	}
+}
+
+static void
+take_response(struct ib_endpoint *endpoint, const struct roce_cm_message *response)
+{
+	struct ib_manager *manager = endpoint->manager;
+	struct rte_rdma_cm_event event = {.type = RTE_RDMA_CM_EVENT_CONNECT_RESPONSE};
+	uint64_t key =
+		ib_remote_key(manager, &endpoint->path.grh.dgid, response->guid, response->qpn);
+
+	cm_timer_stop(&manager->timers, &endpoint->timer);
+	endpoint->state = IB_REP_RECEIVED;
+	endpoint->remote_id = response->local_id;
+	if (ib_end_stale(manager, key)) {
+		send_reject(endpoint, RTE_RDMA_CM_REJECT_STALE_CONNECTION, NULL, 0);
+		ib_report(endpoint, RTE_RDMA_CM_EVENT_CONNECT_ERROR, -ESTALE);
+		return;
+	}
+	cm_table_insert(&manager->remote_qps, &endpoint->by_remote_qp, key);
+	endpoint->remote_qpn = response->qpn;
+	endpoint->sq_psn = response->psn;
+	endpoint->rnr_retry_count = response->rnr_retry_count;
+	endpoint->initiator_depth =
+		RTE_MIN(endpoint->initiator_depth, response->responder_resources);
+	endpoint->responder_resources =
+		RTE_MIN(response->initiator_depth, manager->dev->info.max_qp_rd_atom);
+	ib_describe_offer(response, &event);
+	event.responder_resources = endpoint->responder_resources;
+	event.initiator_depth = endpoint->initiator_depth;
+	ib_report_message(endpoint, &event, response);
+}
+
+static void
+receive_response(struct ib_endpoint *endpoint, const struct ib_arrival *arrival)
+{
+	struct roce_cm_message ready = {.kind = ROCE_CM_RTU};
+
+	if (endpoint->is_passive)
+		return;
+	if (endpoint->state == IB_REQ_SENT) {
+		take_response(endpoint, &arrival->message);
+		return;
+	}
+	endpoint->manager->counters[IB_COUNT_DUPLICATES]++;
+	if (endpoint->state == IB_REP_RECEIVED)
+		ask_for_patience(endpoint, arrival, ROCE_CM_ABOUT_REP);
+	else if (endpoint->state == IB_ANSWERED)
+		repeat_last(endpoint);
+	else
+		ib_reply(endpoint->manager, arrival, &ready);
+}
+
+static void
+receive_receipt(struct ib_endpoint *endpoint, const struct roce_cm_message *receipt)
+{
+	if ((endpoint->state == IB_REQ_SENT && receipt->subject == ROCE_CM_ABOUT_REQ) ||
+	    (endpoint->state == IB_REP_SENT && receipt->subject == ROCE_CM_ABOUT_REP)) {
+		unsigned int asked = RTE_MIN(receipt->local_response_timeout, SERVICE_TIMEOUT + 2);
+
+		ib_start_timer(endpoint, RTE_MAX(asked, endpoint->options.response_timeout));
+	}
+}
+
+static void
+receive_reject(struct ib_endpoint *endpoint, const struct roce_cm_message *reject)
+{
+	struct rte_rdma_cm_event event = {
+		.type = RTE_RDMA_CM_EVENT_REJECTED,
+		.status = reject->reason,
+	};
+
+	switch (endpoint->state) {
+	case IB_REQ_SENT:
+	case IB_REP_RECEIVED:
+		ib_wind_down(endpoint, IB_CLOSED);
+		break;
+	case IB_REQ_RECEIVED:
+	case IB_REP_SENT:
+		enter_timewait(endpoint);
+		break;
+	case IB_ESTABLISHED:
+	case IB_DREQ_SENT:
+		/* The peer never saw the RTU. Our user was told of a connection, and awaits its end. */
+		event.type = RTE_RDMA_CM_EVENT_DISCONNECTED;
+		event.status = -ECONNRESET;
+		enter_timewait(endpoint);
+		break;
+	default:
+		return;
+	}
+	ib_report_message(endpoint, &event, reject);
+}
+
+static void
+receive_disconnect(struct ib_endpoint *endpoint, const struct roce_cm_message *request)
+{
+	if (request->qpn != endpoint->local_qpn)
+		return;
+	/* Only a connected peer sends this, so its RTU was lost. */
+	if (endpoint->state == IB_REP_SENT)
+		enter_established(endpoint);
+	if (endpoint->state != IB_ESTABLISHED && endpoint->state != IB_DREQ_SENT &&
+	    endpoint->state != IB_REP_RECEIVED) {
+		endpoint->manager->counters[IB_COUNT_DUPLICATES]++;
+		return;
+	}
+	enter_timewait(endpoint);
+	ib_report(endpoint, RTE_RDMA_CM_EVENT_DISCONNECTED, 0);
+}
+
+static void
+receive_lookup_reply(struct ib_endpoint *endpoint, const struct roce_cm_message *reply)
+{
+	struct rte_rdma_cm_event event = {
+		.type = reply->reason == ROCE_SIDR_SUCCESS ? RTE_RDMA_CM_EVENT_ESTABLISHED
+							   : RTE_RDMA_CM_EVENT_UNREACHABLE,
+		.status = reply->reason,
+		.qp_num = reply->qpn,
+		.qkey = reply->qkey,
+		.ah_attr = endpoint->path,
+	};
+
+	ib_report_message(endpoint, &event, reply);
+	ib_close(endpoint);
+}
+
+/* The endpoint that a message is for, if the message comes from its peer. */
+static struct ib_endpoint *
+find_addressee(struct ib_manager *manager, const struct ib_arrival *arrival)
+{
+	const struct roce_cm_message *message = &arrival->message;
+	const union rte_rdma_gid *sender = &arrival->path->grh.dgid;
+
+	if (message->kind == ROCE_CM_REJ && message->remote_id == 0)
+		return IB_FIND(&manager->remote_ids,
+			       ib_remote_key(manager, sender, NULL, message->local_id),
+			       by_remote_id);
+
+	struct ib_endpoint *endpoint = IB_FIND(&manager->local_ids, message->remote_id, by_local_id);
+
+	if (endpoint == NULL || !cm_same_ip(sender, &endpoint->path.grh.dgid) ||
+	    (message->kind == ROCE_CM_SIDR_REP) != (endpoint->state == IB_SIDR_SENT))
+		return NULL;
+
+	bool knows_peer_id = endpoint->is_passive || endpoint->remote_id != 0;
+
+	return !knows_peer_id || message->local_id == endpoint->remote_id ? endpoint : NULL;
+}
+
+void
+ib_receive_answer(struct ib_manager *manager, const struct ib_arrival *arrival)
+{
+	const struct roce_cm_message *message = &arrival->message;
+	struct ib_endpoint *endpoint = find_addressee(manager, arrival);
+
+	/* Whatever we know of the connection, its peer may consider it ended. */
+	if (message->kind == ROCE_CM_DREQ)
+		ib_reply(manager, arrival, &(struct roce_cm_message){.kind = ROCE_CM_DREP});
+	if (endpoint == NULL) {
+		if (message->kind == ROCE_CM_REP)
+			ib_reply(manager, arrival,
+				 &(struct roce_cm_message){
+					 .kind = ROCE_CM_REJ,
+					 .subject = ROCE_CM_ABOUT_REP,
+					 .reason = RTE_RDMA_CM_REJECT_INVALID_COMM_ID,
+				 });
+		return;
+	}
+	switch (message->kind) {
+	case ROCE_CM_MRA:
+		receive_receipt(endpoint, message);
+		break;
+	case ROCE_CM_REJ:
+		receive_reject(endpoint, message);
+		break;
+	case ROCE_CM_REP:
+		receive_response(endpoint, arrival);
+		break;
+	case ROCE_CM_RTU:
+		if (endpoint->state == IB_REP_SENT)
+			enter_established(endpoint);
+		break;
+	case ROCE_CM_DREQ:
+		receive_disconnect(endpoint, message);
+		break;
+	case ROCE_CM_DREP:
+		if (endpoint->state == IB_DREQ_SENT) {
+			enter_timewait(endpoint);
+			ib_report(endpoint, RTE_RDMA_CM_EVENT_DISCONNECTED, 0);
+		}
+		break;
+	default:
+		receive_lookup_reply(endpoint, message);
+	}
+}
+
+static void
+give_up(struct ib_endpoint *endpoint)
+{
+	endpoint->manager->counters[IB_COUNT_TIMEOUTS]++;
+	if (endpoint->state == IB_DREQ_SENT) {
+		enter_timewait(endpoint);
+		ib_report(endpoint, RTE_RDMA_CM_EVENT_DISCONNECTED, -ETIMEDOUT);
+		return;
+	}
+	ib_report(endpoint, RTE_RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+	if (endpoint->state == IB_SIDR_SENT)
+		ib_close(endpoint);
+	else
+		send_reject(endpoint, RTE_RDMA_CM_REJECT_TIMEOUT, NULL, 0);
+}
+
+static void
+answer_overdue(struct ib_endpoint *endpoint)
+{
+	unsigned int waited = endpoint->timer.exponent;
+	unsigned int agreed = endpoint->options.response_timeout;
+
+	if (waited < agreed && waited < FIRST_REPEAT) {
+		ib_start_timer(endpoint, RTE_MIN(waited + DATA_PROBE_STEP, agreed));
+	} else if (waited >= agreed && endpoint->retries_left-- == 0) {
+		give_up(endpoint);
+	} else {
+		ib_resend(endpoint, false);
+		ib_start_timer(endpoint, RTE_MIN(waited + 1, agreed));
+	}
+}
+
+void
+ib_timer_expired(struct ib_endpoint *endpoint)
+{
+	switch (endpoint->state) {
+	case IB_RESOLVING:
+		ib_continue_resolving(endpoint);
+		break;
+	case IB_TIMEWAIT:
+		ib_report(endpoint, RTE_RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
+		ib_close(endpoint);
+		break;
+	case IB_ANSWERED:
+		ib_close(endpoint);
+		break;
+	case IB_REP_SENT:
+		/* A QP that is in RTS already raises no COMM_EST, so it is asked. */
+		if (endpoint->manager->sink->has_received(endpoint->owner))
+			enter_established(endpoint);
+		else
+			answer_overdue(endpoint);
+		break;
+	default:
+		answer_overdue(endpoint);
+	}
+}
