@@ -11,10 +11,15 @@
 #include "cm_front.h"
 
 /*
- * Guards each device's `cm` and the coming and going of channels. Recursive, since closing a
+ * Guards `devices` and the coming and going of channels. Recursive, since closing a
  * manager polls the device, whose handlers may open or close a channel elsewhere.
  */
 static pthread_mutex_t hubs_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static struct {
+	struct cm_hub *hub;
+	bool has_close_hook;
+} devices[RTE_RDMA_MAX_DEVS];
 
 int
 cm_copy_in(void *ours, size_t size, const void *theirs, const char *name)
@@ -296,7 +301,7 @@ cm_enter(struct rte_rdma_cm_id *id, const char *call)
 
 /* The device closes under open channels: their ids are told, and can only be destroyed. */
 static void
-detach_hub(struct rte_rdma_dev *dev)
+detach_hub(uint16_t dev_id, void *arg __rte_unused)
 {
 	const struct rte_rdma_cm_event removal = {.type = RTE_RDMA_CM_EVENT_DEVICE_REMOVAL};
 	struct rte_rdma_cm_channel *channel;
@@ -304,8 +309,9 @@ detach_hub(struct rte_rdma_dev *dev)
 
 	pthread_mutex_lock(&hubs_lock);
 
-	struct cm_hub *hub = dev->cm;
+	struct cm_hub *hub = devices[dev_id].hub;
 
+	devices[dev_id].has_close_hook = false;
 	if (hub != NULL) {
 		cm_lock(hub);
 		LIST_FOREACH(channel, &hub->channels, link) {
@@ -316,7 +322,7 @@ detach_hub(struct rte_rdma_dev *dev)
 		}
 		hub->ops->close(hub->manager);
 		hub->dev = NULL;
-		dev->cm = NULL;
+		devices[dev_id].hub = NULL;
 		cm_unlock(hub);
 	}
 	pthread_mutex_unlock(&hubs_lock);
@@ -382,8 +388,7 @@ create_hub(struct rte_rdma_dev *dev)
 		free_hub(hub);
 		return error;
 	}
-	dev->cm = hub;
-	dev->cm_detach = detach_hub;
+	devices[dev->dev_id].hub = hub;
 	return 0;
 }
 
@@ -406,10 +411,13 @@ open_channel(uint16_t dev_id, const struct rte_rdma_cm_channel_conf *given,
 	TAILQ_INIT(&channel->events);
 
 	pthread_mutex_lock(&hubs_lock);
-	if (dev->cm == NULL)
+	if (!devices[dev_id].has_close_hook)
+		error = rte_rdma_dev_on_close(dev_id, detach_hub, NULL);
+	devices[dev_id].has_close_hook = error == 0;
+	if (error == 0 && devices[dev_id].hub == NULL)
 		error = create_hub(dev);
 	if (error == 0) {
-		channel->hub = dev->cm;
+		channel->hub = devices[dev_id].hub;
 		LIST_INSERT_HEAD(&channel->hub->channels, channel, link);
 	}
 	pthread_mutex_unlock(&hubs_lock);
@@ -455,7 +463,7 @@ rte_rdma_cm_close(struct rte_rdma_cm_channel *channel)
 	free(channel);
 	if (LIST_EMPTY(&hub->channels)) {
 		if (hub->dev != NULL) {
-			hub->dev->cm = NULL;
+			devices[hub->dev_id].hub = NULL;
 			hub->ops->close(hub->manager);
 		}
 		free_hub(hub);
