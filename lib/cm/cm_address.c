@@ -100,8 +100,8 @@ cm_is_loopback(const union rte_rdma_gid *ip)
 {
 	union rte_rdma_gid ipv6_loopback = cm_loopback_ip(false);
 
-	return rte_rdma_gid_is_ipv4(ip) ? ip->raw[IPV4_OFFSET] == IN_LOOPBACKNET
-					: cm_same_ip(ip, &ipv6_loopback);
+	return rte_rdma_gid_is_ipv4(ip) ? ip->raw[IPV4_OFFSET] == IN_LOOPBACKNET :
+					  cm_same_ip(ip, &ipv6_loopback);
 }
 
 /* Cut `text` into its host and its port, if it has one. Returns NULL if it is malformed. */
@@ -151,8 +151,8 @@ rte_rdma_cm_parse_addr(const char *text, uint16_t default_port, struct sockaddr_
 		host = split_host(copy, &port_text);
 	}
 	if (host == NULL || rte_rdma_gid_parse(host, &parsed.ip) != 0)
-		return RTE_RDMA_REFUSE(EINVAL, "'%s' is not like 192.0.2.1:7471 or [2001:db8::1]:7471",
-				       text);
+		return RTE_RDMA_REFUSE(
+			EINVAL, "'%s' is not like 192.0.2.1:7471 or [2001:db8::1]:7471", text);
 	if (port_text != NULL && (rte_rdma_parse_uint(port_text, &port) != 0 || port > UINT16_MAX))
 		return RTE_RDMA_REFUSE(EINVAL, "the port of '%s' is not from 0 to 65535", text);
 	parsed.port = (uint16_t)port;

@@ -376,8 +376,7 @@ create_hub(struct rte_rdma_dev *dev)
 	hub->ops = ops;
 	hub->max_responder_resources = (uint8_t)RTE_MIN(dev->info.max_qp_rd_atom, 255u);
 	hub->max_initiator_depth = (uint8_t)RTE_MIN(dev->info.max_qp_init_rd_atom, 255u);
-	hub->is_iwarp =
-		rte_rdma_cap_iw_cm(dev->dev_id, (uint8_t)rte_rdma_start_port(dev->dev_id));
+	hub->is_iwarp = rte_rdma_cap_iw_cm(dev->dev_id, (uint8_t)rte_rdma_start_port(dev->dev_id));
 
 	rte_rdma_defer_events(true);
 
@@ -428,8 +427,8 @@ struct rte_rdma_cm_channel *
 rte_rdma_cm_open(uint16_t dev_id, const struct rte_rdma_cm_channel_conf *conf)
 {
 	struct rte_rdma_cm_channel *channel = calloc(1, sizeof(*channel));
-	int error = channel != NULL ? open_channel(dev_id, conf, channel)
-				    : RTE_RDMA_REFUSE(ENOMEM, "no memory for a channel");
+	int error = channel != NULL ? open_channel(dev_id, conf, channel) :
+				      RTE_RDMA_REFUSE(ENOMEM, "no memory for a channel");
 
 	if (error == 0)
 		return channel;
@@ -498,8 +497,8 @@ rte_rdma_cm_poll(struct rte_rdma_cm_channel *channel)
 int
 rte_rdma_cm_get_event(struct rte_rdma_cm_channel *channel, struct rte_rdma_cm_event *event)
 {
-	int error = channel != NULL ? check_output(event, sizeof(*event), "event")
-				    : refuse_null_channel(__func__);
+	int error = channel != NULL ? check_output(event, sizeof(*event), "event") :
+				      refuse_null_channel(__func__);
 
 	if (error != 0)
 		return error;

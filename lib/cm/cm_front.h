@@ -124,10 +124,10 @@ void cm_free_memberships(struct rte_rdma_cm_id *id);
 
 /* Call an operation that the manager may lack. */
 #define CM_CALL(id, operation, ...)                                                          \
-	((id)->hub->ops->operation != NULL                                                   \
-		 ? (id)->hub->ops->operation((id)->endpoint, ##__VA_ARGS__)                  \
-		 : RTE_RDMA_REFUSE(ENOTSUP, "the connection manager of %s has no " #operation, \
-				   (id)->hub->dev->info.name))
+	((id)->hub->ops->operation != NULL ?                                                 \
+		 (id)->hub->ops->operation((id)->endpoint, ##__VA_ARGS__) :                  \
+		 RTE_RDMA_REFUSE(ENOTSUP, "the connection manager of %s has no " #operation, \
+				 (id)->hub->dev->info.name))
 
 /* ib_manager.c */
 

@@ -37,8 +37,8 @@ read_id_attr(const struct rte_rdma_cm_id_attr *given, struct rte_rdma_cm_id_attr
 
 	if (attr->qp_type == 0)
 		attr->qp_type = is_udp ? RTE_RDMA_QPT_UD : RTE_RDMA_QPT_RC;
-	if (is_udp ? attr->qp_type != RTE_RDMA_QPT_UD
-		   : attr->qp_type != RTE_RDMA_QPT_RC && attr->qp_type != RTE_RDMA_QPT_UC)
+	if (is_udp ? attr->qp_type != RTE_RDMA_QPT_UD :
+		     attr->qp_type != RTE_RDMA_QPT_RC && attr->qp_type != RTE_RDMA_QPT_UC)
 		return RTE_RDMA_REFUSE(EINVAL, "id attr: qp_type is %u; this port space takes %s",
 				       attr->qp_type, is_udp ? "UD" : "RC or UC");
 	return 0;
@@ -77,8 +77,8 @@ rte_rdma_cm_create_id(struct rte_rdma_cm_channel *channel, const struct rte_rdma
 {
 	struct rte_rdma_cm_id_attr attr = {0};
 	struct rte_rdma_cm_id *id = NULL;
-	int error = channel != NULL ? read_id_attr(given, &attr)
-				    : RTE_RDMA_REFUSE(EINVAL, "%s: the channel is NULL", __func__);
+	int error = channel != NULL ? read_id_attr(given, &attr) :
+				      RTE_RDMA_REFUSE(EINVAL, "%s: the channel is NULL", __func__);
 
 	if (error == 0) {
 		cm_lock(channel->hub);

@@ -278,8 +278,8 @@ join(struct rte_rdma_cm_id *id, const struct sockaddr *group, uint32_t flags, vo
 	if (membership == NULL)
 		return RTE_RDMA_REFUSE(ENOMEM, "no memory for a multicast join");
 	memcpy(&membership->group, group,
-	       group->sa_family == AF_INET ? sizeof(struct sockaddr_in)
-					   : sizeof(struct sockaddr_in6));
+	       group->sa_family == AF_INET ? sizeof(struct sockaddr_in) :
+					     sizeof(struct sockaddr_in6));
 	membership->context = context;
 	membership->send_only = flags & RTE_RDMA_CM_JOIN_SEND_ONLY;
 

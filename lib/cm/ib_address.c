@@ -11,7 +11,8 @@
 #define FIRST_EPHEMERAL_PORT 32768u
 #define NB_EPHEMERAL_PORTS (65536u - FIRST_EPHEMERAL_PORT)
 #define RANDOM_PORT_TRIES 64
-/* A neighbour's answer raises no event, so it is looked for: after 16 us at first, then less often. */
+/* A neighbour's answer raises no event, so it is looked for: after 16 us at first, then less often.
+ */
 #define FIRST_RESOLVE_EXPONENT 2
 #define LAST_RESOLVE_EXPONENT 11
 #define FLOW_LABEL_MASK 0xfffffu
@@ -130,9 +131,9 @@ take_ephemeral_port(struct ib_endpoint *endpoint)
 
 	/* Random draws keep the cost flat as the range fills; the sweep finds the very last. */
 	for (uint32_t try = 0; try < RANDOM_PORT_TRIES + NB_EPHEMERAL_PORTS; try++) {
-		offset = try < RANDOM_PORT_TRIES
-				 ? (uint32_t)rte_rdma_dev_random(endpoint->manager->dev->dev_id)
-				 : offset + 1;
+		offset = try < RANDOM_PORT_TRIES ?
+				 (uint32_t)rte_rdma_dev_random(endpoint->manager->dev->dev_id) :
+				 offset + 1;
 
 		int error = take_port(endpoint, FIRST_EPHEMERAL_PORT + offset % NB_EPHEMERAL_PORTS,
 				      true);
@@ -316,9 +317,9 @@ choose_source(struct ib_endpoint *endpoint)
 	const union rte_rdma_gid *peer = &endpoint->peer.ip;
 	bool is_loopback = cm_is_loopback(peer);
 
-	endpoint->sgid = is_loopback ? find_own_gid(manager, peer)
-				     : rte_rdma_select_gid(manager->dev->dev_id, manager->port_num,
-							   peer);
+	endpoint->sgid = is_loopback ?
+				 find_own_gid(manager, peer) :
+				 rte_rdma_select_gid(manager->dev->dev_id, manager->port_num, peer);
 	if (endpoint->sgid == NULL)
 		return false;
 	endpoint->local.ip = is_loopback ? *peer : endpoint->sgid->gid;

@@ -191,14 +191,14 @@ int ib_refuse_in_state(const struct ib_endpoint *endpoint, const char *call, con
 
 /* ib_address.c */
 
-int ib_bind(void *endpoint, const struct sockaddr *address);
-int ib_listen(void *endpoint, uint32_t backlog);
-int ib_resolve_addr(void *endpoint, const struct sockaddr *source,
+int ib_bind(void *handle, const struct sockaddr *address);
+int ib_listen(void *handle, uint32_t backlog);
+int ib_resolve_addr(void *handle, const struct sockaddr *source,
 		    const struct sockaddr *destination, uint32_t timeout_ms);
 void ib_continue_resolving(struct ib_endpoint *endpoint);
-int ib_resolve_route(void *endpoint, uint32_t timeout_ms);
-void ib_query(void *endpoint, struct rte_rdma_cm_id_info *info);
-int ib_join_multicast(void *endpoint, const struct sockaddr *group, uint32_t flags,
+int ib_resolve_route(void *handle, uint32_t timeout_ms);
+void ib_query(void *handle, struct rte_rdma_cm_id_info *info);
+int ib_join_multicast(void *handle, const struct sockaddr *group, uint32_t flags,
 		      void *join_context);
 struct ib_endpoint *ib_find_listener(struct ib_manager *manager, uint64_t service_id,
 				     const union rte_rdma_gid *ip);
@@ -212,13 +212,13 @@ void ib_receive_request(struct ib_manager *manager, const struct ib_arrival *arr
 
 /* ib_connection.c */
 
-int ib_connect(void *endpoint, const struct rte_rdma_cm_conn_param *param);
-int ib_accept(void *endpoint, const struct rte_rdma_cm_conn_param *param);
-int ib_reject(void *endpoint, const void *private_data, uint16_t length);
-int ib_establish(void *endpoint);
-int ib_notify_established(void *endpoint);
-int ib_disconnect(void *endpoint);
-void ib_destroy(void *endpoint);
+int ib_connect(void *handle, const struct rte_rdma_cm_conn_param *param);
+int ib_accept(void *handle, const struct rte_rdma_cm_conn_param *param);
+int ib_reject(void *handle, const void *private_data, uint16_t length);
+int ib_establish(void *handle);
+int ib_notify_established(void *handle);
+int ib_disconnect(void *handle);
+void ib_destroy(void *handle);
 /* Put the terms of a REQ or a REP into an event, as seen from our side. */
 void ib_describe_offer(const struct roce_cm_message *message, struct rte_rdma_cm_event *event);
 /* Any message but a request. */

@@ -41,8 +41,9 @@ enter_timewait(struct ib_endpoint *endpoint)
 
 	ib_wind_down(endpoint, IB_TIMEWAIT);
 	/* An ack timeout of 0 is endless. */
-	ib_start_timer(endpoint,
-		       ack_timeout == 0 ? MAX_TIMEWAIT : RTE_MIN(ack_timeout, (unsigned int)MAX_TIMEWAIT));
+	ib_start_timer(endpoint, ack_timeout == 0 ?
+					 MAX_TIMEWAIT :
+					 RTE_MIN(ack_timeout, (unsigned int)MAX_TIMEWAIT));
 }
 
 static void
@@ -65,9 +66,9 @@ send_reject(struct ib_endpoint *endpoint, enum rte_rdma_cm_reject_reason reason,
 	struct roce_cm_message reject = {
 		.kind = ROCE_CM_REJ,
 		.reason = reason,
-		.subject = endpoint->state == IB_REQ_RECEIVED	? ROCE_CM_ABOUT_REQ
-			   : endpoint->state == IB_REP_RECEIVED ? ROCE_CM_ABOUT_REP
-								: ROCE_CM_ABOUT_OTHER,
+		.subject = endpoint->state == IB_REQ_RECEIVED ? ROCE_CM_ABOUT_REQ :
+			   endpoint->state == IB_REP_RECEIVED ? ROCE_CM_ABOUT_REP :
+								ROCE_CM_ABOUT_OTHER,
 	};
 
 	/* The peer may not know our id, and then looks for it by our GUID. */
@@ -184,7 +185,8 @@ ib_connect(void *handle, const struct rte_rdma_cm_conn_param *param)
 		await_answer(endpoint, IB_SIDR_SENT, endpoint->options.response_timeout);
 	} else {
 		request.kind = ROCE_CM_REQ;
-		endpoint->rq_psn = rte_rdma_dev_random(endpoint->manager->dev->dev_id) & IB_PSN_MASK;
+		endpoint->rq_psn =
+			rte_rdma_dev_random(endpoint->manager->dev->dev_id) & IB_PSN_MASK;
 		endpoint->retry_count = param->retry_count;
 		make_offer(endpoint, param, &request);
 		describe_path(endpoint, &request);
@@ -474,7 +476,8 @@ receive_reject(struct ib_endpoint *endpoint, const struct roce_cm_message *rejec
 		break;
 	case IB_ESTABLISHED:
 	case IB_DREQ_SENT:
-		/* The peer never saw the RTU. Our user was told of a connection, and awaits its end. */
+		/* The peer never saw the RTU. Our user was told of a connection, and awaits its
+		 * end. */
 		event.type = RTE_RDMA_CM_EVENT_DISCONNECTED;
 		event.status = -ECONNRESET;
 		enter_timewait(endpoint);
@@ -506,8 +509,8 @@ static void
 receive_lookup_reply(struct ib_endpoint *endpoint, const struct roce_cm_message *reply)
 {
 	struct rte_rdma_cm_event event = {
-		.type = reply->reason == ROCE_SIDR_SUCCESS ? RTE_RDMA_CM_EVENT_ESTABLISHED
-							   : RTE_RDMA_CM_EVENT_UNREACHABLE,
+		.type = reply->reason == ROCE_SIDR_SUCCESS ? RTE_RDMA_CM_EVENT_ESTABLISHED :
+							     RTE_RDMA_CM_EVENT_UNREACHABLE,
 		.status = reply->reason,
 		.qp_num = reply->qpn,
 		.qkey = reply->qkey,
@@ -530,7 +533,8 @@ find_addressee(struct ib_manager *manager, const struct ib_arrival *arrival)
 			       ib_remote_key(manager, sender, NULL, message->local_id),
 			       by_remote_id);
 
-	struct ib_endpoint *endpoint = IB_FIND(&manager->local_ids, message->remote_id, by_local_id);
+	struct ib_endpoint *endpoint =
+		IB_FIND(&manager->local_ids, message->remote_id, by_local_id);
 
 	if (endpoint == NULL || !cm_same_ip(sender, &endpoint->path.grh.dgid) ||
 	    (message->kind == ROCE_CM_SIDR_REP) != (endpoint->state == IB_SIDR_SENT))

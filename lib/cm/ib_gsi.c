@@ -322,8 +322,8 @@ take_completions(struct ib_gsi *gsi, bool closing)
 	for (const struct rte_rdma_wc *wc = wcs; wc < wcs + count; wc++) {
 		bool is_send = wc->wr_id == SEND_WR_ID;
 
-		if (is_send ? wc->status != RTE_RDMA_WC_SUCCESS
-			    : wc->status == RTE_RDMA_WC_WR_FLUSH_ERR) {
+		if (is_send ? wc->status != RTE_RDMA_WC_SUCCESS :
+			      wc->status == RTE_RDMA_WC_WR_FLUSH_ERR) {
 			restart_qp(gsi, wc->status);
 			return;
 		}

@@ -264,7 +264,8 @@ describe_init(const struct ib_endpoint *endpoint, struct rte_rdma_qp_attr *attr)
 	/* The regions' rights and the responder resources decide what the peer may really do. */
 	attr->qp_access_flags = RTE_RDMA_ACCESS_REMOTE_WRITE;
 	if (endpoint->qp_type == RTE_RDMA_QPT_RC)
-		attr->qp_access_flags |= RTE_RDMA_ACCESS_REMOTE_READ | RTE_RDMA_ACCESS_REMOTE_ATOMIC;
+		attr->qp_access_flags |=
+			RTE_RDMA_ACCESS_REMOTE_READ | RTE_RDMA_ACCESS_REMOTE_ATOMIC;
 	return mask | RTE_RDMA_QP_ACCESS_FLAGS;
 }
 

@@ -33,8 +33,8 @@ check_addresses(struct candidate *candidate)
 	struct roce_cm_ip_header header;
 
 	/* Or a forged request could turn a QP's traffic on a third host. */
-	if (request->kind == ROCE_CM_REQ && (!cm_same_ip(request->local_gid, sender) ||
-					     !cm_same_ip(request->remote_gid, receiver)))
+	if (request->kind == ROCE_CM_REQ &&
+	    (!cm_same_ip(request->local_gid, sender) || !cm_same_ip(request->remote_gid, receiver)))
 		return RTE_RDMA_CM_REJECT_INVALID_GID;
 	if (!roce_cm_decode_ip_header(request->private_data, &header))
 		return RTE_RDMA_CM_REJECT_NO_LISTENER;
@@ -68,8 +68,8 @@ static int
 check_connection(struct ib_manager *manager, struct candidate *candidate)
 {
 	const struct roce_cm_message *request = &candidate->arrival->message;
-	uint8_t transport = candidate->listener->qp_type == RTE_RDMA_QPT_UC ? ROCE_CM_TRANSPORT_UC
-									    : ROCE_CM_TRANSPORT_RC;
+	uint8_t transport = candidate->listener->qp_type == RTE_RDMA_QPT_UC ? ROCE_CM_TRANSPORT_UC :
+									      ROCE_CM_TRANSPORT_RC;
 
 	if (request->transport != transport || request->extended_transport != 0)
 		return RTE_RDMA_CM_REJECT_INVALID_TRANSPORT;
@@ -208,8 +208,8 @@ refuse(struct ib_manager *manager, const struct candidate *candidate, int reason
 
 	if (candidate->arrival->message.kind == ROCE_CM_SIDR_REQ) {
 		reply.kind = ROCE_CM_SIDR_REP;
-		reply.reason = reason == RTE_RDMA_CM_REJECT_NO_RESOURCES ? ROCE_SIDR_NO_QP
-									 : ROCE_SIDR_UNSUPPORTED;
+		reply.reason = reason == RTE_RDMA_CM_REJECT_NO_RESOURCES ? ROCE_SIDR_NO_QP :
+									   ROCE_SIDR_UNSUPPORTED;
 	} else if (reason == RTE_RDMA_CM_REJECT_INVALID_MTU) {
 		reply.info_length = 1;
 		reply.info[0] = (uint8_t)(candidate->port_mtu << 4);

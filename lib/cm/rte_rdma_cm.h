@@ -23,8 +23,8 @@
 extern "C" {
 #endif
 
-#define RTE_RDMA_CM_DEFAULT_BACKLOG 1024 /**< Requests that may wait on a listener. */
-#define RTE_RDMA_CM_MAX_BACKLOG 65536	 /**< A larger backlog is cut to this. */
+#define RTE_RDMA_CM_DEFAULT_BACKLOG 1024	/**< Requests that may wait on a listener. */
+#define RTE_RDMA_CM_MAX_BACKLOG 65536		/**< A larger backlog is cut to this. */
 #define RTE_RDMA_CM_DEFAULT_REQUEST_RATE 250000 /**< A second, for each listener. */
 
 /** Settings of a channel. */
@@ -139,7 +139,8 @@ int rte_rdma_cm_listen(struct rte_rdma_cm_id *id, uint32_t backlog);
 /**
  * Let the manager move a QP through its states. The id must have an address of the device. The QP
  * is moved to INIT at once, so that receives can be posted, and a UD QP on to RTS.
- * `qp` is in RESET or INIT, or NULL to detach. Destroying a QP detaches it too.
+ * `qp` is in RESET or INIT, or NULL to detach. Destroying a QP detaches it too, but fails with
+ * -EBUSY while it receives from a group.
  */
 int rte_rdma_cm_attach_qp(struct rte_rdma_cm_id *id, struct rte_rdma_qp *qp);
 

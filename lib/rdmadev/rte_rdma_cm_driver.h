@@ -52,7 +52,8 @@ struct rte_rdma_cm_ops {
 	void (*poll)(void *manager);
 	/** When `poll` is next due on the device's clock; optional. */
 	uint64_t (*deadline)(void *manager);
-	/** Ask for one `wake` when work arrives; `poll` follows. Optional if `wake` always comes. */
+	/** Ask for one `wake` when work arrives; `poll` follows. Optional if `wake` always comes.
+	 */
 	int (*arm)(void *manager);
 
 	int (*create_id)(void *manager, struct rte_rdma_cm_id *owner,
