@@ -10,7 +10,42 @@
 
 #include "soft_link.h"
 
+#define SOFT_ARGS_SYNOPSIS                                                                      \
+	"port=<ethdev> ip=<addr/len[@vlan]> link=<name> embedded=<0|1> mac=<mac> mtu=<int> "    \
+	"queues=<int> rxd=<int> txd=<int> mbufs=<int> promisc=<0|1> interrupts=<0|1> "          \
+	"zerocopy=<0|1> vlan=<int> priority=<int> pfc=<int> gateway=<addr> "                    \
+	"route=<addr/len@gateway> neigh=<addr@mac> roce=<v2|v1|both> pkey=<int> tclass=<int> "  \
+	"cnp_dscp=<int> ecn=<0|1> rate=<mbps> window=<int> loss=<fraction> reorder=<fraction> " \
+	"duplicate=<fraction> corrupt=<fraction> seed=<int> pcap=<file>"
+
+/** A switch whose default depends on the port. */
+enum soft_switch {
+	SOFT_AUTO,
+	SOFT_OFF,
+	SOFT_ON
+};
+
+enum soft_roce_versions {
+	SOFT_ROCE_V1 = 1 << 0,
+	SOFT_ROCE_V2 = 1 << 1,
+};
+
+/** An address of the device, a route or a permanent neighbour. */
+struct soft_args_address {
+	union rte_rdma_gid address;
+	union rte_rdma_gid gateway; /**< Of a route. */
+	uint8_t mac[6];		    /**< Of a neighbour. */
+	uint16_t vlan_id;	    /**< Of an own address, or RTE_RDMA_NO_VLAN. */
+	uint8_t prefix_len;	    /**< Out of 128 bits, also for IPv4. */
+};
+
+struct soft_args_list {
+	struct soft_args_address *items;
+	uint32_t count;
+};
+
 struct soft_args {
+	char name[RTE_RDMA_NAME_MAX];	  /**< Of the device, for messages. */
 	const struct soft_link_ops *link; /**< "ethdev" unless `link=` says otherwise. */
 	uint64_t seed;			  /**< Of the faults. */
 	uint32_t mbufs;			  /**< Size of the mempool; 0 to derive it. */
@@ -23,6 +58,26 @@ struct soft_args {
 	uint8_t traffic_class;	 /**< `tclass=`: for paths that name none. */
 	uint8_t cnp_dscp;	 /**< 48 by default. */
 	bool ecn;		 /**< Mark reliable traffic as ECN-capable; on by default. */
+
+	const char *port;	      /**< Or NULL. */
+	uint16_t rxd, txd;	      /**< 0 if not given. */
+	uint8_t pfc;		      /**< A bit for each priority. */
+	uint8_t interrupts, zerocopy; /**< enum soft_switch. */
+	bool promiscuous;
+
+	struct soft_args_list addresses, routes, neighbours;
+	uint16_t vlan_id; /**< Of addresses that name none, or RTE_RDMA_NO_VLAN. */
+	uint8_t priority; /**< For paths whose service level is 0. */
+	uint8_t roce;	  /**< enum soft_roce_versions. */
+	uint16_t *pkeys;  /**< They follow the default one. */
+	uint32_t nb_pkeys;
+
+	double loss, reorder, duplicate, corrupt;
+	const char *pcap; /**< Or NULL. */
+
+	struct soft_args_pair *pairs; /**< All that was given. */
+	uint32_t nb_pairs;
+	char *text; /**< What the strings above point into. */
 };
 
 /** @return The arguments, or NULL with rte_errno set after logging which is wrong. */

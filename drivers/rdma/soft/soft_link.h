@@ -23,13 +23,13 @@ struct soft_link {
 	void *priv;
 	int numa_node;
 	uint32_t speed_mbps;
-	uint32_t mbufs; /**< How many of the device's mbufs the link may keep, all queues together.
-			 */
-	uint16_t ethdev_port; /**< Or RTE_RDMA_NO_ETHDEV. */
-	uint16_t mtu;	      /**< Longest packet above Ethernet. */
-	uint16_t nb_queues;   /**< Engines beyond these exchange their frames through engine 0. */
-	uint16_t max_segs;    /**< Of a transmitted frame; 1 unless chained and indirect mbufs are
-				 safe. */
+	uint32_t mbufs;		/**< How many of the device's mbufs it may keep, in all queues. */
+	uint32_t rx_buffer_len; /**< Room that it needs in an mbuf, however short the frame. */
+	uint16_t ethdev_port;	/**< Or RTE_RDMA_NO_ETHDEV. */
+	uint16_t mtu;		/**< Longest packet above Ethernet. */
+	uint16_t nb_queues;	/**< Engines beyond these exchange their frames through engine 0. */
+	uint16_t max_segs;	/**< Of a transmitted frame; 1 unless chained and indirect mbufs are
+				   safe. */
 	uint8_t mac[6];
 	bool up;
 	bool foreign_mbufs; /**< It can transmit mbufs of any pool. */
@@ -105,5 +105,9 @@ struct soft_link_ops {
 void soft_link_register(struct soft_link_ops *ops);
 /** The link of this name, in any letter case, or NULL. */
 const struct soft_link_ops *soft_link_find(const char *name);
+/** The known link after this one; the first after NULL. */
+const struct soft_link_ops *soft_link_next(const struct soft_link_ops *ops);
+/** Set `link->mac`: to `mac=`, or `own` if that is a valid address, or else one that is made up. */
+void soft_link_choose_mac(struct soft_link *link, const struct soft_args *args, const uint8_t *own);
 
 #endif /* SOFT_LINK_H */

@@ -1,0 +1,255 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "group.h"
+
+#include <stdlib.h>
+
+#include <rte_spinlock.h>
+
+#define JOIN_REPORTS 2
+#define JOIN_REPEAT_NS (500 * NET_MS)
+#define OLD_QUERIER_NS (260 * NET_SECOND)
+#define REPORTS_PER_TICK 64
+#define MAX_GROUPS (SOFT_NET_MAX_GROUPS + SOFT_GID_TABLE_LEN)
+
+struct group {
+	union rte_rdma_gid address;
+	uint64_t report_at;
+	uint32_t users;
+	uint8_t joins_to_report;
+};
+
+/* The list changes while every engine is claimed; the lock guards the times. */
+struct net_groups {
+	rte_spinlock_t lock;
+	bool link_was_up;
+	uint64_t old_querier_until[2]; /* By whether it is IPv4. */
+	uint32_t count, room;
+	struct group *list;
+};
+
+struct net_groups *
+net_groups_create(void)
+{
+	return calloc(1, sizeof(struct net_groups));
+}
+
+void
+net_groups_free(struct net_groups *groups)
+{
+	if (groups != NULL)
+		free(groups->list);
+	free(groups);
+}
+
+static struct group *
+find(const struct net_groups *groups, const union rte_rdma_gid *address)
+{
+	for (uint32_t i = 0; i < groups->count; i++)
+		if (net_same_address(&groups->list[i].address, address))
+			return &groups->list[i];
+	return NULL;
+}
+
+static bool
+is_first_of_its_vlan(const struct soft_net *net, const struct net_address *address)
+{
+	for (const struct net_address *other = net->addresses; other < address; other++)
+		if (other->in_use && other->vlan == address->vlan &&
+		    rte_rdma_gid_is_ipv4(&other->gid) == rte_rdma_gid_is_ipv4(&address->gid))
+			return false;
+	return true;
+}
+
+/* A group belongs to no VLAN, so it is reported on each that has an address of its IP version. */
+static void
+report(struct soft_engine *engine, const union rte_rdma_gid *group, enum net_message_kind kind)
+{
+	const struct soft_net *net = engine->dev->net;
+	bool ipv4 = rte_rdma_gid_is_ipv4(group);
+	union rte_rdma_gid all_hosts = net_all_hosts(ipv4);
+	struct net_message message = {
+		.kind = kind,
+		.subject = *group,
+		.old_version = engine->now < net->groups->old_querier_until[ipv4],
+	};
+
+	if (net_same_address(group, &all_hosts))
+		return;
+	for (unsigned int i = 0; i < net->addresses_end; i++) {
+		const struct net_address *address = &net->addresses[i];
+
+		if (!address->in_use || rte_rdma_gid_is_ipv4(&address->gid) != ipv4 ||
+		    !is_first_of_its_vlan(net, address))
+			continue;
+		message.from = ipv4 ? address->gid : net_link_local(&net->mac);
+		message.vlan = address->vlan;
+		net_send(engine, &message);
+	}
+}
+
+static void
+send_due_report(struct soft_engine *engine, struct group *group)
+{
+	report(engine, &group->address, group->joins_to_report > 0 ? NET_JOIN : NET_MEMBER);
+	group->joins_to_report -= group->joins_to_report > 0;
+	group->report_at = group->joins_to_report > 0 ? engine->now + JOIN_REPEAT_NS : SOFT_NEVER;
+}
+
+/* The engine through which a control call sends, or NULL if there is nothing to send. */
+static struct soft_engine *
+reporter(struct soft_dev *dev)
+{
+	struct soft_engine *engine;
+
+	if (!dev->base.started || dev->link.ops->join_group != NULL)
+		return NULL;
+	engine = soft_engine_at(dev, 0);
+	engine->now = rte_rdma_dev_now(&dev->base);
+	return engine;
+}
+
+static int
+listen_mac(struct soft_dev *dev, const union rte_rdma_gid *group, bool on)
+{
+	struct rte_ether_addr mac = net_multicast_mac(group);
+
+	return dev->link.ops->listen_mac(dev, mac.addr_bytes, on);
+}
+
+/* Queries come to all hosts, and a switch that gets no answer cuts the group off. */
+static int
+listen_to(struct soft_dev *dev, const union rte_rdma_gid *group, bool on)
+{
+	union rte_rdma_gid all_hosts = net_all_hosts(rte_rdma_gid_is_ipv4(group));
+	int result;
+
+	if (dev->link.ops->join_group != NULL)
+		return dev->link.ops->join_group(dev, group, on);
+	if (dev->link.ops->listen_mac == NULL)
+		return 0;
+	result = listen_mac(dev, &all_hosts, on);
+	if (result != 0)
+		return result;
+	result = listen_mac(dev, group, on);
+	if (result != 0 && on)
+		listen_mac(dev, &all_hosts, false);
+	return result;
+}
+
+static int
+make_room(struct net_groups *groups)
+{
+	uint32_t room = RTE_MAX(8u, 2 * groups->room);
+	struct group *list;
+
+	if (groups->count == MAX_GROUPS)
+		return RTE_RDMA_REFUSE(ENOSPC, "a device joins at most %u groups",
+				       SOFT_NET_MAX_GROUPS);
+	if (groups->count < groups->room)
+		return 0;
+	list = reallocarray(groups->list, room, sizeof(*list));
+	if (list == NULL)
+		return -ENOMEM;
+	groups->list = list;
+	groups->room = room;
+	return 0;
+}
+
+int
+net_group_join(struct soft_dev *dev, const union rte_rdma_gid *address)
+{
+	struct net_groups *groups = dev->net->groups;
+	struct group *group = find(groups, address);
+	struct soft_engine *engine;
+	int result;
+
+	if (group != NULL) {
+		group->users++;
+		return 0;
+	}
+	result = make_room(groups);
+	if (result == 0)
+		result = listen_to(dev, address, true);
+	if (result != 0)
+		return result;
+	group = &groups->list[groups->count++];
+	*group = (struct group){.address = *address, .users = 1, .joins_to_report = JOIN_REPORTS};
+	/* The filter is only a shortcut, so a byte may stay in it after its group has gone. */
+	dev->address_filter[address->raw[15]] = 1;
+	dev->address_filter[net_all_hosts(true).raw[15]] = 1;
+	engine = reporter(dev);
+	if (engine != NULL)
+		send_due_report(engine, group);
+	return 0;
+}
+
+void
+net_group_leave(struct soft_dev *dev, const union rte_rdma_gid *address)
+{
+	struct net_groups *groups = dev->net->groups;
+	struct group *group = find(groups, address);
+	struct soft_engine *engine;
+
+	if (group == NULL || --group->users > 0)
+		return;
+	engine = reporter(dev);
+	if (engine != NULL)
+		report(engine, address, NET_LEAVE);
+	listen_to(dev, address, false);
+	*group = groups->list[--groups->count];
+}
+
+void
+net_groups_announce(struct net_groups *groups)
+{
+	for (uint32_t i = 0; i < groups->count; i++) {
+		groups->list[i].joins_to_report = JOIN_REPORTS;
+		groups->list[i].report_at = 0;
+	}
+}
+
+void
+net_groups_query(struct soft_engine *engine, const struct net_message *query)
+{
+	const struct soft_net *net = engine->dev->net;
+	struct net_groups *groups = net->groups;
+	bool ipv4 = rte_rdma_gid_is_ipv4(&query->from);
+	bool general = net_is_unspecified(&query->subject);
+	/* Hosts spread their answers over the first half of the time allowed, each by its MAC. */
+	uint64_t at = engine->now + query->max_delay_ms * NET_MS * net->mac.addr_bytes[5] / 512;
+
+	rte_spinlock_lock(&groups->lock);
+	if (query->old_version)
+		groups->old_querier_until[ipv4] = engine->now + OLD_QUERIER_NS;
+	for (uint32_t i = 0; i < groups->count; i++) {
+		struct group *group = &groups->list[i];
+
+		if (general ? rte_rdma_gid_is_ipv4(&group->address) == ipv4 :
+			      net_same_address(&group->address, &query->subject))
+			group->report_at = RTE_MIN(group->report_at, at);
+	}
+	rte_spinlock_unlock(&groups->lock);
+}
+
+void
+net_groups_tick(struct soft_engine *engine)
+{
+	const struct soft_link *link = &engine->dev->link;
+	struct net_groups *groups = engine->dev->net->groups;
+	unsigned int reports = 0;
+
+	if (link->ops->join_group != NULL)
+		return;
+	rte_spinlock_lock(&groups->lock);
+	if (link->up && !groups->link_was_up)
+		net_groups_announce(groups);
+	groups->link_was_up = link->up;
+	for (uint32_t i = 0; link->up && i < groups->count && reports < REPORTS_PER_TICK; i++) {
+		if (engine->now >= groups->list[i].report_at) {
+			send_due_report(engine, &groups->list[i]);
+			reports++;
+		}
+	}
+	rte_spinlock_unlock(&groups->lock);
+}

@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* From a destination to its next hop, and to the headers that every frame for it starts with. */
+
+#include <netinet/in.h>
+
+#include "neighbour.h"
+
+#define IPV4_HEADER_LEN 20
+#define IPV4_DONT_FRAGMENT 0x4000
+#define UDP_HEADER_LEN 8
+#define DEFAULT_HOP_LIMIT 64
+#define FLOW_LABEL_MASK 0xfffff
+#define PRIORITY_SHIFT 13
+
+void
+soft_net_paths_changed(struct soft_dev *dev)
+{
+	while (__atomic_add_fetch(&dev->path_generation, 1, __ATOMIC_RELEASE) == 0)
+		;
+	/* A QP that waits for its next hop does not keep its engine awake. */
+	for (uint16_t i = 0; i < dev->nb_engines && dev->base.core != NULL; i++)
+		dev->base.ops->engine_wake(dev->base.engines[i]);
+}
+
+static bool
+in_prefix(const union rte_rdma_gid *address, const union rte_rdma_gid *prefix, unsigned int bits)
+{
+	unsigned int bytes = bits / 8;
+
+	return rte_rdma_gid_is_ipv4(address) == rte_rdma_gid_is_ipv4(prefix) &&
+	       memcmp(address, prefix, bytes) == 0 &&
+	       (bits % 8 == 0 || (address->raw[bytes] ^ prefix->raw[bytes]) >> (8 - bits % 8) == 0);
+}
+
+/* The length of the longest own prefix on this VLAN that holds the address, or -1. */
+static int
+on_link_bits(const struct soft_net *net, const union rte_rdma_gid *address, uint16_t vlan)
+{
+	int longest = -1;
+
+	if (rte_rdma_gid_is_link_local(address))
+		return 128;
+	for (unsigned int i = 0; i < net->addresses_end; i++) {
+		const struct net_address *own = &net->addresses[i];
+
+		if (own->in_use && own->vlan == vlan && own->prefix_len > longest &&
+		    in_prefix(address, &own->gid, own->prefix_len))
+			longest = own->prefix_len;
+	}
+	return longest;
+}
+
+const union rte_rdma_gid *
+net_next_hop(const struct soft_dev *dev, const union rte_rdma_gid *to, uint16_t vlan)
+{
+	const struct soft_args_list *routes = &dev->args->routes;
+	int own_bits = on_link_bits(dev->net, to, vlan);
+	const union rte_rdma_gid *hop = own_bits >= 0 ? to : NULL;
+	/* The longer prefix wins; then the link itself, then a gateway on this VLAN. */
+	int best = own_bits > 0 ? 2 * own_bits + 1 : -1;
+
+	for (uint32_t i = 0; i < routes->count; i++) {
+		const struct soft_args_address *route = &routes->items[i];
+		int score;
+
+		if (!in_prefix(to, &route->address, route->prefix_len))
+			continue;
+		score = 2 * route->prefix_len +
+			(on_link_bits(dev->net, &route->gateway, vlan) >= 0);
+		if (score > best) {
+			best = score;
+			hop = &route->gateway;
+		}
+	}
+	return hop;
+}
+
+/* RoCE v1 hosts may have no IP stack at all: their default GID spells out the MAC. */
+static bool
+read_mac_from_gid(const union rte_rdma_gid *gid, struct rte_ether_addr *mac)
+{
+	const uint8_t *b = gid->raw;
+	struct rte_ether_addr spelled = {{b[8] ^ 2, b[9], b[10], b[13], b[14], b[15]}};
+	union rte_rdma_gid link_local = net_link_local(&spelled);
+
+	if (!net_same_address(gid, &link_local))
+		return false;
+	*mac = spelled;
+	return true;
+}
+
+/* @return 0, -EINPROGRESS, -EHOSTUNREACH or -ENETUNREACH. */
+static int
+find_remote_mac(struct soft_engine *engine, const struct soft_route *route, uint16_t vlan,
+		struct rte_ether_addr *mac)
+{
+	struct soft_dev *dev = engine->dev;
+	const union rte_rdma_gid *hop;
+
+	if (route->fixed_dmac) {
+		memcpy(mac, route->dmac, sizeof(*mac));
+		return 0;
+	}
+	if (rte_rdma_gid_is_multicast(&route->dgid)) {
+		*mac = net_multicast_mac(&route->dgid);
+		return 0;
+	}
+	if (net_neighbour_find_permanent(dev, &route->dgid, mac))
+		return 0;
+	if (dev->link.ops->resolve != NULL)
+		return dev->link.ops->resolve(dev, &route->sgid, &route->dgid, mac->addr_bytes);
+	if (route->net == ROCE_NET_V1 && read_mac_from_gid(&route->dgid, mac))
+		return 0;
+	hop = route->net == ROCE_NET_V1 ? &route->dgid : net_next_hop(dev, &route->dgid, vlan);
+	if (hop == NULL || rte_rdma_gid_is_ipv4(hop) != rte_rdma_gid_is_ipv4(&route->sgid))
+		return -ENETUNREACH;
+	return net_neighbour_resolve(engine, &route->sgid, hop, vlan, mac);
+}
+
+static enum soft_reach
+find_mac(struct soft_engine *engine, const struct soft_route *route, struct rte_ether_addr *mac,
+	 int *error)
+{
+	const struct soft_dev *dev = engine->dev;
+	uint16_t vlan = net_vlan_of_tag(route->vlan_id);
+
+	*error = 0;
+	if (net_find_address(dev->net, &route->dgid, vlan) != NULL) {
+		*mac = dev->net->mac;
+		return dev->link.shared_addresses ? SOFT_REACH_LINK : SOFT_REACH_SELF;
+	}
+	/* An address that was removed may be another host's by now. */
+	if (net_find_address(dev->net, &route->sgid, vlan) == NULL)
+		*error = -ENETUNREACH;
+	else
+		*error = find_remote_mac(engine, route, vlan, mac);
+	if (*error == 0)
+		return SOFT_REACH_LINK;
+	return *error == -EINPROGRESS ? SOFT_REACH_PENDING : SOFT_REACH_NONE;
+}
+
+static uint8_t *
+write_ipv4(uint8_t *ip, const struct soft_route *route, uint8_t hop_limit, uint16_t *sum)
+{
+	uint32_t total = 0;
+
+	ip[0] = 0x45;
+	ip[1] = route->traffic_class;
+	roce_store16(ip + 6, IPV4_DONT_FRAGMENT);
+	ip[8] = hop_limit;
+	ip[9] = IPPROTO_UDP;
+	memcpy(ip + 12, &route->sgid.raw[12], 4);
+	memcpy(ip + 16, &route->dgid.raw[12], 4);
+	for (unsigned int i = 0; i < IPV4_HEADER_LEN; i += 2)
+		total += roce_load16(ip + i);
+	total = (total & 0xffff) + (total >> 16);
+	*sum = total + (total >> 16);
+	return ip + IPV4_HEADER_LEN;
+}
+
+/* The GRH has the layout of an IPv6 header. */
+static uint8_t *
+write_grh(uint8_t *grh, const struct soft_route *route, uint8_t hop_limit)
+{
+	roce_store32(grh, 6u << 28 | (uint32_t)route->traffic_class << 20 |
+				  (route->flow_label & FLOW_LABEL_MASK));
+	grh[6] = route->net == ROCE_NET_V1 ? ROCE_V1_NEXT_HEADER : IPPROTO_UDP;
+	grh[7] = hop_limit;
+	memcpy(grh + 8, &route->sgid, sizeof(route->sgid));
+	memcpy(grh + 24, &route->dgid, sizeof(route->dgid));
+	return grh + ROCE_GRH_LEN;
+}
+
+static void
+write_header(const struct soft_dev *dev, const struct soft_route *route,
+	     const struct rte_ether_addr *to, struct soft_path *path)
+{
+	static const uint16_t ether_types[] = {
+		[ROCE_NET_V1] = ROCE_V1_ETHER_TYPE,
+		[ROCE_NET_IPV4] = RTE_ETHER_TYPE_IPV4,
+		[ROCE_NET_IPV6] = RTE_ETHER_TYPE_IPV6,
+	};
+	uint8_t priority = route->priority != 0 ? route->priority & 7 : dev->args->priority;
+	bool tagged = route->tagged || route->vlan_id != 0 || dev->args->priority != 0;
+	uint8_t hop_limit = route->hop_limit != 0 ? route->hop_limit : DEFAULT_HOP_LIMIT;
+	uint8_t *end;
+
+	memset(path->header, 0, sizeof(path->header));
+	end = net_write_ethernet(path->header, to, &dev->net->mac,
+				 tagged ? priority << PRIORITY_SHIFT | route->vlan_id : -1,
+				 ether_types[route->net]);
+	path->l2_len = end - path->header;
+	path->ipv4_sum = 0;
+	if (route->net == ROCE_NET_IPV4)
+		end = write_ipv4(end, route, hop_limit, &path->ipv4_sum);
+	else
+		end = write_grh(end, route, hop_limit);
+	if (route->net != ROCE_NET_V1) {
+		roce_store16(end, route->udp_source_port);
+		roce_store16(end + 2, ROCE_UDP_PORT);
+		end += UDP_HEADER_LEN;
+	}
+	path->header_len = end - path->header;
+	path->net = route->net;
+}
+
+void
+soft_net_build_path(struct soft_engine *engine, const struct soft_route *route,
+		    struct soft_path *path)
+{
+	struct rte_ether_addr mac = {0};
+	int error;
+
+	/* Read first: a change that comes during the search must make this path out of date. */
+	path->generation = __atomic_load_n(&engine->dev->path_generation, __ATOMIC_ACQUIRE);
+	path->reach = find_mac(engine, route, &mac, &error);
+	write_header(engine->dev, route, &mac, path);
+}
+
+int
+soft_op_resolve_path(struct rte_rdma_dev *rdma, const struct rte_rdma_gid_attr *sgid,
+		     struct rte_rdma_ah_attr *attr)
+{
+	struct soft_engine *engine = soft_engine_at(soft_dev_of(rdma), 0);
+	struct soft_route route = {
+		.sgid = sgid->gid,
+		.dgid = attr->grh.dgid,
+		.vlan_id = sgid->netdev.vlan_id != RTE_RDMA_NO_VLAN ? sgid->netdev.vlan_id : 0,
+		.net = rte_rdma_gid_is_ipv4(&sgid->gid) ? ROCE_NET_IPV4 : ROCE_NET_IPV6,
+	};
+	struct rte_ether_addr mac = {0};
+	int error;
+
+	if (sgid->gid_type == RTE_RDMA_GID_TYPE_ROCE_V1)
+		route.net = ROCE_NET_V1;
+	soft_engine_claim(engine);
+	engine->now = rte_rdma_dev_now(rdma);
+	find_mac(engine, &route, &mac, &error);
+	soft_engine_release(engine);
+	if (error == 0) {
+		memcpy(attr->dmac, &mac, sizeof(mac));
+		attr->vlan_id = sgid->netdev.vlan_id;
+	}
+	return error;
+}
+
+int
+soft_op_set_neighbour(struct rte_rdma_dev *rdma, uint8_t port __rte_unused,
+		      const union rte_rdma_gid *gid, const uint8_t *mac)
+{
+	static const uint8_t zero[RTE_ETHER_ADDR_LEN];
+	char text[RTE_RDMA_GID_STRLEN];
+	int result;
+
+	if (mac != NULL &&
+	    ((mac[0] & RTE_ETHER_GROUP_ADDR) || memcmp(mac, zero, sizeof(zero)) == 0))
+		return RTE_RDMA_REFUSE(EINVAL, "a neighbour's mac must be a unicast address");
+	result = net_neighbour_set(soft_dev_of(rdma), gid, mac);
+	if (result == -ENOENT)
+		return RTE_RDMA_REFUSE(ENOENT, "%s is not a permanent neighbour",
+				       rte_rdma_gid_format(gid, text));
+	if (result == -ENOSPC)
+		return RTE_RDMA_REFUSE(ENOSPC, "a device has at most %u permanent neighbours",
+				       SOFT_PERMANENT_NEIGHBOURS);
+	return result;
+}
