@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Paths and address handles. */
+
+#include <unistd.h>
+#include "objects.h"
+
+void
+path_to_native(struct rte_rdma_ah_attr *to, const struct ibv_ah_attr *from)
+{
+	*to = (struct rte_rdma_ah_attr){
+		.dlid = from->dlid,
+		.sl = from->sl,
+		.src_path_bits = from->src_path_bits,
+		.static_rate = from->static_rate,
+		.port_num = from->port_num,
+	};
+	if (!from->is_global)
+		return;
+	to->ah_flags = RTE_RDMA_AH_GRH;
+	memcpy(&to->grh.dgid, &from->grh.dgid, sizeof(to->grh.dgid));
+	to->grh.flow_label = from->grh.flow_label;
+	to->grh.sgid_index = from->grh.sgid_index;
+	to->grh.hop_limit = from->grh.hop_limit;
+	to->grh.traffic_class = from->grh.traffic_class;
+}
+
+void
+path_from_native(struct ibv_ah_attr *to, const struct rte_rdma_ah_attr *from)
+{
+	*to = (struct ibv_ah_attr){
+		.grh = {.flow_label = from->grh.flow_label,
+			.sgid_index = from->grh.sgid_index,
+			.hop_limit = from->grh.hop_limit,
+			.traffic_class = from->grh.traffic_class},
+		.dlid = from->dlid,
+		.sl = from->sl,
+		.src_path_bits = from->src_path_bits,
+		.static_rate = from->static_rate,
+		.is_global = (from->ah_flags & RTE_RDMA_AH_GRH) != 0,
+		.port_num = from->port_num,
+	};
+	memcpy(&to->grh.dgid, &from->grh.dgid, sizeof(to->grh.dgid));
+}
+
+static int
+destroy_ah(struct object *object)
+{
+	/* Cards copy the address during the post, and programs have come to rely on it. */
+	if (!is_inherited(object))
+		progress_flush();
+	if (DESTROY_NATIVE(object, destroy_ah) != 0)
+		return errno;
+	object_remove(object);
+	free(CONTAINER(object, struct ah, object));
+	return 0;
+}
+
+struct ibv_ah *
+ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	struct rte_rdma_ah_attr path;
+	struct rte_rdma_pd *domain;
+	struct rte_rdma_ah *native;
+	struct ah *ah;
+
+	FORWARD(pd->context, ibv_create_ah, pd, attr);
+	if ((domain = pd_native(pd)) == NULL || (ah = calloc(1, sizeof(*ah))) == NULL)
+		return NULL;
+	path_to_native(&path, attr);
+	native = ENGINE(create_ah, domain, &path);
+	if (native == NULL)
+		return object_failed(ah);
+	ah->ibv = (struct ibv_ah){.context = pd->context, .pd = pd};
+	ah->ibv.handle = object_add(&ah->object, pd->context, native, destroy_ah);
+	return &ah->ibv;
+}
+
+int
+ibv_destroy_ah(struct ibv_ah *ah)
+{
+	FORWARD(ah->context, ibv_destroy_ah, ah);
+	return destroy_ah(&((struct ah *)ah)->object);
+}
+
+int
+ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port, struct ibv_wc *wc,
+		    struct ibv_grh *grh, struct ibv_ah_attr *attr)
+{
+	/* Without the service level, which on RoCE names the network header and no priority. */
+	struct rte_rdma_wc native = {.opcode = wc->opcode,
+				     .wc_flags = wc->wc_flags & IBV_WC_GRH,
+				     .src_qp = wc->src_qp,
+				     .pkey_index = wc->pkey_index,
+				     .slid = wc->slid,
+				     .dlid_path_bits = wc->dlid_path_bits};
+	struct rte_rdma_ah_attr path;
+	int ret;
+
+	FORWARD(context, ibv_init_ah_from_wc, context, port, wc, grh, attr);
+	if (engine_require() != 0)
+		return -1;
+	ret = ENGINE(init_ah_from_wc, process.dev_id, port, &native,
+		     (const struct rte_rdma_grh *)grh, &path);
+	if (ret == 0)
+		path_from_native(attr, &path);
+	return fail_minus_one(-ret);
+}
+
+struct ibv_ah *
+ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port)
+{
+	struct ibv_ah_attr attr;
+
+	if (ibv_init_ah_from_wc(pd->context, port, wc, grh, &attr) != 0)
+		return NULL;
+	return ibv_create_ah(pd, &attr);
+}
+
+int
+ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struct ibv_ah_attr *attr,
+			    uint8_t mac[ETHERNET_LL_SIZE], uint16_t *vlan_id)
+{
+	struct rte_rdma_ah_attr path;
+	int ret;
+
+	FORWARD(context, ibv_resolve_eth_l2_from_gid, context, attr, mac, vlan_id);
+	if (engine_require() != 0)
+		return -errno;
+	path_to_native(&path, attr);
+	while ((ret = ENGINE(resolve_path, process.dev_id, &path)) == -EINPROGRESS)
+		usleep(1000);
+	if (ret != 0)
+		return -fail_code(-ret);
+	memcpy(mac, path.dmac, ETHERNET_LL_SIZE);
+	if (vlan_id != NULL)
+		*vlan_id = path.vlan_id;
+	return 0;
+}

@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Connecting, accepting, disconnecting and multicast. */
+
+#include "cm.h"
+
+/* For the calls that differ in nothing but their name. */
+#define ON_ID(id, native_name, kernel_name, ...)                                  \
+	((id)->native != NULL ? ON_NATIVE_ID(id, native_name, ##__VA_ARGS__) : \
+				ON_KERNEL_ID(id, kernel_name, ##__VA_ARGS__))
+
+/* Some programs set or clear the member by hand, so it is looked at before each use. */
+int
+cm_id_attach_qp(struct cm_id *id)
+{
+	struct ibv_qp *qp = id->cma.qp;
+	int error = 0;
+
+	if (id->native == NULL)
+		id->kernel->qp = qp;
+	else if (qp != id->attached)
+		error = ON_NATIVE_ID(id, attach_qp, NATIVE(qp, qp));
+	if (error == 0)
+		id->attached = qp;
+	return error;
+}
+
+static const struct rte_rdma_cm_conn_param *
+offer_to_native(struct rte_rdma_cm_conn_param *to, const struct rdma_conn_param *from,
+		enum ibv_qp_type type)
+{
+	if (from == NULL)
+		return NULL;
+	*to = (struct rte_rdma_cm_conn_param)RTE_RDMA_INIT(
+		*to, .qp_num = from->qp_num, .private_data = from->private_data,
+		.private_data_len = from->private_data != NULL ? from->private_data_len : 0);
+	if (type == IBV_QPT_UD)
+		return to;
+	to->responder_resources = from->responder_resources;
+	to->initiator_depth = from->initiator_depth;
+	to->flow_control = from->flow_control;
+	/* Linux cuts larger counts, and programs pass them. */
+	to->retry_count = from->retry_count < 7 ? from->retry_count : 7;
+	to->rnr_retry_count = from->rnr_retry_count < 7 ? from->rnr_retry_count : 7;
+	to->srq = from->srq;
+	return to;
+}
+
+int
+rdma_connect(struct rdma_cm_id *cma, struct rdma_conn_param *offer)
+{
+	struct cm_id *id = (struct cm_id *)cma;
+	struct rte_rdma_cm_conn_param native;
+	int error;
+
+	FORWARD_CM(cma, rdma_connect, cma, offer);
+	error = cm_id_attach_qp(id);
+	if (error == 0 && id->native == NULL)
+		error = ON_KERNEL_ID(id, connect, offer);
+	else if (error == 0)
+		error = ON_NATIVE_ID(id, connect, offer_to_native(&native, offer, cma->qp_type));
+	return cm_complete(id, error);
+}
+
+/* For a call that no event answers. */
+static int
+sent(int error)
+{
+	if (error == 0)
+		progress_flush();
+	return fail_minus_one(error);
+}
+
+int
+rdma_accept(struct rdma_cm_id *cma, struct rdma_conn_param *offer)
+{
+	struct cm_id *id = (struct cm_id *)cma;
+	struct rte_rdma_cm_conn_param native;
+	int error;
+
+	FORWARD_CM(cma, rdma_accept, cma, offer);
+	error = cm_id_attach_qp(id);
+	if (error == 0 && id->native == NULL)
+		error = ON_KERNEL_ID(id, accept, offer);
+	else if (error == 0)
+		error = ON_NATIVE_ID(id, accept, offer_to_native(&native, offer, cma->qp_type));
+	if (error == 0 && cma->qp != NULL)
+		cma->qp->state = IBV_QPS_RTS;
+	return cma->qp_type == IBV_QPT_UD ? sent(error) : cm_complete(id, error);
+}
+
+int
+rdma_reject(struct rdma_cm_id *cma, const void *data, uint8_t length)
+{
+	FORWARD_CM(cma, rdma_reject, cma, data, length);
+	return sent(ON_ID((struct cm_id *)cma, reject, reject, data, data != NULL ? length : 0));
+}
+
+int
+rdma_establish(struct rdma_cm_id *cma)
+{
+	FORWARD_CM(cma, rdma_establish, cma);
+	return sent(ON_ID((struct cm_id *)cma, establish, establish));
+}
+
+int
+rdma_notify(struct rdma_cm_id *cma, enum ibv_event_type event)
+{
+	struct cm_id *id = (struct cm_id *)cma;
+
+	FORWARD_CM(cma, rdma_notify, cma, event);
+	if (id->native == NULL)
+		return sent(ON_KERNEL_ID(id, notify, event));
+	return sent(event == IBV_EVENT_COMM_EST ? ON_NATIVE_ID(id, notify_established) : EINVAL);
+}
+
+int
+rdma_disconnect(struct rdma_cm_id *cma)
+{
+	struct cm_id *id = (struct cm_id *)cma;
+	int error;
+
+	FORWARD_CM(cma, rdma_disconnect, cma);
+	if (is_stale(id))
+		return fail_minus_one(EIO);
+	/* What was posted before has left a card by now. */
+	progress_flush();
+	error = ON_ID(id, disconnect, disconnect);
+	return cm_complete(id, error);
+}
+
+int
+rdma_init_qp_attr(struct rdma_cm_id *cma, struct ibv_qp_attr *attr, int *mask)
+{
+	struct rte_rdma_qp_attr native = RTE_RDMA_INIT(native, .qp_state = attr->qp_state);
+	struct cm_id *id = (struct cm_id *)cma;
+	uint32_t native_mask = 0;
+	int error;
+
+	FORWARD_CM(cma, rdma_init_qp_attr, cma, attr, mask);
+	if (id->native == NULL)
+		return fail_minus_one(ON_KERNEL_ID(id, init_qp_attr, attr, mask));
+	error = ON_NATIVE_ID(id, init_qp_attr, &native, &native_mask);
+	if (error == 0) {
+		qp_attr_from_native(attr, &native);
+		*mask = native_mask;
+	}
+	return fail_minus_one(error);
+}
+
+int
+rdma_join_multicast_ex(struct rdma_cm_id *cma, struct rdma_cm_join_mc_attr_ex *attr, void *context)
+{
+	const uint32_t both = RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS;
+	struct cm_id *id = (struct cm_id *)cma;
+	uint32_t flags;
+	int error;
+
+	FORWARD_CM(cma, rdma_join_multicast_ex, cma, attr, context);
+	if (attr->comp_mask != both || attr->join_flags >= RDMA_MC_JOIN_FLAG_RESERVED)
+		return fail_minus_one(EINVAL);
+	flags = attr->join_flags == RDMA_MC_JOIN_FLAG_FULLMEMBER ? 0 : RTE_RDMA_CM_JOIN_SEND_ONLY;
+	error = cm_id_attach_qp(id);
+	if (error == 0 && id->native == NULL)
+		error = ON_KERNEL_ID(id, join_multicast_ex, attr, context);
+	else if (error == 0)
+		error = ON_NATIVE_ID(id, join_multicast, attr->addr, flags, context);
+	return cm_complete(id, error);
+}
+
+int
+rdma_join_multicast(struct rdma_cm_id *cma, struct sockaddr *group, void *context)
+{
+	struct rdma_cm_join_mc_attr_ex attr = {
+		.comp_mask = RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS,
+		.join_flags = RDMA_MC_JOIN_FLAG_FULLMEMBER,
+		.addr = group};
+
+	return rdma_join_multicast_ex(cma, &attr, context);
+}
+
+int
+rdma_leave_multicast(struct rdma_cm_id *cma, struct sockaddr *group)
+{
+	FORWARD_CM(cma, rdma_leave_multicast, cma, group);
+	return sent(ON_ID((struct cm_id *)cma, leave_multicast, leave_multicast, group));
+}
+
+/* Enhanced connection establishment carries a vendor's options, and the device has none. */
+int
+rdma_set_local_ece(struct rdma_cm_id *cma, struct ibv_ece *ece)
+{
+	struct cm_id *id = (struct cm_id *)cma;
+
+	if (cma == NULL)
+		return fail_minus_one(EINVAL);
+	FORWARD_CM(cma, rdma_set_local_ece, cma, ece);
+	return fail_minus_one(id->native == NULL ? ON_KERNEL_ID(id, set_local_ece, ece) : EOPNOTSUPP);
+}
+
+int
+rdma_get_remote_ece(struct rdma_cm_id *cma, struct ibv_ece *ece)
+{
+	struct cm_id *id = (struct cm_id *)cma;
+
+	if (cma == NULL || ece == NULL)
+		return fail_minus_one(EINVAL);
+	FORWARD_CM(cma, rdma_get_remote_ece, cma, ece);
+	*ece = (struct ibv_ece){0};
+	return fail_minus_one(id->native == NULL ? ON_KERNEL_ID(id, get_remote_ece, ece) : 0);
+}
+
+int
+rdma_reject_ece(struct rdma_cm_id *cma, const void *data, uint8_t length)
+{
+	struct cm_id *id = (struct cm_id *)cma;
+
+	FORWARD_CM(cma, rdma_reject_ece, cma, data, length);
+	if (id->native == NULL)
+		return sent(ON_KERNEL_ID(id, reject_ece, data, length));
+	return rdma_reject(cma, data, length);
+}

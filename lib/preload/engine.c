@@ -1,0 +1,257 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Turns rdmadev-run's settings into a running EAL and one device. */
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <locale.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_log.h>
+#include "engine_libc.h"
+#include "settings.h"
+
+#define MAX_WORDS 256
+#define DEFAULT_MEMORY_MIB "1024"
+/* Far from where a DPDK of the program's own maps its memory. */
+#define BASE_ADDRESS "0x200000000000"
+
+struct words {
+	char *word[MAX_WORDS + 1];
+	int count;
+	bool failed;
+};
+
+/* The words live as long as the EAL, which keeps pointers to some. */
+static __rte_format_printf(2, 3) void
+add(struct words *words, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (words->count < MAX_WORDS && vasprintf(&words->word[words->count], format, arguments) >= 0)
+		words->count++;
+	else
+		words->failed = true;
+	va_end(arguments);
+}
+
+/* Split at white space outside quotes. */
+static void
+split(struct words *words, char *text)
+{
+	while (*text != '\0') {
+		char *start = text, *end = text, quote = 0;
+
+		for (; *text != '\0' && (quote != 0 || !isspace((unsigned char)*text)); text++) {
+			if (*text == quote)
+				quote = 0;
+			else if (quote == 0 && (*text == '"' || *text == '\''))
+				quote = *text;
+			else
+				*end++ = *text;
+		}
+		words->failed |= quote != 0;
+		if (end > start)
+			add(words, "%.*s", (int)(end - start), start);
+		text += *text != '\0';
+	}
+}
+
+static bool
+has_option(const struct words *words, const char *option)
+{
+	for (int i = 0; i < words->count; i++)
+		if (strncmp(words->word[i], option, strlen(option)) == 0)
+			return true;
+	return false;
+}
+
+static const char *
+setting(const char *name, const char *otherwise)
+{
+	const char *value = getenv(name);
+
+	return value != NULL && *value != '\0' ? value : otherwise;
+}
+
+/*
+ * Remove "--vdev rdma_..." and return its value. We create that device ourselves, which lets us
+ * add arguments, tells us of a failure and needs no driver SDK.
+ */
+static const char *
+take_device(struct words *words)
+{
+	for (int i = 0; i < words->count; i++) {
+		int length = strcmp(words->word[i], "--vdev") == 0 ? 2 : 1;
+		const char *value;
+
+		if (strncmp(words->word[i], "--vdev", 6) != 0 || i + length > words->count)
+			continue;
+		value = length == 2 ? words->word[i + 1] : words->word[i] + 7;
+		if (strncmp(value, "rdma_", 5) != 0)
+			continue;
+		words->count -= length;
+		memmove(&words->word[i], &words->word[i + length],
+			(words->count - i) * sizeof(words->word[0]));
+		return value;
+	}
+	return NULL;
+}
+
+/* One lcore, no file shared with another process, and room for large queues. */
+static void
+add_eal_defaults(struct words *eal, const struct words *given)
+{
+	bool shares = has_option(given, "--file-prefix") || has_option(given, "--proc-type");
+	bool no_huge = has_option(given, "--no-huge");
+
+	add(eal, "rdmadev-run");
+	add(eal, "--log-level=*:%s", setting(SETTING_LOG_LEVEL, "warning"));
+	if (setting(SETTING_LOG_LEVEL, NULL) == NULL)
+		add(eal, "--log-level=lib.eal:error");
+	if (!has_option(given, "-l") && !has_option(given, "-c") && !has_option(given, "--lcores"))
+		add(eal, "--lcores=0@%d", sched_getcpu());
+	if (no_huge && !has_option(given, "-m"))
+		add(eal, "-m%s", setting(SETTING_MEMORY, DEFAULT_MEMORY_MIB));
+	if (!shares && !has_option(given, "--in-memory"))
+		add(eal, no_huge || has_option(given, "--legacy-mem") ? "--no-shconf" : "--in-memory");
+	if (!shares && !has_option(given, "--telemetry")) {
+		add(eal, "--no-telemetry");
+		setenv("RUNTIME_DIRECTORY", NO_RUNTIME_FOLDER, 1);
+	}
+	if (!has_option(given, "--base-virtaddr"))
+		add(eal, "--base-virtaddr=" BASE_ADDRESS);
+}
+
+/* The first process gets the capture file; those after it add their process id to its name. */
+static void
+add_capture(struct words *device, const char *path)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	struct stat status;
+
+	if (fd < 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode))
+		add(device, "pcap=%s.%d", path, getpid());
+	else
+		add(device, "pcap=%s", path);
+	if (fd >= 0)
+		close(fd);
+}
+
+static int
+create_device(const char *named)
+{
+	static struct words parts;
+	char *arguments = NULL;
+	size_t length;
+	FILE *text;
+	int dev_id, ret;
+
+	add(&parts, "%s", named != NULL ? named : "rdma_soft0,link=host");
+	if (setting(SETTING_FABRIC, NULL) != NULL)
+		add(&parts, "fabric=%s", getenv(SETTING_FABRIC));
+	if (setting(SETTING_IFACE, NULL) != NULL)
+		add(&parts, "iface=%s", getenv(SETTING_IFACE));
+	if (setting(SETTING_DEVICE_ARGS, NULL) != NULL)
+		add(&parts, "%s", getenv(SETTING_DEVICE_ARGS));
+	if (setting(SETTING_PCAP, NULL) != NULL)
+		add_capture(&parts, getenv(SETTING_PCAP));
+
+	text = parts.failed ? NULL : open_memstream(&arguments, &length);
+	if (text == NULL)
+		return -ENOMEM;
+	for (int i = 0; i < parts.count; i++)
+		fprintf(text, "%s%s", i > 0 ? "," : "", parts.word[i]);
+	dev_id = fclose(text) == 0 ? rte_rdma_dev_create(arguments) : -ENOMEM;
+	free(arguments);
+	if (dev_id < 0)
+		return dev_id;
+	ret = rte_rdma_dev_start(dev_id);
+	if (ret < 0)
+		rte_rdma_dev_close(dev_id);
+	return ret < 0 ? ret : dev_id;
+}
+
+/* The program may move or free the original at any time. */
+static int
+copy_environment(char **environment)
+{
+	environ = NULL;
+	for (; environment != NULL && *environment != NULL; environment++) {
+		char *copy = strdup(*environment);
+
+		if (copy == NULL || putenv(copy) != 0) {
+			free(copy);
+			return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+static int
+refuse(const char *reason)
+{
+	fprintf(stderr, "rdmadev-run: %s\n", reason);
+	return -EINVAL;
+}
+
+static int
+start(char **environment, thread_creator_t create_thread)
+{
+	static struct words given, eal;
+	char private_eal[] = "--no-huge --no-pci";
+	const char *device;
+	bool own_port;
+
+	if (copy_environment(environment) < 0)
+		return -ENOMEM;
+	own_port = setting(SETTING_EAL, NULL) != NULL;
+	engine_libc.create_thread = create_thread;
+	engine_libc.without_ports = !own_port;
+
+	split(&given, own_port ? getenv(SETTING_EAL) : private_eal);
+	device = take_device(&given);
+	if (own_port && device == NULL)
+		return refuse("--eal names no device: add --vdev rdma_soft0,port=PORT,ip=ADDRESS/LENGTH");
+	if (take_device(&given) != NULL)
+		return refuse("--eal names more than one RDMA device");
+	add_eal_defaults(&eal, &given);
+	for (int i = 0; i < given.count; i++)
+		add(&eal, "%s", given.word[i]);
+	if (given.failed || eal.failed)
+		return refuse("--eal has an unclosed quote or over 240 words");
+
+	/* The EAL's own stream would write to the system log too. */
+	rte_openlog_stream(stderr);
+	if (rte_eal_init(eal.count, eal.word) < 0)
+		return rte_errno > 0 ? -rte_errno : -EINVAL;
+	return create_device(device);
+}
+
+static void
+enter_thread(void)
+{
+	/* Only the C library that made a thread has set up its character tables there. */
+	uselocale(LC_GLOBAL_LOCALE);
+}
+
+static int
+last_error(void)
+{
+	return rte_errno;
+}
+
+#define ENGINE_ENTRY(name) .name = rte_rdma_##name,
+
+const struct engine rdmadev_engine = {.enter_thread = enter_thread,
+				      .start = start,
+				      .last_error = last_error,
+				      ENGINE_CALLS(ENGINE_ENTRY)};

@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The engine's life in a process: loaded on first use, left behind by a fork, stopped at exit. */
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+#include "preload.h"
+#include "settings.h"
+
+struct process process;
+
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool running;
+static int start_error; /* The EAL cannot start twice, so a failure is final. */
+static sem_t started;
+static pid_t engine_pid;
+static char engine_path[PATH_MAX];
+
+static __thread struct {
+	const struct engine *engine; /* The one that it has entered. */
+	unsigned int depth;	     /* Of its calls in there. */
+} this_thread __attribute__((tls_model("initial-exec")));
+
+void *
+real_symbol(const char *library, const char *name)
+{
+	/* RTLD_NEXT would miss a library that a plug-in brought in for itself. */
+	void *handle = dlopen(library, RTLD_NOW | RTLD_NODELETE);
+
+	return handle != NULL ? dlsym(handle, name) : NULL;
+}
+
+int
+engine_enter(void)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	this_thread.depth++;
+	if (this_thread.engine != process.engine) {
+		this_thread.engine = process.engine;
+		process.engine->enter_thread();
+	}
+	return cancel_state;
+}
+
+void
+engine_leave(const int *cancel_state)
+{
+	this_thread.depth--;
+	pthread_setcancelstate(*cancel_state, NULL);
+}
+
+int
+thread_start(pthread_t *thread, void *(*routine)(void *), void *arg)
+{
+	sigset_t all, before;
+	int ret;
+
+	/* A fault stays deliverable: the program's own handler may know how to serve it. */
+	sigfillset(&all);
+	sigdelset(&all, SIGSEGV);
+	sigdelset(&all, SIGBUS);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	ret = pthread_create(thread, NULL, routine, arg);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return ret;
+}
+
+static int
+start_device(void)
+{
+	cpu_set_t cpus;
+	bool know_cpus = sched_getaffinity(0, sizeof(cpus), &cpus) == 0;
+	int ret = ENGINE(start, environ, pthread_create);
+
+	if (know_cpus)
+		sched_setaffinity(0, sizeof(cpus), &cpus);
+	if (ret < 0)
+		return -ret;
+	process.dev_id = ret;
+	process.info = (struct rte_rdma_dev_info)RTE_RDMA_INIT(process.info);
+	ret = ENGINE(dev_info_get, process.dev_id, &process.info);
+	if (ret == 0)
+		ret = ENGINE(register_event_handler, process.dev_id, context_dispatch_event, NULL);
+	progress_init();
+	return -ret;
+}
+
+/* The EAL pins the thread that starts it, so that is one of ours. */
+static void *
+engine_thread(void *unused UNUSED)
+{
+	int error = start_device();
+
+	pthread_setname_np(pthread_self(), "rdmadev");
+	start_error = error;
+	sem_post(&started);
+	if (error == 0)
+		progress_run();
+	return NULL;
+}
+
+static int
+load_and_start(void)
+{
+	void *library = dlmopen(LM_ID_NEWLM, engine_path, RTLD_NOW);
+	pthread_t thread;
+	int error;
+
+	process.engine = library != NULL ? dlsym(library, ENGINE_SYMBOL) : NULL;
+	if (process.engine == NULL) {
+		fprintf(stderr, "rdmadev-run: %s\n", dlerror());
+		return ELIBACC;
+	}
+	sem_init(&started, 0, 0);
+	error = thread_start(&thread, engine_thread, NULL);
+	if (error != 0)
+		return error;
+	pthread_detach(thread);
+	while (sem_wait(&started) != 0)
+		continue;
+	return start_error;
+}
+
+int
+engine_require(void)
+{
+	int cancel_state, error;
+
+	if (atomic_load_explicit(&running, memory_order_acquire))
+		return 0;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&start_lock);
+	if (!running && start_error == 0) {
+		start_error = load_and_start();
+		if (start_error != 0)
+			fprintf(stderr, "rdmadev-run: cannot start " DEVICE_NAME ": %s\n",
+				strerror(start_error));
+		engine_pid = getpid();
+		running = start_error == 0;
+	}
+	error = start_error;
+	pthread_mutex_unlock(&start_lock);
+	pthread_setcancelstate(cancel_state, NULL);
+	return fail_code(error);
+}
+
+/* In the order in which the locks nest. */
+static void
+before_fork(void)
+{
+	cm_before_fork();
+	pthread_mutex_lock(&start_lock);
+	contexts_before_fork();
+	events_before_fork();
+}
+
+static void
+after_fork(bool in_child)
+{
+	events_after_fork(in_child);
+	contexts_after_fork();
+	pthread_mutex_unlock(&start_lock);
+	cm_after_fork(in_child);
+}
+
+static void
+after_fork_in_parent(void)
+{
+	after_fork(false);
+}
+
+/* The child has a copy of the engine but none of its threads. It loads another when it must. */
+static void
+after_fork_in_child(void)
+{
+	running = false;
+	start_error = 0;
+	process.generation++;
+	after_fork(true);
+}
+
+__attribute__((constructor)) static void
+at_load(void)
+{
+	Dl_info self;
+
+	if (dladdr(&process, &self) != 0) {
+		const char *slash = strrchr(self.dli_fname, '/');
+
+		snprintf(engine_path, sizeof(engine_path), "%.*s" ENGINE_LIBRARY,
+			 slash != NULL ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
+	}
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+/* Other threads, and destructors that run later, may still use their objects: nothing is freed. */
+__attribute__((destructor)) static void
+at_exit(void)
+{
+	/* A signal handler may call exit() in the middle of the engine's work. */
+	if (!running || engine_pid != getpid() || this_thread.depth > 0)
+		return;
+	cm_at_exit();
+	progress_flush();
+	ENGINE(dev_stop, process.dev_id);
+}

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef PRELOAD_OBJECTS_H
+#define PRELOAD_OBJECTS_H
+
+/* Each object starts with the structure that the program sees, so a cast converts. */
+
+#include "preload.h"
+
+#define DEVICE_MEMORY_SIZE (256 * 1024)
+#define RSS_FIELDS 0xff /**< Addresses and ports, of enum ibv_rx_hash_fields. */
+
+struct pd {
+	struct ibv_pd ibv;
+	struct object object;
+	struct pd *base;   /**< Of a parent domain, which has no native object. */
+	atomic_uint users; /**< Parent domains built on it. */
+};
+
+struct mr {
+	struct ibv_mr ibv;
+	struct object object;
+	struct dm *dm;
+};
+
+struct mw {
+	struct ibv_mw ibv;
+	struct object object;
+};
+
+struct ah {
+	struct ibv_ah ibv;
+	struct object object;
+};
+
+struct cq {
+	union {
+		struct ibv_cq ibv;
+		struct ibv_cq_ex ex;
+	};
+	atomic_bool lock;
+	struct object object;
+	struct rte_rdma_wc current; /**< Between ibv_start_poll() and ibv_end_poll(). */
+	struct event_source completions;
+	/** Allocated when the CQ is armed, so that a completion cannot fail to raise it. */
+	struct event *_Atomic next_event;
+};
+
+struct xrcd {
+	struct ibv_xrcd ibv;
+	struct object object;
+	struct xrc_domain *domain;
+};
+
+struct srq {
+	struct ibv_srq ibv;
+	atomic_bool lock;
+	struct object object;
+	uint32_t number;
+	bool is_xrc;
+};
+
+/** The requests between ibv_wr_start() and ibv_wr_complete(). */
+struct batch {
+	struct rte_rdma_send_wr *wrs;
+	char *lists; /**< For each request, its gather list and then its inline data. */
+	uint32_t count;
+	uint32_t room;
+	int error;
+};
+
+struct qp {
+	union {
+		struct ibv_qp ibv;
+		struct ibv_qp_ex ex;
+	};
+	atomic_bool send_lock;
+	atomic_bool recv_lock;
+	bool is_extended;
+	struct object object;
+	struct rte_rdma_qp_cap cap;
+	struct batch batch;
+	LIST_HEAD(, group) groups;
+	struct rss *rss;
+};
+
+/** The engine's domain; a child gets a new one for one that it inherited. NULL sets errno. */
+struct rte_rdma_pd *pd_native(struct ibv_pd *pd);
+
+/** @return 0, ENODATA for an empty slot, or EINVAL for one that the table does not have. */
+int gid_entry_get(uint32_t port, uint32_t index, struct ibv_gid_entry *entry);
+
+void path_to_native(struct rte_rdma_ah_attr *to, const struct ibv_ah_attr *from);
+void path_from_native(struct ibv_ah_attr *to, const struct rte_rdma_ah_attr *from);
+void qp_attr_from_native(struct ibv_qp_attr *to, const struct rte_rdma_qp_attr *from);
+
+struct ibv_qp *qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+/** Make a QP extended. @return 0, or EOPNOTSUPP if it cannot do one of `send_ops`. */
+int batch_attach(struct qp *qp, uint64_t send_ops);
+struct ibv_qp *rss_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+void rss_release(struct rss *rss);
+
+/** Post with the send lock held. @return How many were posted; `error` tells why not all. */
+uint32_t post_send_requests(struct qp *qp, const struct rte_rdma_send_wr *wrs, uint32_t count,
+			    int *error);
+void bind_to_native(struct rte_rdma_send_wr *to, struct ibv_mw *mw, uint32_t rkey,
+		    const struct ibv_mw_bind_info *info);
+
+static inline struct ibv_qp_init_attr_ex
+qp_init_attr_extend(const struct ibv_qp_init_attr *init, struct ibv_pd *pd)
+{
+	return (struct ibv_qp_init_attr_ex){.qp_context = init->qp_context,
+					    .send_cq = init->send_cq,
+					    .recv_cq = init->recv_cq,
+					    .srq = init->srq,
+					    .cap = init->cap,
+					    .qp_type = init->qp_type,
+					    .sq_sig_all = init->sq_sig_all,
+					    .comp_mask = IBV_QP_INIT_ATTR_PD,
+					    .pd = pd};
+}
+
+static inline uint16_t
+send_flags_to_native(unsigned int flags)
+{
+	flags &= IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE |
+		 IBV_SEND_IP_CSUM;
+	return flags & IBV_SEND_IP_CSUM ? flags | RTE_RDMA_SEND_L4_CSUM : flags;
+}
+
+/** The engine's object behind one of ours; NULL for none, another device's or a parent's. */
+#define NATIVE(type, pointer)                                     \
+	((pointer) != NULL && is_ours((pointer)->context) ?       \
+		 native_of(&((struct type *)(pointer))->object) : \
+		 NULL)
+
+#endif /* PRELOAD_OBJECTS_H */

@@ -1,0 +1,333 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Steering to raw packet QPs, and RSS. A work queue is a raw packet QP that only receives, and an
+ * RSS QP is one that spreads its frames over those.
+ */
+
+#include "objects.h"
+
+#define VLAN_ID_MASK 0xfff
+
+struct flow {
+	struct ibv_flow ibv;
+	struct object object;
+};
+
+struct wq {
+	struct ibv_wq ibv;
+	struct object object;
+	struct ibv_qp *qp;
+	atomic_uint users;
+};
+
+struct rss {
+	struct ibv_rwq_ind_table ibv;
+	struct object object;
+	atomic_uint users;
+	uint32_t size;
+	struct wq *wqs[];
+};
+
+/* The device matches a whole destination MAC and a VLAN id, and nothing else. */
+static int
+match_to_native(struct rte_rdma_flow_attr *to, const struct ibv_flow_spec_eth *spec)
+{
+	struct ibv_flow_eth_filter mask = {.dst_mac = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
+
+	if (spec->type != IBV_FLOW_SPEC_ETH)
+		return EOPNOTSUPP;
+	if (spec->mask.vlan_tag != 0) {
+		mask.vlan_tag = htobe16(VLAN_ID_MASK);
+		to->flags = RTE_RDMA_FLOW_MATCH_VLAN;
+		to->vlan_id = be16toh(spec->val.vlan_tag) & VLAN_ID_MASK;
+	}
+	to->type = RTE_RDMA_FLOW_MAC;
+	memcpy(to->dst_mac, spec->val.dst_mac, sizeof(to->dst_mac));
+	return memcmp(&mask, &spec->mask, sizeof(mask)) == 0 ? 0 : EOPNOTSUPP;
+}
+
+static int
+rule_to_native(struct rte_rdma_flow_attr *to, const struct ibv_flow_attr *from)
+{
+	to->port_num = from->port;
+	if (from->comp_mask != 0 || from->flags != 0)
+		return EOPNOTSUPP;
+	if (from->type == IBV_FLOW_ATTR_NORMAL && from->num_of_specs == 1)
+		return match_to_native(to, (const struct ibv_flow_spec_eth *)(from + 1));
+	if (from->type == IBV_FLOW_ATTR_ALL_DEFAULT)
+		to->type = RTE_RDMA_FLOW_PROMISCUOUS;
+	else if (from->type == IBV_FLOW_ATTR_MC_DEFAULT)
+		to->type = RTE_RDMA_FLOW_ALL_MULTICAST;
+	else
+		return EOPNOTSUPP;
+	return 0;
+}
+
+static int
+destroy_flow(struct object *object)
+{
+	if (DESTROY_NATIVE(object, destroy_flow) != 0)
+		return errno;
+	object_remove(object);
+	free(CONTAINER(object, struct flow, object));
+	return 0;
+}
+
+static struct ibv_flow *
+create_flow(struct ibv_qp *qp, struct ibv_flow_attr *rule)
+{
+	struct rte_rdma_flow_attr attr = RTE_RDMA_INIT(attr);
+	struct rte_rdma_flow *native;
+	struct flow *flow;
+
+	if (NATIVE(qp, qp) == NULL)
+		return fail_null(EIO);
+	if (fail_code(rule_to_native(&attr, rule)) != 0 || (flow = calloc(1, sizeof(*flow))) == NULL)
+		return NULL;
+	native = ENGINE(create_flow, NATIVE(qp, qp), &attr);
+	if (native == NULL)
+		return object_failed(flow);
+	flow->ibv.context = qp->context;
+	flow->ibv.handle = object_add(&flow->object, qp->context, native, destroy_flow);
+	return &flow->ibv;
+}
+
+static int
+destroy_flow_verb(struct ibv_flow *flow)
+{
+	return destroy_flow(&((struct flow *)flow)->object);
+}
+
+static int
+make_ready(struct ibv_qp *qp)
+{
+	struct ibv_qp_attr init = {.qp_state = IBV_QPS_INIT, .port_num = 1};
+	struct ibv_qp_attr ready = {.qp_state = IBV_QPS_RTR};
+
+	if (ibv_modify_qp(qp, &init, IBV_QP_STATE | IBV_QP_PORT) != 0)
+		return errno;
+	return ibv_modify_qp(qp, &ready, IBV_QP_STATE);
+}
+
+static int
+post_wq_recv(struct ibv_wq *wq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	return ibv_post_recv(((struct wq *)wq)->qp, wr, bad);
+}
+
+/* For a context that closes, which destroys the QP in its own turn. */
+static int
+free_wq(struct object *object)
+{
+	struct wq *wq = CONTAINER(object, struct wq, object);
+
+	if (wq->users > 0)
+		return EBUSY;
+	object_remove(object);
+	free(wq);
+	return 0;
+}
+
+static struct ibv_wq *
+create_wq(struct ibv_context *context, struct ibv_wq_init_attr *init)
+{
+	struct ibv_qp_init_attr attr = {
+		.send_cq = init->cq,
+		.recv_cq = init->cq,
+		.cap = {.max_recv_wr = init->max_wr, .max_recv_sge = init->max_sge},
+		.qp_type = IBV_QPT_RAW_PACKET};
+	struct wq *wq;
+
+	if (init->wq_type != IBV_WQT_RQ || (init->comp_mask != 0 && init->create_flags != 0))
+		return fail_null(EOPNOTSUPP);
+	if (pd_native(init->pd) == NULL)
+		return NULL;
+	wq = calloc(1, sizeof(*wq));
+	if (wq == NULL || (wq->qp = ibv_create_qp(init->pd, &attr)) == NULL) {
+		free(wq);
+		return NULL;
+	}
+	wq->ibv = (struct ibv_wq){.context = context,
+				  .wq_context = init->wq_context,
+				  .pd = init->pd,
+				  .cq = init->cq,
+				  .wq_num = wq->qp->qp_num,
+				  .state = IBV_WQS_RESET,
+				  .wq_type = IBV_WQT_RQ,
+				  .post_recv = post_wq_recv};
+	wq->ibv.handle = object_add(&wq->object, context, NULL, free_wq);
+	init->max_wr = attr.cap.max_recv_wr;
+	init->max_sge = attr.cap.max_recv_sge;
+	return &wq->ibv;
+}
+
+static int
+modify_wq(struct ibv_wq *ibv, struct ibv_wq_attr *change)
+{
+	struct ibv_qp_attr attr = {.qp_state = change->wq_state == IBV_WQS_ERR ? IBV_QPS_ERR :
+										 IBV_QPS_RESET};
+	struct ibv_qp *qp = ((struct wq *)ibv)->qp;
+	int error;
+
+	if (change->attr_mask & ~(IBV_WQ_ATTR_STATE | IBV_WQ_ATTR_CURR_STATE))
+		return fail_code(EOPNOTSUPP);
+	if (!(change->attr_mask & IBV_WQ_ATTR_STATE) || change->wq_state == ibv->state)
+		return 0;
+	if (change->wq_state > IBV_WQS_ERR)
+		return fail_code(EINVAL);
+	error = change->wq_state == IBV_WQS_RDY ? make_ready(qp) :
+						  ibv_modify_qp(qp, &attr, IBV_QP_STATE);
+	if (error == 0)
+		ibv->state = change->wq_state;
+	return error;
+}
+
+static int
+destroy_wq(struct ibv_wq *ibv)
+{
+	struct wq *wq = (struct wq *)ibv;
+
+	if (wq->users > 0)
+		return fail_code(EBUSY);
+	return ibv_destroy_qp(wq->qp) != 0 ? errno : free_wq(&wq->object);
+}
+
+static int
+destroy_table(struct object *object)
+{
+	struct rss *rss = CONTAINER(object, struct rss, object);
+
+	if (rss->users > 0)
+		return fail_code(EBUSY);
+	for (uint32_t i = 0; i < rss->size; i++)
+		rss->wqs[i]->users--;
+	object_remove(object);
+	free(rss);
+	return 0;
+}
+
+static struct ibv_rwq_ind_table *
+create_rwq_ind_table(struct ibv_context *context, struct ibv_rwq_ind_table_init_attr *init)
+{
+	uint32_t size = init->log_ind_tbl_size < 32 ? 1u << init->log_ind_tbl_size : UINT32_MAX;
+	struct rss *rss;
+
+	if (init->comp_mask != 0 || size > process.info.max_rss_table_size)
+		return fail_null(EINVAL);
+	for (uint32_t i = 0; i < size; i++)
+		if (init->ind_tbl[i] == NULL || init->ind_tbl[i]->context != context)
+			return fail_null(EINVAL);
+	rss = calloc(1, sizeof(*rss) + size * sizeof(struct wq *));
+	if (rss == NULL)
+		return NULL;
+	for (rss->size = 0; rss->size < size; rss->size++) {
+		rss->wqs[rss->size] = (struct wq *)init->ind_tbl[rss->size];
+		rss->wqs[rss->size]->users++;
+	}
+	rss->ibv.context = context;
+	rss->ibv.ind_tbl_handle = object_add(&rss->object, context, NULL, destroy_table);
+	rss->ibv.ind_tbl_num = rss->ibv.ind_tbl_handle;
+	return &rss->ibv;
+}
+
+static int
+destroy_rwq_ind_table(struct ibv_rwq_ind_table *table)
+{
+	return destroy_table(&((struct rss *)table)->object);
+}
+
+void
+rss_release(struct rss *rss)
+{
+	if (rss != NULL)
+		rss->users--;
+}
+
+/* The device hashes both addresses, alone or with both ports. 0 for any other choice. */
+static uint32_t
+hash_types_of(uint64_t fields)
+{
+	const uint64_t sources = IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_SRC_IPV6 |
+				 IBV_RX_HASH_SRC_PORT_TCP | IBV_RX_HASH_SRC_PORT_UDP;
+	bool tcp = fields & IBV_RX_HASH_SRC_PORT_TCP, udp = fields & IBV_RX_HASH_SRC_PORT_UDP;
+	uint32_t types = 0;
+
+	if (fields != ((fields & sources) | (fields & sources) << 1))
+		return 0;
+	if (fields & IBV_RX_HASH_SRC_IPV4)
+		types |= RTE_RDMA_RSS_IPV4 | (tcp ? RTE_RDMA_RSS_TCP_IPV4 : 0) |
+			 (udp ? RTE_RDMA_RSS_UDP_IPV4 : 0);
+	if (fields & IBV_RX_HASH_SRC_IPV6)
+		types |= RTE_RDMA_RSS_IPV6 | (tcp ? RTE_RDMA_RSS_TCP_IPV6 : 0) |
+			 (udp ? RTE_RDMA_RSS_UDP_IPV6 : 0);
+	return types;
+}
+
+static int
+spread(struct qp *qp, struct rss *rss, const struct ibv_rx_hash_conf *hash)
+{
+	uint32_t *table = calloc(rss->size, sizeof(*table));
+	struct rte_rdma_rss_conf conf =
+		RTE_RDMA_INIT(conf, .hash_types = hash_types_of(hash->rx_hash_fields_mask),
+			      .key = hash->rx_hash_key, .key_len = hash->rx_hash_key_len,
+			      .table = table, .table_size = rss->size);
+	int error;
+
+	if (table == NULL)
+		return ENOMEM;
+	for (uint32_t i = 0; i < rss->size; i++)
+		table[i] = rss->wqs[i]->ibv.wq_num;
+	error = ON_OBJECT(&qp->object, set_rss, &conf);
+	free(table);
+	return error;
+}
+
+struct ibv_qp *
+rss_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+{
+	const uint32_t needed =
+		IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH;
+	struct ibv_qp_init_attr_ex plain = *init;
+	struct rss *rss;
+	struct ibv_qp *qp;
+	int error;
+
+	if ((init->comp_mask & needed) != needed || init->rwq_ind_tbl == NULL ||
+	    init->rwq_ind_tbl->context != context)
+		return fail_null(EINVAL);
+	if (init->qp_type != IBV_QPT_RAW_PACKET ||
+	    init->rx_hash_conf.rx_hash_function != IBV_RX_HASH_FUNC_TOEPLITZ ||
+	    hash_types_of(init->rx_hash_conf.rx_hash_fields_mask) == 0)
+		return fail_null(EOPNOTSUPP);
+
+	/* It completes nothing, but the device wants a CQ: its first work queue lends one. */
+	rss = (struct rss *)init->rwq_ind_tbl;
+	plain.comp_mask &= ~(IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH);
+	plain.send_cq = plain.recv_cq = rss->wqs[0]->ibv.cq;
+	qp = qp_create(context, &plain);
+	if (qp == NULL)
+		return NULL;
+	error = make_ready(qp);
+	if (error == 0)
+		error = spread((struct qp *)qp, rss, &init->rx_hash_conf);
+	if (error != 0) {
+		ibv_destroy_qp(qp);
+		return fail_null(error);
+	}
+	((struct qp *)qp)->rss = rss;
+	rss->users++;
+	return qp;
+}
+
+void
+raw_set_ops(struct verbs_context *verbs)
+{
+	verbs->ibv_create_flow = create_flow;
+	verbs->ibv_destroy_flow = destroy_flow_verb;
+	verbs->create_wq = create_wq;
+	verbs->modify_wq = modify_wq;
+	verbs->destroy_wq = destroy_wq;
+	verbs->create_rwq_ind_table = create_rwq_ind_table;
+	verbs->destroy_rwq_ind_table = destroy_rwq_ind_table;
+}
