@@ -1,0 +1,11 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+# A program of the real libraries, which test/system/test_preload.py runs under rdmadev-run.
+build = have_preload
+link_drivers = false
+ext_deps = [ibverbs_dep, rdmacm_dep]
+programs += {
+    'name': 'verbs_user',
+    'sources': files('connections.c', 'main.c', 'process.c', 'verbs.c'),
+    'test': false,
+}

@@ -1,0 +1,187 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""rdmadev-run itself: its options, what it does to a process, and who can reach whom."""
+
+import re
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from testbed import BUILD, run
+from verbs_programs import RUN, assert_perftest_ran, free_port, perftest, run_pair, wait_for_tcp
+
+LIBRARY = BUILD / "lib/preload/librdmadev-preload.so"
+# These take none of our objects, or only serve providers and the kernel's interface.
+LEFT_TO_THE_REAL_LIBRARIES = re.compile(r"""
+    ibv_(copy_.*_kern|do(nt)?fork_range|fork_init|is_fork_initialized|get_sysfs_path)
+    | ibv_(read_sysfs_file|register_driver|rate_to_.*) | (mbps|mult)_to_ibv_rate | .*_str
+    | r(?!dma_|socket)[a-z]+  # They take a descriptor, which only rsocket() gives.
+    """, re.VERBOSE)
+
+
+def exports(library):
+    lines = run(["nm", "-D", "--defined-only", library]).stdout.splitlines()
+    return {line.split()[2].split("@")[0] for line in lines
+            if line.split()[1] == "T" and "PRIVATE" not in line}
+
+
+@pytest.mark.parametrize("name", ["libibverbs", "librdmacm"])
+def test_no_call_with_our_objects_is_left_to_the_real_library(name):
+    folder = run(["pkg-config", "--variable=libdir", name]).stdout.strip()
+    real = exports(f"{folder}/{name}.so.1")
+    assert len(real) > 50
+    missing = real - exports(LIBRARY)
+    assert not [symbol for symbol in missing if not LEFT_TO_THE_REAL_LIBRARIES.fullmatch(symbol)]
+
+
+def test_a_program_without_verbs_loads_no_dpdk():
+    maps = run([RUN, "cat", "/proc/self/maps"]).stdout
+    assert LIBRARY.name in maps and "librte_" not in maps and "libibverbs" not in maps
+
+
+@pytest.mark.parametrize("group", ["verbs", "process", "connections", "dpdk-first", "dpdk-last"])
+def test_a_program_of_the_real_libraries(built, tmp_path, group):
+    result = run([RUN, "--fabric", tmp_path, built("test/verbs_user"), group], timeout=200)
+    assert "PASSED" in result.output
+
+
+@pytest.mark.parametrize("words, status, message", [
+    (["sh", "-c", "exit 7"], 7, ""),
+    (["--loss", " 1% ", "--seed", "0x10", "--memory", "2g", "--log-level", "INFO", "true"], 0, ""),
+    (["--", "/no/such/program"], 127, "No such file"),
+    (["/dev/null"], 126, "Permission denied"),
+    ([], 125, "no command"),
+    (["--fast", "true"], 125, "unrecognized option"),
+    (["--loss", "5", "true"], 125, "from 0 to 1"),
+    (["--corrupt", "nan", "true"], 125, "from 0 to 1"),
+    (["--seed", "-1", "true"], 125, "whole number"),
+    (["--memory", "1", "true"], 125, "from 64M"),
+    (["--iface", "nonesuch0", "true"], 125, "no such interface"),
+    (["--fabric", "/dev/null", "true"], 125, "Not a directory"),
+    (["--pcap", "/no/such/file", "true"], 125, "No such file"),
+    (["--iface", "lo", "--eal", "--no-huge", "true"], 125, "cannot go with"),
+    (["--eal", "--no-huge --no-pci", "ibv_devinfo"], 255, "names no device"),
+    (["--device-args", "colour=red", "ibv_devinfo"], 255, "colour"),
+])
+def test_options_and_exit_status(words, status, message):
+    result = run([RUN, *words], check=False)
+    assert result.returncode == status and message in result.stderr, str(result)
+
+
+def test_it_runs_from_a_moved_tree_with_a_space_in_its_path(tmp_path):
+    home = tmp_path / "two words"
+    for file in (RUN, *LIBRARY.parent.glob("*.so")):
+        (home / file.relative_to(BUILD)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, home / file.relative_to(BUILD))
+    assert "PORT_ACTIVE" in run([home / "apps/rdmadev-run", "ibv_devinfo"]).stdout
+
+
+def test_gids_are_numbered_as_with_rxe_and_shown_in_sysfs(netns):
+    netns.veth("a0", "b0")
+    netns.ip("address add 192.0.2.7/24 dev a0")
+    info = netns.run(RUN, "ibv_devinfo", "-v").stdout
+    assert re.search(r"GID\[ *0\]:\s+fe80::.*RoCE v2", info)
+    assert re.search(r"GID\[ *1\]:\s+::ffff:192.0.2.7, RoCE v2", info)
+    device = "/sys/class/infiniband/rdmadev0"
+    assert netns.run(RUN, "ls", f"{device}/device/net/").stdout == "a0\n"
+    files = [f"{device}/ports/1/{name}/1" for name in ("gids", "gid_attrs/types", "gid_attrs/ndevs")]
+    assert netns.run(RUN, "cat", *files).stdout.splitlines() == [
+        "0000:0000:0000:0000:0000:ffff:c000:0207", "RoCE v2", "a0"]
+
+
+def test_sixteen_processes_at_once(spawn, tmp_path):
+    command = [RUN, "--fabric", tmp_path, "ibv_rc_pingpong", "-g", 1, "-e", "-c", "-n", 200, "-p"]
+    servers = {}
+    while len(servers) < 8:
+        port = free_port()
+        servers[port] = servers.get(port) or spawn([*command, port])
+    for port, server in servers.items():
+        wait_for_tcp(server, port)
+    clients = [spawn([*command, port, "127.0.0.1"]) for port in servers]
+    for process in (*clients, *servers.values()):
+        assert "200 iters" in process.wait().stdout and "invalid" not in process.output
+    assert not list(tmp_path.iterdir())
+
+
+def assert_kept_apart(spawn, server_prefix, client_prefix):
+    port = free_port()
+    command = ["ibv_rc_pingpong", "-g", 1, "-e", "-p", port]
+    wait_for_tcp(spawn([*server_prefix, *command]), port)
+    client = run([*client_prefix, *command, "127.0.0.1"], check=False)
+    assert "retry counter exceeded" in client.output, str(client)
+
+
+def test_fabrics_keep_jobs_apart(spawn, tmp_path):
+    assert_kept_apart(spawn, [RUN, "--fabric", tmp_path / "a"], [RUN, "--fabric", tmp_path / "b"])
+
+
+def test_a_fabric_joins_containers(spawn, make_netns, tmp_path):
+    def container():
+        return make_netns().cmd("unshare", "--pid", "--ipc", "--fork", "--mount-proc", "sh", "-c",
+                                'mount -t tmpfs none /dev/shm && exec "$@"', "sh",
+                                RUN, "--fabric", tmp_path, "rping", "-a", "127.0.0.1", "-V", "-C", 5)
+    assert run_pair(spawn, [*container(), "-s"], [*container(), "-cv"]).stdout.count("ping data") == 5
+
+
+def test_faults_are_survived_and_captured(spawn, tmp_path):
+    port, capture = free_port(), tmp_path / "frames.pcapng"
+    prefix = [RUN, "--fabric", tmp_path / "fabric", "--seed", 1, "--loss", 0.02, "--reorder", 0.02,
+              "--duplicate", 0.02, "--corrupt", 0.02]
+    command = ["ibv_rc_pingpong", "-g", 1, "-e", "-c", "-n", 200, "-s", 4096, "-m", 1024, "-p", port]
+    client = run_pair(spawn, [*prefix, *command],
+                      [*prefix, "--pcap", capture, *command, "127.0.0.1"], port)
+    assert "200 iters" in client.stdout
+    syndromes = run(["tshark", "-r", capture, "-Y", "infiniband.aeth", "-T", "fields",
+                     "-e", "infiniband.aeth.syndrome"]).stdout.split()
+    assert "96" in syndromes, "no NAK for a gap, so no fault"
+
+
+def test_a_dpdk_port(spawn, netns):
+    netns.veth("a0", "b0")
+
+    def side(interface, host):
+        return netns.cmd(RUN, "--eal", f"--no-huge --no-pci --vdev net_af_packet0,iface={interface} "
+                         f"--vdev 'rdma_soft0,port=net_af_packet0,ip=192.0.2.{host}/24'",
+                         *perftest("ib_write_bw", 18515, 200), "-R")
+    assert_perftest_ran(run_pair(spawn, side("a0", 1), [*side("b0", 2), "192.0.2.1"]), 200)
+
+
+def test_a_missing_capability_is_named(netns):
+    netns.veth("a0", "b0")
+    result = netns.run("setpriv", "--bounding-set=-net_raw", RUN, "--iface", "a0", "ibv_devinfo",
+                       check=False)
+    assert result.returncode != 0 and "CAP_NET_RAW" in result.stderr, str(result)
+
+
+def test_hosts_talk_through_an_interface_beside_the_kernel(spawn, make_netns):
+    here, there = make_netns(), make_netns()
+    here.veth("eth0", "eth0", peer=there)
+    here.ip("address add 192.0.2.1/24 dev eth0")
+    there.ip("address add 192.0.2.2/24 dev eth0")
+    command = [RUN, "--iface", "eth0", "ibv_rc_pingpong", "-g", 1, "-e", "-c", "-n", 300, "-p"]
+    # Each pair also uses the kernel's TCP on the same interface.
+    servers = {port: spawn(here.cmd(*command, port)) for port in (5001, 5002, 5003)}
+    for port, server in servers.items():
+        wait_for_tcp(server, port)
+    clients = [spawn((here if port == 5003 else there).cmd(*command, port, "192.0.2.1"))
+               for port in servers]
+    for process in (*clients, *servers.values()):
+        assert "300 iters" in process.wait().stdout and "invalid" not in process.output
+
+
+def cpu_nanoseconds(pid):
+    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+
+
+def test_an_idle_process_costs_little_and_dies_of_a_signal(spawn, tmp_path):
+    port = free_port()
+    server = spawn([RUN, "--fabric", tmp_path, "ibv_rc_pingpong", "-g", 1, "-p", port])
+    wait_for_tcp(server, port)
+    before, start = cpu_nanoseconds(server.pid), time.monotonic_ns()
+    time.sleep(1)
+    assert cpu_nanoseconds(server.pid) - before < (time.monotonic_ns() - start) / 100
+    resident = re.search(r"VmRSS:\s+(\d+) kB", Path(f"/proc/{server.pid}/status").read_text())
+    assert int(resident[1]) < 100 * 1024
+    assert server.stop(signal.SIGINT).returncode == -signal.SIGINT

@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Verbs programs under rdmadev-run with Linux's rxe at the other end, and beside them."""
+
+import re
+
+import pytest
+
+from testbed import BUILD, ROOT, run
+from verbs_programs import (PERFTESTS, PINGPONGS, RUN, assert_perftest_ran, perftest,
+                            run_when_accepted, wait_for_tcp)
+
+OUR_ADDRESS = "192.0.2.100"
+PORT = 18515
+
+
+@pytest.fixture
+def ours(rxe, cleanup):
+    """The start of a command line on our side of the wire."""
+    rxe.netns.ip(f"address add {OUR_ADDRESS}/24 dev host0")
+    cleanup.callback(rxe.netns.ip, f"address del {OUR_ADDRESS}/24 dev host0")
+    return rxe.netns.cmd(RUN, "--iface", "host0")
+
+
+def with_linux(spawn, rxe, ours, role, command):
+    """Runs both ends and returns the client."""
+    if role == "server":
+        server = spawn([*ours, *command])
+        wait_for_tcp(server, PORT)
+        client = rxe.run(*command, OUR_ADDRESS)
+    else:
+        server = spawn(rxe.cmd(*command))
+        rxe.wait_for_port(PORT)
+        client = run([*ours, *command, rxe.ip])
+    assert "invalid data" not in server.wait().output + client.output
+    return client
+
+
+@pytest.mark.parametrize("role", ["server", "client"])
+@pytest.mark.parametrize("name", PINGPONGS)
+def test_pingpong(spawn, rxe, ours, name, role):
+    client = with_linux(spawn, rxe, ours, role, [name, "-g", 1, "-c", "-e", "-n", 50])
+    assert "50 iters" in client.stdout
+
+
+@pytest.mark.parametrize("role", ["server", "client"])
+@pytest.mark.parametrize("name", PERFTESTS)
+def test_perftest(spawn, rxe, ours, name, role):
+    command = [*perftest(name, PORT, 20), "-x", 1]
+    assert_perftest_ran(with_linux(spawn, rxe, ours, role, command), 20)
+
+
+@pytest.mark.parametrize("role", ["server", "client"])
+def test_rping(spawn, rxe, ours, role):
+    command = ["rping", "-V", "-C", 10, "-S", 9000, "-a", OUR_ADDRESS if role == "server" else rxe.ip]
+    if role == "server":
+        server = spawn([*ours, *command, "-s"])
+        client = run_when_accepted(server, rxe.cmd(*command, "-cv"))
+    else:
+        server = spawn(rxe.cmd(*command, "-s"))
+        client = run_when_accepted(server, [*ours, *command, "-cv"])
+    server.wait()
+    assert client.stdout.count("ping data") == 10
+
+
+@pytest.mark.skipif(ROOT not in BUILD.parents, reason="the guest sees only the checkout")
+class TestBesideARealDevice:
+    """rdmadev-run inside the guest, whose rxe0 is a device of the kernel's."""
+
+    def test_both_are_listed(self, rxe):
+        names = re.findall(r"hca_id:\s+(\S+)", rxe.run(RUN, "ibv_devinfo").stdout)
+        assert names == ["rdmadev0", "rxe0"]
+
+    def test_its_verbs_work(self, spawn, rxe, ours):
+        command = ["ibv_rc_pingpong", "-g", 1, "-c", "-e", "-n", 20]
+        server = spawn([*ours, *command])
+        wait_for_tcp(server, PORT)
+        assert "20 iters" in rxe.run(RUN, *command, "-d", "rxe0", OUR_ADDRESS).stdout
+
+    def test_its_addresses_stay_with_the_kernel(self, spawn, rxe, ours):
+        command = ["rping", "-V", "-C", 5]
+        server = spawn([*ours, *command, "-s", "-a", OUR_ADDRESS])
+        run_when_accepted(server, rxe.cmd(RUN, *command, "-c", "-a", OUR_ADDRESS))
+        server.wait()
+        server = spawn(rxe.cmd(RUN, *command, "-s", "-a", "0.0.0.0"))
+        client = run_when_accepted(server, [*ours, *command, "-cv", "-a", rxe.ip])
+        server.wait()
+        assert client.stdout.count("ping data") == 5

@@ -1,0 +1,186 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Debian's own verbs programs, unmodified, under rdmadev-run."""
+
+import os
+import re
+from contextlib import ExitStack
+
+import pytest
+
+from testbed import BUILD, Process, run
+from verbs_programs import (PERFTESTS, PINGPONGS, RUN, assert_perftest_ran, free_port, perftest,
+                            run_pair, run_when_accepted, wait_for_tcp)
+
+# The build may lie where other users cannot look, so its files are copied in.
+CONTAINER = """
+    ip link set lo up
+    mount -t tmpfs none /mnt
+    (cd "$1" && cp --parents apps/rdmadev-run lib/preload/*.so /mnt)
+    chmod -R a+rX /mnt
+    for place in $(findmnt -rno TARGET | grep -Ev '^/(proc|dev)'); do
+        mount -o remount,bind,ro "$place" || [ "$place" != / ]
+    done
+    mount -t tmpfs -o size=64m,mode=1777 none /dev/shm
+    echo ready
+    exec sleep 3600
+"""
+
+
+class Container:
+    """No capabilities, a read-only root, little shared and locked memory, loopback and one CPU."""
+
+    def __init__(self, holder):
+        self.enter = ["nsenter", "--target", holder.pid, "--mount", "--net", "--ipc"]
+
+    def prefix(self, user=54321):
+        return [*self.enter, "taskset", "-c", max(os.sched_getaffinity(0)),
+                "prlimit", "--memlock=65536", "setpriv", f"--reuid={user}", f"--regid={user}",
+                "--clear-groups", "--bounding-set=-all", "--no-new-privs",
+                "env", "-i", "PATH=/usr/bin:/bin", "/mnt/apps/rdmadev-run"]
+
+
+@pytest.fixture(scope="module")
+def container(root):
+    with ExitStack() as stack:
+        holder = Process(["unshare", "--mount", "--net", "--ipc", "sh", "-ec", CONTAINER, "sh", BUILD])
+        stack.callback(holder.stop)
+        holder.wait_for("^ready")
+        yield Container(holder)
+
+
+@pytest.fixture
+def plain(tmp_path):
+    return [RUN, "--fabric", tmp_path / "fabric"]
+
+
+@pytest.fixture
+def tight(container):
+    return container.prefix()
+
+
+def test_devinfo(tight):
+    info = run([*tight, "ibv_devinfo", "-v"])
+    assert re.findall(r"hca_id:\s+(\S+)", info.stdout)[0] == "rdmadev0"
+    assert "PORT_ACTIVE" in info.stdout and "::ffff:127.0.0.1" in info.stdout
+    assert info.stderr == ""
+
+
+def test_nothing_is_left_behind(spawn, container):
+    port = free_port()
+    command = [*container.prefix(), "ibv_rc_pingpong", "-g", 1, "-p", port]
+    run_pair(spawn, command, [*command, "localhost"], port)
+    assert run([*container.enter, "ls", "-A", "/dev/shm"]).stdout == ""
+
+
+def test_other_users_are_kept_out(spawn, container):
+    port = free_port()
+    command = ["ibv_rc_pingpong", "-g", 1, "-e", "-p", port]
+    wait_for_tcp(spawn([*container.prefix(), *command]), port)
+    client = run([*container.prefix(user=54322), *command, "localhost"], check=False)
+    assert "retry counter exceeded" in client.output, str(client)
+
+
+@pytest.mark.parametrize("words", [
+    *([name, "-c"] for name in PINGPONGS),
+    ["ibv_xsrq_pingpong"],
+    ["ibv_rc_pingpong", "-c", "--events", "--new_send", "--odp", "--prefetch"],
+    ["ibv_rc_pingpong", "-c", "--dm"],
+], ids=" ".join)
+def test_pingpong(spawn, tight, words):
+    port = free_port()
+    command = [*tight, *words, "-g", 1, "-n", 100, "-p", port]
+    client = run_pair(spawn, command, [*command, "localhost"], port)
+    assert "invalid data" not in client.output
+    assert "success" in client.stdout if "xsrq" in words[0] else "100 iters" in client.stdout
+
+
+@pytest.mark.parametrize("connect", [[], ["-R"]], ids=["tcp", "rdmacm"])
+@pytest.mark.parametrize("name", PERFTESTS)
+def test_perftest(spawn, tight, name, connect):
+    port, iterations = free_port(), 20 if name == "ib_write_lat" else 200
+    command = [*tight, *perftest(name, port, iterations), *connect]
+    client = run_pair(spawn, command, [*command, "localhost"], None if connect else port)
+    assert_perftest_ran(client, iterations)
+
+
+def test_perftest_as_any_user_with_its_defaults(spawn, plain):
+    port = free_port()
+    command = [*plain, "ib_write_bw", "-p", port]
+    assert_perftest_ran(run_pair(spawn, command, [*command, "localhost"], port), 5000)
+
+
+@pytest.mark.parametrize("words", [["-a", "127.0.0.1"], ["-a", "::1"], ["-a", "127.0.0.1", "-q"]],
+                         ids=["ipv4", "ipv6", "own-qp"])
+def test_rping(spawn, tight, words):
+    command = [*tight, "rping", *words, "-V", "-C", 20, "-S", 4000]
+    assert run_pair(spawn, [*command, "-s"], [*command, "-cv"]).stdout.count("ping data") == 20
+
+
+@pytest.mark.parametrize("server, client, success", [
+    (["ucmatose", "-c", 8], ["-s", "127.0.0.1"], "return status 0"),
+    (["ucmatose", "-m"], ["-s", "127.0.0.1"], "return status 0"),
+    (["udaddy", "-c", 4], ["-s", "127.0.0.1"], "return status 0"),
+], ids=["ucmatose", "ucmatose-migrate", "udaddy"])
+def test_librdmacm_example(spawn, tight, server, client, success):
+    result = run_pair(spawn, [*tight, *server], [*tight, *server, *client])
+    assert "data transfers complete" in result.stdout and success in result.stdout
+
+
+def test_synchronous_endpoints(spawn, tight):
+    client = run_pair(spawn, [*tight, "rdma_server"], [*tight, "rdma_client"])
+    assert "rdma_client: end 0" in client.stdout
+
+
+def test_mckey(spawn, tight):
+    command = [*tight, "stdbuf", "-oL", "mckey", "-m", "239.1.2.3", "-b", "127.0.0.1"]
+    receivers = [spawn(command) for _ in range(2)]
+    for receiver in receivers:
+        receiver.wait_for("joined dgid")
+    run([*command, "-s"])
+    for receiver in receivers:
+        assert "data transfers complete" in receiver.wait().stdout
+
+
+@pytest.mark.parametrize("words", [
+    ["rc_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_write_lat", "ver_rc_fetch_add", "uc_lat", "ud_lat"],
+    ["-cm1", "rc_bi_bw", "rc_rdma_write_bw"],
+], ids=["lid", "rdmacm"])
+def test_qperf(spawn, tight, words):
+    port = free_port()
+    wait_for_tcp(spawn([*tight, "qperf", "-lp", port]), port)
+    result = run([*tight, "qperf", "-lp", port, "localhost", "-n", 200, *words])
+    figures = re.findall(r"(?:bw|latency|msg_rate) += +([\d.]+)", result.stdout)
+    assert len(figures) == sum(word[0] != "-" for word in words) and "0" not in figures, str(result)
+
+
+@pytest.fixture
+def host(netns):
+    """libfabric and UCX want an address on an interface that is not loopback."""
+    netns.veth("a0", "b0")
+    netns.ip("address add 192.0.2.1/24 dev a0")
+    return netns.cmd(RUN)
+
+
+@pytest.mark.parametrize("endpoint", ["msg", "rdm", "dgram"])
+def test_libfabric(spawn, host, endpoint):
+    command = [*host, "fi_pingpong", "-p", "verbs", "-e", endpoint, "-c", "-I", 50, "-S", 1024]
+    client = run_pair(spawn, command, [*command, "192.0.2.1"], 47592)
+    assert re.search(r"^1k +50 +=50 ", client.stdout, re.MULTILINE), str(client)
+
+
+@pytest.mark.parametrize("transport, test", [("rc_verbs", "put_bw"), ("rc_verbs", "am_lat"),
+                                             ("ud_verbs", "am_lat")])
+def test_ucx(spawn, host, transport, test):
+    client = run_pair(spawn, [*host, "ucx_perftest"],
+                      [*host, "ucx_perftest", "192.0.2.1", "-d", "rdmadev0:1", "-x", transport,
+                       "-t", test, "-n", 500, "-w", 10], 13337)
+    assert re.search(r"Final: +500 ", client.stdout), str(client)
+
+
+def test_fio_verifies_what_it_receives(spawn, plain, tmp_path):
+    command = [*plain, "fio", "--name=job", "--ioengine=rdma", "--port=7471", "--bs=64k", "--size=8m",
+               "--iodepth=1", "--verify=crc32c", "--verify_state_save=0"]
+    server = spawn([*command, "--rw=read"], cwd=tmp_path)
+    run_when_accepted(server, [*command, "--rw=write", "--hostname=127.0.0.1", "--verb=send",
+                               "--do_verify=0"], cwd=tmp_path)
+    assert "err= 0" in server.wait().stdout and "io=8192KiB" in server.stdout

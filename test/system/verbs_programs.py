@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Runs Debian's verbs programs in pairs under rdmadev-run."""
+
+import re
+import socket
+import time
+from pathlib import Path
+
+from testbed import BUILD, run, wait_until
+
+RUN = BUILD / "apps/rdmadev-run"
+PERFTESTS = [f"ib_{verb}_{kind}" for verb in ("send", "write", "read", "atomic")
+             for kind in ("bw", "lat")]
+PINGPONGS = [f"ibv_{kind}_pingpong" for kind in ("rc", "uc", "ud", "srq")]
+# What clients print when nobody listens on an RDMA port yet.
+REJECTED = re.compile(r"REJECTED|UNREACHABLE|Unexpected CM event|Connection refused|bl blka")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for_tcp(server, port):
+    """Waits until something listens on a port in the server's network namespace."""
+    def listens():
+        assert server.returncode is None, str(server)
+        tables = Path(f"/proc/{server.pid}/net").glob("tcp*")
+        return any(re.search(f":{port:04X} 0+:0000 0A", table.read_text()) for table in tables)
+    wait_until(listens, f"port {port}")
+
+
+def run_when_accepted(server, command, **options):
+    """Runs a client of an RDMA port, which no table shows, again while it is rejected."""
+    deadline = time.monotonic() + 60
+    while True:
+        client = run(command, check=False, **options)
+        if client.returncode == 0:
+            return client
+        early = server.returncode is None and REJECTED.search(client.output)
+        assert early and time.monotonic() < deadline, f"{client}\n{server}"
+
+
+def run_pair(spawn, server_command, client_command, tcp_port=None, **options):
+    """Runs a server and its client to their ends, and returns the client."""
+    server = spawn(server_command, **options)
+    if tcp_port:
+        wait_for_tcp(server, tcp_port)
+        client = run(client_command, **options)
+    else:
+        client = run_when_accepted(server, client_command, **options)
+    server.wait()
+    return client
+
+
+def perftest_row(process):
+    """The figures in the last row of a perftest's table."""
+    rows = re.findall(r"^ *\d+ +\d+ +\d+\.\d+.*$", process.stdout.replace("\t", " "), re.MULTILINE)
+    assert rows, str(process)
+    return [float(figure) for figure in rows[-1].split()]
+
+
+def perftest(name, port, iterations):
+    return [name, "-p", port, "-n", iterations, "-F"]
+
+
+def assert_perftest_ran(process, iterations):
+    row = perftest_row(process)
+    assert row[1] == iterations and row[3] > 0, str(process)
