@@ -122,7 +122,8 @@ set_path(const char *name, const char *option, const char *path)
 	if (realpath(path, absolute) == NULL)
 		fail("--%s %s: %s", option, path, strerror(errno));
 	if (strpbrk(absolute, ",[]") != NULL)
-		fail("--%s %s: a device argument cannot hold a comma or a bracket", option, absolute);
+		fail("--%s %s: a device argument cannot hold a comma or a bracket", option,
+		     absolute);
 	set(name, absolute);
 }
 
@@ -199,7 +200,8 @@ static bool
 is_unit(const char *text, char letter)
 {
 	return toupper((unsigned char)*text) == letter &&
-	       (text[1] == '\0' || strcasecmp(text + 1, "B") == 0 || strcasecmp(text + 1, "iB") == 0);
+	       (text[1] == '\0' || strcasecmp(text + 1, "B") == 0 ||
+		strcasecmp(text + 1, "iB") == 0);
 }
 
 static void
@@ -279,7 +281,8 @@ find_library_folder(char folder[PATH_MAX])
 			return;
 		}
 	}
-	fail("cannot find " PRELOAD_LIBRARY " in " PRELOAD_ABSOLUTE_DIR " or in %s../lib/preload", self);
+	fail("cannot find " PRELOAD_LIBRARY " in " PRELOAD_ABSOLUTE_DIR " or in %s../lib/preload",
+	     self);
 }
 
 static void
@@ -292,7 +295,8 @@ preload(void)
 		return;
 	find_library_folder(folder);
 	if (strpbrk(folder, ":;") != NULL)
-		fail("the dynamic linker cannot load from %s: it has a colon or a semicolon", folder);
+		fail("the dynamic linker cannot load from %s: it has a colon or a semicolon",
+		     folder);
 	if (strchr(folder, ' ') == NULL) {
 		append("LD_PRELOAD", ':', "%s/" PRELOAD_LIBRARY, folder);
 	} else {

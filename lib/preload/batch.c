@@ -141,7 +141,8 @@ wr_rdma_write_imm(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, __be32 imm
 }
 
 static void
-wr_atomic_cmp_swp(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, uint64_t compare, uint64_t swap)
+wr_atomic_cmp_swp(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, uint64_t compare,
+		  uint64_t swap)
 {
 	struct rte_rdma_send_wr *wr = begin_remote(ex, RTE_RDMA_WR_ATOMIC_CMP_AND_SWP, rkey, addr);
 
@@ -191,7 +192,8 @@ wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
 	struct rte_rdma_send_wr *wr = current(qp, count <= qp->cap.max_send_sge);
 	struct rte_rdma_sge *to;
 
-	if (wr == NULL || wr->opcode == RTE_RDMA_WR_ATOMIC_WRITE || wr->opcode == RTE_RDMA_WR_BIND_MW)
+	if (wr == NULL || wr->opcode == RTE_RDMA_WR_ATOMIC_WRITE ||
+	    wr->opcode == RTE_RDMA_WR_BIND_MW)
 		return;
 	to = list_of(qp, qp->batch.count - 1);
 	for (size_t i = 0; i < count; i++)
@@ -221,7 +223,8 @@ wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_dat
 		if (current(qp, list[i].length <= qp->cap.max_inline_data - sge->length) == NULL)
 			return;
 		if (list[i].length > 0)
-			memcpy((char *)sge + list_size(qp) + sge->length, list[i].addr, list[i].length);
+			memcpy((char *)sge + list_size(qp) + sge->length, list[i].addr,
+			       list[i].length);
 		sge->length += list[i].length;
 	}
 	wr->num_sge = sge->length > 0;

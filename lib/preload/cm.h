@@ -4,9 +4,9 @@
 #define PRELOAD_CM_H
 
 /*
- * librdmacm. A new id does not know its device yet, so every id that a program holds is ours. Behind
- * it stand an id of the engine's and, on a host with real devices, one of the real library's. Its
- * first address decides which stays; a wildcard keeps both.
+ * librdmacm. A new id does not know its device yet, so every id that a program holds is ours.
+ * Behind it stand an id of the engine's and, on a host with real devices, one of the real
+ * library's. Its first address decides which stays; a wildcard keeps both.
  */
 
 #include <rdma/rdma_cma.h>
@@ -110,10 +110,10 @@ leave_real_cm(const int *unused UNUSED)
 	inside_real_cm--;
 }
 
-#define REAL_CM(name, ...)                                                               \
-	({                                                                               \
+#define REAL_CM(name, ...)                                                                     \
+	({                                                                                     \
 		int depth_ __attribute__((cleanup(leave_real_cm), unused)) = inside_real_cm++; \
-		REAL_FROM("librdmacm.so.1", name)(__VA_ARGS__);                          \
+		REAL_FROM("librdmacm.so.1", name)(__VA_ARGS__);                                \
 	})
 
 /** The real library's own ids, those of its rsockets too, come by here on their way to it. */
@@ -124,13 +124,13 @@ leave_real_cm(const int *unused UNUSED)
 	} while (0)
 
 /** Call rte_rdma_cm_NAME() on the engine's id. @return 0 or a positive errno. */
-#define ON_NATIVE_ID(id, name, ...)                                                      \
-	({                                                                               \
-		int error_;                                                              \
-		pthread_mutex_lock(&manager.lock);                                       \
+#define ON_NATIVE_ID(id, name, ...)                                                            \
+	({                                                                                     \
+		int error_;                                                                    \
+		pthread_mutex_lock(&manager.lock);                                             \
 		error_ = is_stale(id) ? EIO : -ENGINE(cm_##name, (id)->native, ##__VA_ARGS__); \
-		pthread_mutex_unlock(&manager.lock);                                     \
-		error_;                                                                  \
+		pthread_mutex_unlock(&manager.lock);                                           \
+		error_;                                                                        \
 	})
 
 /** Call rdma_NAME() on the real library's id. @return 0 or a positive errno. */

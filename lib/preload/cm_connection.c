@@ -5,7 +5,7 @@
 #include "cm.h"
 
 /* For the calls that differ in nothing but their name. */
-#define ON_ID(id, native_name, kernel_name, ...)                                  \
+#define ON_ID(id, native_name, kernel_name, ...)                               \
 	((id)->native != NULL ? ON_NATIVE_ID(id, native_name, ##__VA_ARGS__) : \
 				ON_KERNEL_ID(id, kernel_name, ##__VA_ARGS__))
 
@@ -171,10 +171,10 @@ rdma_join_multicast_ex(struct rdma_cm_id *cma, struct rdma_cm_join_mc_attr_ex *a
 int
 rdma_join_multicast(struct rdma_cm_id *cma, struct sockaddr *group, void *context)
 {
-	struct rdma_cm_join_mc_attr_ex attr = {
-		.comp_mask = RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS,
-		.join_flags = RDMA_MC_JOIN_FLAG_FULLMEMBER,
-		.addr = group};
+	struct rdma_cm_join_mc_attr_ex attr = {.comp_mask = RDMA_CM_JOIN_MC_ATTR_ADDRESS |
+							    RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS,
+					       .join_flags = RDMA_MC_JOIN_FLAG_FULLMEMBER,
+					       .addr = group};
 
 	return rdma_join_multicast_ex(cma, &attr, context);
 }
@@ -195,7 +195,8 @@ rdma_set_local_ece(struct rdma_cm_id *cma, struct ibv_ece *ece)
 	if (cma == NULL)
 		return fail_minus_one(EINVAL);
 	FORWARD_CM(cma, rdma_set_local_ece, cma, ece);
-	return fail_minus_one(id->native == NULL ? ON_KERNEL_ID(id, set_local_ece, ece) : EOPNOTSUPP);
+	return fail_minus_one(id->native == NULL ? ON_KERNEL_ID(id, set_local_ece, ece) :
+						   EOPNOTSUPP);
 }
 
 int

@@ -16,7 +16,8 @@ provide_cq(struct rdma_cm_id *cma, struct ibv_cq **given, uint32_t size, struct 
 		return fail_minus_one(*own != NULL && *own != *given ? EINVAL : 0);
 	if (*own == NULL && size > 0) {
 		*channel = ibv_create_comp_channel(cma->verbs);
-		if (*channel == NULL || (*own = ibv_create_cq(cma->verbs, size, cma, *channel, 0)) == NULL)
+		if (*channel == NULL ||
+		    (*own = ibv_create_cq(cma->verbs, size, cma, *channel, 0)) == NULL)
 			return -1;
 	}
 	*given = *own;
@@ -133,7 +134,8 @@ rdma_create_srq(struct rdma_cm_id *cma, struct ibv_pd *pd, struct ibv_srq_init_a
 {
 	struct ibv_srq_init_attr_ex ex = {.srq_context = attr->srq_context,
 					  .attr = attr->attr,
-					  .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD,
+					  .comp_mask =
+						  IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD,
 					  .srq_type = IBV_SRQT_BASIC,
 					  .pd = pd};
 	int ret;
@@ -174,7 +176,8 @@ static int
 open_active(struct rdma_cm_id *cma, const struct rdma_addrinfo *where, struct ibv_pd *pd,
 	    struct ibv_qp_init_attr *attr)
 {
-	if (rdma_resolve_addr(cma, where->ai_src_addr, where->ai_dst_addr, RESOLVE_TIMEOUT_MS) != 0 ||
+	if (rdma_resolve_addr(cma, where->ai_src_addr, where->ai_dst_addr, RESOLVE_TIMEOUT_MS) !=
+		    0 ||
 	    rdma_resolve_route(cma, RESOLVE_TIMEOUT_MS) != 0)
 		return -1;
 	if (attr == NULL)
@@ -247,7 +250,6 @@ rdma_get_request(struct rdma_cm_id *cma, struct rdma_cm_id **result)
 	return 0;
 }
 
-
 static bool
 keep_address(struct sockaddr **to, socklen_t *to_length, const struct sockaddr *from,
 	     socklen_t length)
@@ -266,12 +268,13 @@ static int
 look_up(const char *node, const char *service, struct rdma_addrinfo *info)
 {
 	bool passive = info->ai_flags & RAI_PASSIVE;
-	struct addrinfo *found, hints = {
-		.ai_flags = (passive ? AI_PASSIVE : 0) |
-			    (info->ai_flags & RAI_NUMERICHOST ? AI_NUMERICHOST : 0),
-		.ai_family = info->ai_family == AF_IB ? AF_UNSPEC : info->ai_family,
-		.ai_socktype = info->ai_qp_type == IBV_QPT_UD ? SOCK_DGRAM : SOCK_STREAM,
-	};
+	struct addrinfo *found,
+		hints = {
+			.ai_flags = (passive ? AI_PASSIVE : 0) |
+				    (info->ai_flags & RAI_NUMERICHOST ? AI_NUMERICHOST : 0),
+			.ai_family = info->ai_family == AF_IB ? AF_UNSPEC : info->ai_family,
+			.ai_socktype = info->ai_qp_type == IBV_QPT_UD ? SOCK_DGRAM : SOCK_STREAM,
+		};
 	int ret = getaddrinfo(node, service, &hints, &found);
 	bool kept;
 

@@ -180,7 +180,8 @@ cm_serve(void)
 	if (manager.channel != NULL) {
 		while (pass_on_event())
 			continue;
-		due = ENGINE(cm_arm, manager.channel) == 0 ? ENGINE(cm_deadline, manager.channel) : now;
+		due = ENGINE(cm_arm, manager.channel) == 0 ? ENGINE(cm_deadline, manager.channel) :
+							     now;
 	}
 	pthread_mutex_unlock(&manager.lock);
 	return due > now ? due - now : 0;

@@ -88,7 +88,8 @@ int
 cm_id_create(struct rdma_event_channel *channel, struct rdma_cm_id **result, void *context,
 	     enum rdma_port_space space, enum ibv_qp_type qp_type)
 {
-	struct rte_rdma_cm_id_attr attr = RTE_RDMA_INIT(attr, .port_space = space, .qp_type = qp_type);
+	struct rte_rdma_cm_id_attr attr =
+		RTE_RDMA_INIT(attr, .port_space = space, .qp_type = qp_type);
 	bool served = (space == RDMA_PS_TCP || space == RDMA_PS_UDP) && qp_type <= IBV_QPT_UD;
 	int error = EOPNOTSUPP;
 	struct cm_id *id;
@@ -236,7 +237,8 @@ port_of(const struct sockaddr *address)
 {
 	if (address->sa_family == AF_INET)
 		return ((const struct sockaddr_in *)address)->sin_port;
-	return address->sa_family == AF_INET6 ? ((const struct sockaddr_in6 *)address)->sin6_port : 0;
+	return address->sa_family == AF_INET6 ? ((const struct sockaddr_in6 *)address)->sin6_port :
+						0;
 }
 
 bool
@@ -276,8 +278,8 @@ rdma_bind_addr(struct rdma_cm_id *cma, struct sockaddr *address)
 	error = id->kernel != NULL ? ON_KERNEL_ID(id, bind_addr, address) : 0;
 	/* Both get the same port, also where the kernel has picked it. */
 	if (error == 0 && id->native != NULL)
-		error = ON_NATIVE_ID(id, bind,
-				     id->kernel != NULL ? rdma_get_local_addr(id->kernel) : address);
+		error = ON_NATIVE_ID(
+			id, bind, id->kernel != NULL ? rdma_get_local_addr(id->kernel) : address);
 	return fail_minus_one(error != 0 ? error : cm_id_refresh(id));
 }
 
@@ -313,7 +315,8 @@ rdma_resolve_addr(struct rdma_cm_id *cma, struct sockaddr *source, struct sockad
 		source = NULL;
 	choose_device(id, source, destination);
 	if (id->native == NULL)
-		return cm_complete(id, ON_KERNEL_ID(id, resolve_addr, source, destination, timeout_ms));
+		return cm_complete(id,
+				   ON_KERNEL_ID(id, resolve_addr, source, destination, timeout_ms));
 	return cm_complete(id, ON_NATIVE_ID(id, resolve_addr, source, destination,
 					    timeout_ms > 0 ? timeout_ms : 0));
 }
@@ -346,7 +349,8 @@ set_native_option(struct cm_id *id, int level, int name, const void *value, size
 {
 	bool is_flag = name == RDMA_OPTION_ID_REUSEADDR || name == RDMA_OPTION_ID_AFONLY;
 
-	if (level != RDMA_OPTION_ID || name < RDMA_OPTION_ID_TOS || name > RDMA_OPTION_ID_ACK_TIMEOUT)
+	if (level != RDMA_OPTION_ID || name < RDMA_OPTION_ID_TOS ||
+	    name > RDMA_OPTION_ID_ACK_TIMEOUT)
 		return EOPNOTSUPP;
 	if (value == NULL || length != (is_flag ? sizeof(int) : sizeof(uint8_t)))
 		return EINVAL;

@@ -169,8 +169,10 @@ ibv_close_device(struct ibv_context *ibv)
 void *
 object_failed(void *wrapper)
 {
+	int error = process.engine->last_error();
+
 	free(wrapper);
-	return fail_null(process.engine->last_error());
+	return fail_null(error == ENOSPC ? ENOMEM : error);
 }
 
 uint32_t
@@ -254,13 +256,15 @@ context_dispatch_event(const struct rte_rdma_event *event, void *unused UNUSED)
 	struct context *context;
 	struct object *subject;
 
+	if (event->type > IBV_EVENT_WQ_FATAL)
+		return;
 	pthread_mutex_lock(&lock);
 	if (event->element.qp == NULL) {
 		ibv.element.port_num = event->port_num;
 		LIST_FOREACH(context, &contexts, link)
 			queue_async_event(context, &ibv, NULL);
-	} else if (event->context != NULL) {
-		ibv.element.qp = event->context;
+	} else if (from_user_handle(event->context) != NULL) {
+		ibv.element.qp = from_user_handle(event->context);
 		subject = subject_of(&ibv);
 		if (subject != NULL && subject->context != NULL)
 			queue_async_event(subject->context, &ibv, &subject->async);

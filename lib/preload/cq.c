@@ -43,7 +43,7 @@ ibv_destroy_comp_channel(struct ibv_comp_channel *ibv)
 static void
 on_completion(struct rte_rdma_cq *native UNUSED, void *context)
 {
-	struct cq *cq = context;
+	struct cq *cq = from_user_handle(context);
 	struct event *event = atomic_exchange(&cq->next_event, NULL);
 
 	/* An arming that overlapped the last event found that one's block still here. */
@@ -119,7 +119,8 @@ take_completions(struct cq *cq, int room, struct ibv_wc *to)
 
 	queue_lock(&cq->lock);
 	do {
-		count = rte_rdma_poll_cq_burst(cq->object.native, burst, MIN(room - total, POLL_BURST));
+		count = rte_rdma_poll_cq_burst(cq->object.native, burst,
+					       MIN(room - total, POLL_BURST));
 		for (const struct rte_rdma_wc *wc = burst; wc < burst + count; wc++)
 			to[total++] = (struct ibv_wc){
 				.wr_id = wc->wr_id,
@@ -201,12 +202,12 @@ end_poll(struct ibv_cq_ex *ex)
 	progress_completed();
 }
 
-#define READER(type, name, value)                                          \
-	static type read_##name(struct ibv_cq_ex *ex)                      \
-	{                                                                  \
+#define READER(type, name, value)                                           \
+	static type read_##name(struct ibv_cq_ex *ex)                       \
+	{                                                                   \
 		const struct rte_rdma_wc *wc = &((struct cq *)ex)->current; \
-                                                                           \
-		return value;                                              \
+                                                                            \
+		return value;                                               \
 	}
 
 READER(enum ibv_wc_opcode, opcode, wc->opcode)
@@ -257,7 +258,7 @@ create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *init)
 		return fail_null(EOPNOTSUPP);
 	if (engine_require() != 0 || (cq = calloc(1, sizeof(*cq))) == NULL)
 		return NULL;
-	attr.context = cq;
+	attr.context = to_user_handle(cq);
 	attr.comp_handler = init->channel != NULL ? on_completion : NULL;
 	native = ENGINE(create_cq, process.dev_id, &attr);
 	if (native == NULL)
@@ -291,8 +292,10 @@ struct ibv_cq *
 ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 	      struct ibv_comp_channel *channel, int comp_vector)
 {
-	struct ibv_cq_init_attr_ex init = {
-		.cqe = cqe, .cq_context = cq_context, .channel = channel, .comp_vector = comp_vector};
+	struct ibv_cq_init_attr_ex init = {.cqe = cqe,
+					   .cq_context = cq_context,
+					   .channel = channel,
+					   .comp_vector = comp_vector};
 
 	FORWARD(context, ibv_create_cq, context, cqe, cq_context, channel, comp_vector);
 	return (struct ibv_cq *)create_cq_ex(context, &init);

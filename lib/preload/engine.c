@@ -30,13 +30,13 @@ struct words {
 };
 
 /* The words live as long as the EAL, which keeps pointers to some. */
-static __rte_format_printf(2, 3) void
-add(struct words *words, const char *format, ...)
+static __rte_format_printf(2, 3) void add(struct words *words, const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	if (words->count < MAX_WORDS && vasprintf(&words->word[words->count], format, arguments) >= 0)
+	if (words->count < MAX_WORDS &&
+	    vasprintf(&words->word[words->count], format, arguments) >= 0)
 		words->count++;
 	else
 		words->failed = true;
@@ -122,7 +122,8 @@ add_eal_defaults(struct words *eal, const struct words *given)
 	if (no_huge && !has_option(given, "-m"))
 		add(eal, "-m%s", setting(SETTING_MEMORY, DEFAULT_MEMORY_MIB));
 	if (!shares && !has_option(given, "--in-memory"))
-		add(eal, no_huge || has_option(given, "--legacy-mem") ? "--no-shconf" : "--in-memory");
+		add(eal,
+		    no_huge || has_option(given, "--legacy-mem") ? "--no-shconf" : "--in-memory");
 	if (!shares && !has_option(given, "--telemetry")) {
 		add(eal, "--no-telemetry");
 		setenv("RUNTIME_DIRECTORY", NO_RUNTIME_FOLDER, 1);
@@ -220,7 +221,8 @@ start(char **environment, thread_creator_t create_thread)
 	split(&given, own_port ? getenv(SETTING_EAL) : private_eal);
 	device = take_device(&given);
 	if (own_port && device == NULL)
-		return refuse("--eal names no device: add --vdev rdma_soft0,port=PORT,ip=ADDRESS/LENGTH");
+		return refuse(
+			"--eal names no device: add --vdev rdma_soft0,port=PORT,ip=ADDRESS/LENGTH");
 	if (take_device(&given) != NULL)
 		return refuse("--eal names more than one RDMA device");
 	add_eal_defaults(&eal, &given);

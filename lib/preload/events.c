@@ -96,7 +96,8 @@ event_queue_withdraw(struct event_queue *queue, struct event_source *source,
 	struct iovec count = {&one, sizeof(one)};
 
 	pthread_mutex_lock(&lock);
-	for (event = TAILQ_FIRST(&queue->events); event != NULL && source->queued > 0; event = next) {
+	for (event = TAILQ_FIRST(&queue->events); event != NULL && source->queued > 0;
+	     event = next) {
 		next = TAILQ_NEXT(event, link);
 		if (event->source != source)
 			continue;

@@ -187,7 +187,8 @@ ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t io
 }
 
 int
-ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, size_t length, int access)
+ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, size_t length,
+	     int access)
 {
 	struct rte_rdma_mr_attr attr = RTE_RDMA_INIT(attr, .addr = addr, .length = length,
 						     .access = access_to_native(access));
@@ -235,7 +236,8 @@ advise_mr(struct ibv_pd *pd UNUSED, enum ibv_advise_mr_advice advice, uint32_t f
 	for (uint32_t i = 0; i < count && advice != IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT; i++) {
 		uintptr_t start = list[i].addr & ~page_mask;
 
-		if (madvise((void *)start, list[i].addr + list[i].length - start, MADV_WILLNEED) != 0 &&
+		if (madvise((void *)start, list[i].addr + list[i].length - start, MADV_WILLNEED) !=
+			    0 &&
 		    errno == ENOMEM)
 			return fail_code(EFAULT);
 	}
@@ -356,7 +358,8 @@ free_dm(struct ibv_dm *dm)
 }
 
 static struct ibv_mr *
-reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *ibv, uint64_t offset, size_t length, unsigned int access)
+reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *ibv, uint64_t offset, size_t length,
+	  unsigned int access)
 {
 	struct dm *dm = (struct dm *)ibv;
 	struct ibv_mr *mr;

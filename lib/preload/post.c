@@ -107,9 +107,11 @@ post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 	while (wr != NULL && error == 0) {
 		uint32_t count = 0;
 
-		for (struct ibv_send_wr *next = wr; next != NULL && count < POST_BURST; next = next->next)
+		for (struct ibv_send_wr *next = wr; next != NULL && count < POST_BURST;
+		     next = next->next)
 			send_to_native(&burst[count++], next, ibv->qp_type);
-		for (count = post_send_requests(qp, burst, count, &error); count > 0 && wr != NULL; count--)
+		for (count = post_send_requests(qp, burst, count, &error); count > 0 && wr != NULL;
+		     count--)
 			wr = wr->next;
 	}
 	queue_unlock(&qp->send_lock);
@@ -149,7 +151,8 @@ post_receives(struct object *object, atomic_bool *lock, bool shared, struct ibv_
 	while (wr != NULL && error == 0) {
 		uint16_t count = 0, posted;
 
-		for (struct ibv_recv_wr *next = wr; next != NULL && count < POST_BURST; next = next->next)
+		for (struct ibv_recv_wr *next = wr; next != NULL && count < POST_BURST;
+		     next = next->next)
 			burst[count++] = (struct rte_rdma_recv_wr){
 				.wr_id = next->wr_id,
 				.sg_list = (const struct rte_rdma_sge *)next->sg_list,

@@ -71,21 +71,21 @@ int engine_enter(void);
 void engine_leave(const int *cancel_state);
 
 /** Call rte_rdma_NAME() in the engine. Like a system call on a device, it cannot be cancelled. */
-#define ENGINE(name, ...)                                                                  \
-	({                                                                                 \
+#define ENGINE(name, ...)                                                                    \
+	({                                                                                   \
 		int cancel_ __attribute__((cleanup(engine_leave), unused)) = engine_enter(); \
-		process.engine->name(__VA_ARGS__);                                         \
+		process.engine->name(__VA_ARGS__);                                           \
 	})
 
 /** A function of one of the real libraries, or NULL if that is not installed. */
 void *real_symbol(const char *library, const char *name);
 
-#define REAL_FROM(library, name)                               \
-	({                                                     \
-		static void *_Atomic cached_;                  \
-		if (LOAD(cached_) == NULL)                     \
+#define REAL_FROM(library, name)                                     \
+	({                                                           \
+		static void *_Atomic cached_;                        \
+		if (LOAD(cached_) == NULL)                           \
 			STORE(cached_, real_symbol(library, #name)); \
-		(__typeof__(&(name)))LOAD(cached_);            \
+		(__typeof__(&(name)))LOAD(cached_);                  \
 	})
 #define REAL(name) REAL_FROM("libibverbs.so.1", name)
 
@@ -208,6 +208,19 @@ native_of(const struct object *object)
 /** The same for a destructor. A child may drop what it inherited. */
 #define DESTROY_NATIVE(object, name) \
 	fail_code(is_inherited(object) ? 0 : -ENGINE(name, (object)->native))
+
+/* As a user handle, an object of ours has the low bit set; the manager's own queues have not. */
+static inline void *
+to_user_handle(void *wrapper)
+{
+	return (char *)wrapper + 1;
+}
+
+static inline void *
+from_user_handle(void *handle)
+{
+	return (uintptr_t)handle & 1 ? (char *)handle - 1 : NULL;
+}
 
 /** Free `wrapper` and fail as the engine's constructor just did. */
 void *object_failed(void *wrapper);

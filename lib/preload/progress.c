@@ -25,7 +25,7 @@
 #define LONGEST_NAP (1 * MS)
 #define SHORTEST_WATCH (2 * MS)
 #define LONGEST_WATCH (256 * MS)
-#define THREAD_SPIN (50 * US) /* For the next frame, while the program makes no calls. */
+#define THREAD_SPIN (50 * US)	/* For the next frame, while the program makes no calls. */
 #define POLL_PATIENCE (50 * US) /* Before a program that polls in vain gives way. */
 #define POLLS_PER_CLOCK_READ 16
 #define POSTS_PER_BURST 32
@@ -265,7 +265,8 @@ ask_for_prompt_wakeups(void)
 	} attr;
 
 	prctl(PR_SET_TIMERSLACK, 5 * US);
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) != 0 || attr.policy != SCHED_OTHER)
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) != 0 ||
+	    attr.policy != SCHED_OTHER)
 		return;
 	attr.runtime = 100 * US;
 	syscall(SYS_sched_setattr, 0, &attr, 0);
@@ -296,8 +297,8 @@ progress_run(void)
 		} else if (!worked || !spin_for_work(&self)) {
 			worked = false;
 			if (!shared.cm_requested)
-				process.engine->engine_wait(program.engine,
-							    at_most(self.cm_due - self.now, 1000 * MS));
+				process.engine->engine_wait(
+					program.engine, at_most(self.cm_due - self.now, 1000 * MS));
 		}
 	}
 }

@@ -6,6 +6,8 @@
 
 /* The bits above are the engine's own, or a rate limit. */
 #define KNOWN_ATTRIBUTES ((IBV_QP_DEST_QPN << 1) - 1)
+#define PSN_MASK 0xffffff
+#define QP_RIGHTS ((IBV_ACCESS_REMOTE_ATOMIC << 1) - 1)
 
 /* Remembered so that a context that closes can detach the QP. */
 struct group {
@@ -153,7 +155,7 @@ qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
 		free(qp);
 		return fail_null(EOPNOTSUPP);
 	}
-	attr.context = qp;
+	attr.context = to_user_handle(qp);
 	native = ENGINE(create_qp, domain, &attr);
 	if (native == NULL)
 		return object_failed(qp);
@@ -205,6 +207,10 @@ qp_attr_to_native(struct rte_rdma_qp_attr *to, const struct ibv_qp_attr *from)
 	memcpy(&to->cap, &from->cap, sizeof(to->cap));
 	path_to_native(&to->ah_attr, &from->ah_attr);
 	path_to_native(&to->alt_ah_attr, &from->alt_ah_attr);
+	/* Linux ignores the other bits, so programs leave them set. */
+	to->rq_psn &= PSN_MASK;
+	to->sq_psn &= PSN_MASK;
+	to->qp_access_flags &= QP_RIGHTS;
 }
 
 void
@@ -244,7 +250,8 @@ ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *change, int mask)
 }
 
 int
-ibv_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *result, int mask, struct ibv_qp_init_attr *init)
+ibv_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *result, int mask,
+	     struct ibv_qp_init_attr *init)
 {
 	struct rte_rdma_qp_init_attr creation = RTE_RDMA_INIT(creation);
 	struct rte_rdma_qp_attr attr = RTE_RDMA_INIT(attr);

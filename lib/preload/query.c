@@ -22,7 +22,8 @@ query_native_port(uint32_t port, struct rte_rdma_port_attr *attr)
 	*attr = (struct rte_rdma_port_attr)RTE_RDMA_INIT(*attr);
 	if (engine_require() != 0)
 		return errno;
-	return fail_code(port > UINT8_MAX ? EINVAL : -ENGINE(query_port, process.dev_id, port, attr));
+	return fail_code(port > UINT8_MAX ? EINVAL :
+					    -ENGINE(query_port, process.dev_id, port, attr));
 }
 
 /* The caller may know a shorter or a longer structure than we do. */
@@ -84,7 +85,8 @@ ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 static void
 describe_on_demand(struct ibv_device_attr_ex *attr)
 {
-	const uint32_t messages = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
+	const uint32_t messages =
+		IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
 	const uint32_t all =
 		messages | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
 

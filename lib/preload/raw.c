@@ -83,7 +83,8 @@ create_flow(struct ibv_qp *qp, struct ibv_flow_attr *rule)
 
 	if (NATIVE(qp, qp) == NULL)
 		return fail_null(EIO);
-	if (fail_code(rule_to_native(&attr, rule)) != 0 || (flow = calloc(1, sizeof(*flow))) == NULL)
+	if (fail_code(rule_to_native(&attr, rule)) != 0 ||
+	    (flow = calloc(1, sizeof(*flow))) == NULL)
 		return NULL;
 	native = ENGINE(create_flow, NATIVE(qp, qp), &attr);
 	if (native == NULL)

@@ -129,7 +129,8 @@ create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *init)
 
 	if (type != IBV_SRQT_BASIC && type != IBV_SRQT_XRC)
 		return fail_null(EOPNOTSUPP);
-	if (!(init->comp_mask & IBV_SRQ_INIT_ATTR_PD) || init->comp_mask >= IBV_SRQ_INIT_ATTR_RESERVED)
+	if (!(init->comp_mask & IBV_SRQ_INIT_ATTR_PD) ||
+	    init->comp_mask >= IBV_SRQ_INIT_ATTR_RESERVED)
 		return fail_null(EINVAL);
 	if (type == IBV_SRQT_XRC) {
 		if ((init->comp_mask & xrc_members) != xrc_members)
@@ -143,7 +144,7 @@ create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *init)
 		return NULL;
 	srq->ibv = (struct ibv_srq){
 		.context = context, .srq_context = init->srq_context, .pd = init->pd};
-	attr.context = srq;
+	attr.context = to_user_handle(srq);
 	native = ENGINE(create_srq, domain, &attr);
 	if (native == NULL)
 		return object_failed(srq);

@@ -53,7 +53,8 @@ describe_gid(const char *path, char text[SYSFS_TEXT_MAX])
 	else if (strstr(path, "/types/") != NULL)
 		strcpy(text, entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2\n" : "IB/RoCE v1\n");
 	else
-		sprintf(text, "%s\n", if_indextoname(entry.ndev_ifindex, name) != NULL ? name : "lo");
+		sprintf(text, "%s\n",
+			if_indextoname(entry.ndev_ifindex, name) != NULL ? name : "lo");
 	return true;
 }
 
@@ -113,8 +114,9 @@ static const struct {
 bool
 sysfs_owns(const char *path)
 {
-	return path != NULL && (strncmp(path, DEVICE_SYSFS_PATH, sizeof(DEVICE_SYSFS_PATH) - 1) == 0 ||
-				strcmp(path, "/dev/infiniband/" DEVICE_NODE_NAME) == 0);
+	return path != NULL &&
+	       (strncmp(path, DEVICE_SYSFS_PATH, sizeof(DEVICE_SYSFS_PATH) - 1) == 0 ||
+		strcmp(path, "/dev/infiniband/" DEVICE_NODE_NAME) == 0);
 }
 
 enum sysfs_kind
@@ -127,7 +129,8 @@ sysfs_find(const char *whole, char text[SYSFS_TEXT_MAX])
 		return SYSFS_DEVICE;
 	/* Without doubled and trailing slashes. */
 	for (whole += sizeof(DEVICE_SYSFS_PATH) - 1; *whole != '\0'; whole++)
-		if (length < sizeof(path) - 1 && (*whole != '/' || (whole[1] != '/' && whole[1] != '\0')))
+		if (length < sizeof(path) - 1 &&
+		    (*whole != '/' || (whole[1] != '/' && whole[1] != '\0')))
 			path[length++] = *whole;
 	path[length] = '\0';
 

@@ -84,15 +84,15 @@ fopen_ours(const char *path, const char *mode)
 }
 
 /* The argument after `flags`, if they call for one. */
-#define MODE(flags)                                                                     \
-	({                                                                              \
-		va_list rest_;                                                          \
-		mode_t mode_ = 0;                                                       \
-		va_start(rest_, flags);                                                 \
-		if (((flags)&O_CREAT) || ((flags)&O_TMPFILE) == O_TMPFILE)              \
-			mode_ = va_arg(rest_, mode_t);                                  \
-		va_end(rest_);                                                          \
-		mode_;                                                                  \
+#define MODE(flags)                                                        \
+	({                                                                 \
+		va_list rest_;                                             \
+		mode_t mode_ = 0;                                          \
+		va_start(rest_, flags);                                    \
+		if (((flags)&O_CREAT) || ((flags)&O_TMPFILE) == O_TMPFILE) \
+			mode_ = va_arg(rest_, mode_t);                     \
+		va_end(rest_);                                             \
+		mode_;                                                     \
 	})
 
 /* A folder that is being read. The real stream only serves as its handle. */
@@ -166,43 +166,43 @@ closedir(DIR *dirp)
 }
 
 /* Most calls exist twice, with and without 64 in their names. */
-#define WRAP_BOTH(n)                                                                        \
-	int open##n(const char *path, int flags, ...)                                       \
-	{                                                                                   \
-		return sysfs_owns(path) ? open_ours(path, flags) :                          \
-					  NEXT(open##n)(path, flags, MODE(flags));          \
-	}                                                                                   \
-	int __open##n##_2(const char *path, int flags)                                      \
-	{                                                                                   \
-		return sysfs_owns(path) ? open_ours(path, flags) :                          \
-					  NEXT(__open##n##_2)(path, flags);                 \
-	}                                                                                   \
-	int openat##n(int folder, const char *path, int flags, ...)                         \
-	{                                                                                   \
-		return sysfs_owns(path) ? open_ours(path, flags) :                          \
-					  NEXT(openat##n)(folder, path, flags, MODE(flags)); \
-	}                                                                                   \
-	FILE *fopen##n(const char *path, const char *mode)                                  \
-	{                                                                                   \
+#define WRAP_BOTH(n)                                                                           \
+	int open##n(const char *path, int flags, ...)                                          \
+	{                                                                                      \
+		return sysfs_owns(path) ? open_ours(path, flags) :                             \
+					  NEXT(open##n)(path, flags, MODE(flags));             \
+	}                                                                                      \
+	int __open##n##_2(const char *path, int flags)                                         \
+	{                                                                                      \
+		return sysfs_owns(path) ? open_ours(path, flags) :                             \
+					  NEXT(__open##n##_2)(path, flags);                    \
+	}                                                                                      \
+	int openat##n(int folder, const char *path, int flags, ...)                            \
+	{                                                                                      \
+		return sysfs_owns(path) ? open_ours(path, flags) :                             \
+					  NEXT(openat##n)(folder, path, flags, MODE(flags));   \
+	}                                                                                      \
+	FILE *fopen##n(const char *path, const char *mode)                                     \
+	{                                                                                      \
 		return sysfs_owns(path) ? fopen_ours(path, mode) : NEXT(fopen##n)(path, mode); \
-	}                                                                                   \
-	int stat##n(const char *path, struct stat##n *status)                               \
-	{                                                                                   \
-		return NEXT(stat##n)(stand_in(path), status);                               \
-	}                                                                                   \
-	int lstat##n(const char *path, struct stat##n *status)                              \
-	{                                                                                   \
-		return NEXT(lstat##n)(stand_in(path), status);                              \
-	}                                                                                   \
-	int fstatat##n(int folder, const char *path, struct stat##n *status, int flags)     \
-	{                                                                                   \
-		return NEXT(fstatat##n)(folder, stand_in(path), status, flags);             \
-	}                                                                                   \
-	struct dirent##n *readdir##n(DIR *stream)                                           \
-	{                                                                                   \
-		struct listing *listing = listing_of(stream);                               \
-                                                                                            \
-		return listing != NULL ? next_entry(listing) : NEXT(readdir##n)(stream);    \
+	}                                                                                      \
+	int stat##n(const char *path, struct stat##n *status)                                  \
+	{                                                                                      \
+		return NEXT(stat##n)(stand_in(path), status);                                  \
+	}                                                                                      \
+	int lstat##n(const char *path, struct stat##n *status)                                 \
+	{                                                                                      \
+		return NEXT(lstat##n)(stand_in(path), status);                                 \
+	}                                                                                      \
+	int fstatat##n(int folder, const char *path, struct stat##n *status, int flags)        \
+	{                                                                                      \
+		return NEXT(fstatat##n)(folder, stand_in(path), status, flags);                \
+	}                                                                                      \
+	struct dirent##n *readdir##n(DIR *stream)                                              \
+	{                                                                                      \
+		struct listing *listing = listing_of(stream);                                  \
+                                                                                               \
+		return listing != NULL ? next_entry(listing) : NEXT(readdir##n)(stream);       \
 	}
 
 WRAP_BOTH()

@@ -34,7 +34,8 @@ end_open(struct end *end)
 	end->context = open_device();
 	assert_non_null(attr.pd = end->pd = ibv_alloc_pd(end->context));
 	assert_non_null(end->channel = ibv_create_comp_channel(end->context));
-	assert_non_null(end->cq = ibv_create_cq(end->context, 4 * QUEUE_DEPTH, end, end->channel, 0));
+	assert_non_null(end->cq =
+				ibv_create_cq(end->context, 4 * QUEUE_DEPTH, end, end->channel, 0));
 	attr.send_cq = attr.recv_cq = end->cq;
 	assert_non_null(end->qp = ibv_create_qp_ex(end->context, &attr));
 	assert_non_null(end->buffer = calloc(1, BUFFER_SIZE));
@@ -50,19 +51,20 @@ end_card(const struct end *end)
 void
 end_connect(struct end *end, struct card peer)
 {
-	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_INIT,
-		.port_num = 1,
-		.qp_access_flags = ALL_ACCESS,
-		.path_mtu = IBV_MTU_1024,
-		.dest_qp_num = peer.qp_num,
-		.ah_attr = {.is_global = 1, .port_num = 1, .grh = {.sgid_index = 1, .hop_limit = 1}},
-		.max_rd_atomic = 1,
-		.max_dest_rd_atomic = 1,
-		.min_rnr_timer = 12,
-		.timeout = 16,
-		.retry_cnt = 7,
-		.rnr_retry = 7};
+	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT,
+				   .port_num = 1,
+				   .qp_access_flags = ALL_ACCESS,
+				   .path_mtu = IBV_MTU_1024,
+				   .dest_qp_num = peer.qp_num,
+				   .ah_attr = {.is_global = 1,
+					       .port_num = 1,
+					       .grh = {.sgid_index = 1, .hop_limit = 1}},
+				   .max_rd_atomic = 1,
+				   .max_dest_rd_atomic = 1,
+				   .min_rnr_timer = 12,
+				   .timeout = 16,
+				   .retry_cnt = 7,
+				   .rnr_retry = 7};
 
 	assert_int_equal(ibv_query_gid(end->context, 1, 1, &attr.ah_attr.grh.dgid), 0);
 	assert_false(ibv_modify_qp(end->qp, &attr,
@@ -76,7 +78,8 @@ end_connect(struct end *end, struct card peer)
 	attr.qp_state = IBV_QPS_RTS;
 	assert_false(ibv_modify_qp(end->qp, &attr,
 				   IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-					   IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));
+					   IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+					   IBV_QP_MAX_QP_RD_ATOMIC));
 }
 
 void

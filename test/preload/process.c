@@ -317,7 +317,7 @@ run_process_tests(void)
 static void
 two_dpdks_share_a_process(void **state)
 {
-	char *words[] = {"user",	"--no-huge",	  "-m64",	 "--no-pci",
+	char *words[] = {"user",	"--no-huge",	  "-m64",	  "--no-pci",
 			 "--no-shconf", "--no-telemetry", "--log-level=3"};
 	bool dpdk_first = *(bool *)*state;
 	struct end a, b;

@@ -59,7 +59,8 @@ the_rest_is_not_supported(void **state __attribute__((unused)))
 	assert_int_equal(ibv_modify_cq(end.cq, &(struct ibv_modify_cq_attr){0}), EOPNOTSUPP);
 	assert_int_equal(ibv_modify_qp_rate_limit(end.qp, &(struct ibv_qp_rate_limit_attr){0}),
 			 EOPNOTSUPP);
-	assert_int_equal(ibv_query_rt_values_ex(end.context, &(struct ibv_values_ex){0}), EOPNOTSUPP);
+	assert_int_equal(ibv_query_rt_values_ex(end.context, &(struct ibv_values_ex){0}),
+			 EOPNOTSUPP);
 	end_close(&end);
 }
 
@@ -106,7 +107,8 @@ a_batch_copies_inline_data_and_can_be_abandoned(void **state __attribute__((unus
 			qp->wr_id = 100 * attempt + i;
 			bytes[0] = i + 1;
 			ibv_wr_rdma_write(qp, b.mr->rkey, (uintptr_t)b.buffer + i);
-			ibv_wr_set_inline_data(qp, bytes, attempt == 1 && i == 9 ? sizeof(bytes) : 1);
+			ibv_wr_set_inline_data(qp, bytes,
+					       attempt == 1 && i == 9 ? sizeof(bytes) : 1);
 		}
 		if (attempt == 0)
 			ibv_wr_abort(qp);
@@ -293,16 +295,19 @@ raw_sender(struct end *end)
 
 	assert_non_null(qp);
 	for (enum ibv_qp_state state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++)
-		assert_false(ibv_modify_qp(qp, &(struct ibv_qp_attr){.qp_state = state, .port_num = 1},
-					   IBV_QP_STATE | (state == IBV_QPS_INIT ? IBV_QP_PORT : 0)));
+		assert_false(
+			ibv_modify_qp(qp, &(struct ibv_qp_attr){.qp_state = state, .port_num = 1},
+				      IBV_QP_STATE | (state == IBV_QPS_INIT ? IBV_QP_PORT : 0)));
 	return qp;
 }
 
-/* With a key whose only set bit is bit 31, the hash's lowest bit is the source address's highest. */
+/* With a key whose only set bit is bit 31, the hash's lowest bit is the source address's highest.
+ */
 static void
 rss_spreads_steered_frames_over_work_queues(void **state __attribute__((unused)))
 {
-	uint8_t key[40] = {0, 0, 0, 1}, frame[60] = {2, 0, 0, 0, 0, 9, [12] = 8, [14] = 0x45, [17] = 46};
+	uint8_t key[40] = {0, 0, 0, 1},
+		frame[60] = {2, 0, 0, 0, 0, 9, [12] = 8, [14] = 0x45, [17] = 46};
 	struct {
 		struct ibv_flow_attr attr;
 		struct ibv_flow_spec_eth eth;
@@ -311,7 +316,8 @@ rss_spreads_steered_frames_over_work_queues(void **state __attribute__((unused))
 		   .mask.dst_mac = {255, 255, 255, 255, 255, 255}}};
 	struct ibv_qp_init_attr_ex init = {
 		.qp_type = IBV_QPT_RAW_PACKET,
-		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
+		.comp_mask =
+			IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
 		.rx_hash_conf = {IBV_RX_HASH_FUNC_TOEPLITZ, sizeof(key), key,
 				 IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_DST_IPV4}};
 	struct ibv_qp *spreader, *sender;
@@ -321,17 +327,19 @@ rss_spreads_steered_frames_over_work_queues(void **state __attribute__((unused))
 
 	end_open(&end);
 	for (int i = 0; i < 2; i++) {
-		struct ibv_wq_init_attr attr = {.max_wr = 4, .max_sge = 1, .pd = end.pd, .cq = end.cq};
+		struct ibv_wq_init_attr attr = {
+			.max_wr = 4, .max_sge = 1, .pd = end.pd, .cq = end.cq};
 		struct ibv_sge sge = {(uintptr_t)end.buffer, 2048, end.mr->lkey};
 		struct ibv_recv_wr *bad, wr = {.wr_id = i, .sg_list = &sge, .num_sge = 1};
 
 		assert_non_null(wqs[i] = ibv_create_wq(end.context, &attr));
-		assert_false(ibv_modify_wq(wqs[i], &(struct ibv_wq_attr){IBV_WQ_ATTR_STATE, IBV_WQS_RDY}));
+		assert_false(ibv_modify_wq(wqs[i],
+					   &(struct ibv_wq_attr){IBV_WQ_ATTR_STATE, IBV_WQS_RDY}));
 		assert_int_equal(ibv_post_wq_recv(wqs[i], &wr, &bad), 0);
 	}
 	init.pd = end.pd;
-	init.rwq_ind_tbl =
-		ibv_create_rwq_ind_table(end.context, &(struct ibv_rwq_ind_table_init_attr){1, wqs, 0});
+	init.rwq_ind_tbl = ibv_create_rwq_ind_table(
+		end.context, &(struct ibv_rwq_ind_table_init_attr){1, wqs, 0});
 	assert_non_null(spreader = ibv_create_qp_ex(end.context, &init));
 	assert_non_null(flow = ibv_create_flow(spreader, &rule.attr));
 	sender = raw_sender(&end);
