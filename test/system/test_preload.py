@@ -86,7 +86,8 @@ def test_gids_are_numbered_as_with_rxe_and_shown_in_sysfs(netns):
     assert re.search(r"GID\[ *1\]:\s+::ffff:192.0.2.7, RoCE v2", info)
     device = "/sys/class/infiniband/rdmadev0"
     assert netns.run(RUN, "ls", f"{device}/device/net/").stdout == "a0\n"
-    files = [f"{device}/ports/1/{name}/1" for name in ("gids", "gid_attrs/types", "gid_attrs/ndevs")]
+    files = [f"{device}/ports/1/{name}/1"
+             for name in ("gids", "gid_attrs/types", "gid_attrs/ndevs")]
     assert netns.run(RUN, "cat", *files).stdout.splitlines() == [
         "0000:0000:0000:0000:0000:ffff:c000:0207", "RoCE v2", "a0"]
 
@@ -121,15 +122,16 @@ def test_a_fabric_joins_containers(spawn, make_netns, tmp_path):
     def container():
         return make_netns().cmd("unshare", "--pid", "--ipc", "--fork", "--mount-proc", "sh", "-c",
                                 'mount -t tmpfs none /dev/shm && exec "$@"', "sh",
-                                RUN, "--fabric", tmp_path, "rping", "-a", "127.0.0.1", "-V", "-C", 5)
-    assert run_pair(spawn, [*container(), "-s"], [*container(), "-cv"]).stdout.count("ping data") == 5
+                                RUN, "--fabric", tmp_path, "rping", "-a", "127.0.0.1", "-VC5")
+    client = run_pair(spawn, [*container(), "-s"], [*container(), "-cv"])
+    assert client.stdout.count("ping data") == 5
 
 
 def test_faults_are_survived_and_captured(spawn, tmp_path):
     port, capture = free_port(), tmp_path / "frames.pcapng"
     prefix = [RUN, "--fabric", tmp_path / "fabric", "--seed", 1, "--loss", 0.02, "--reorder", 0.02,
               "--duplicate", 0.02, "--corrupt", 0.02]
-    command = ["ibv_rc_pingpong", "-g", 1, "-e", "-c", "-n", 200, "-s", 4096, "-m", 1024, "-p", port]
+    command = ["ibv_rc_pingpong", "-g", 1, "-e", "-c", "-n", 200, "-m", 1024, "-p", port]
     client = run_pair(spawn, [*prefix, *command],
                       [*prefix, "--pcap", capture, *command, "127.0.0.1"], port)
     assert "200 iters" in client.stdout
@@ -142,9 +144,9 @@ def test_a_dpdk_port(spawn, netns):
     netns.veth("a0", "b0")
 
     def side(interface, host):
-        return netns.cmd(RUN, "--eal", f"--no-huge --no-pci --vdev net_af_packet0,iface={interface} "
-                         f"--vdev 'rdma_soft0,port=net_af_packet0,ip=192.0.2.{host}/24'",
-                         *perftest("ib_write_bw", 18515, 200), "-R")
+        options = (f"--no-huge --no-pci --vdev net_af_packet0,iface={interface} "
+                   f"--vdev 'rdma_soft0,port=net_af_packet0,ip=192.0.2.{host}/24'")
+        return netns.cmd(RUN, "--eal", options, *perftest("ib_write_bw", 18515, 200), "-R")
     assert_perftest_ran(run_pair(spawn, side("a0", 1), [*side("b0", 2), "192.0.2.1"]), 200)
 
 
@@ -172,7 +174,8 @@ def test_hosts_talk_through_an_interface_beside_the_kernel(spawn, make_netns):
 
 
 def cpu_nanoseconds(pid):
-    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads)
 
 
 def test_an_idle_process_costs_little_and_dies_of_a_signal(spawn, tmp_path):

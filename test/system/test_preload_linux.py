@@ -51,7 +51,8 @@ def test_perftest(spawn, rxe, ours, name, role):
 
 @pytest.mark.parametrize("role", ["server", "client"])
 def test_rping(spawn, rxe, ours, role):
-    command = ["rping", "-V", "-C", 10, "-S", 9000, "-a", OUR_ADDRESS if role == "server" else rxe.ip]
+    address = OUR_ADDRESS if role == "server" else rxe.ip
+    command = ["rping", "-V", "-C", 10, "-S", 9000, "-a", address]
     if role == "server":
         server = spawn([*ours, *command, "-s"])
         client = run_when_accepted(server, rxe.cmd(*command, "-cv"))

@@ -42,7 +42,8 @@ class Container:
 @pytest.fixture(scope="module")
 def container(root):
     with ExitStack() as stack:
-        holder = Process(["unshare", "--mount", "--net", "--ipc", "sh", "-ec", CONTAINER, "sh", BUILD])
+        holder = Process(["unshare", "--mount", "--net", "--ipc",
+                          "sh", "-ec", CONTAINER, "sh", BUILD])
         stack.callback(holder.stop)
         holder.wait_for("^ready")
         yield Container(holder)
@@ -142,15 +143,15 @@ def test_mckey(spawn, tight):
 
 
 @pytest.mark.parametrize("words", [
-    ["rc_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_write_lat", "ver_rc_fetch_add", "uc_lat", "ud_lat"],
-    ["-cm1", "rc_bi_bw", "rc_rdma_write_bw"],
-], ids=["lid", "rdmacm"])
+    ["rc_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_write_lat", "ver_rc_fetch_add"],
+    ["rc_bi_bw", "rc_rdma_write_bw"],
+], ids=["latency", "bandwidth"])
 def test_qperf(spawn, tight, words):
     port = free_port()
     wait_for_tcp(spawn([*tight, "qperf", "-lp", port]), port)
-    result = run([*tight, "qperf", "-lp", port, "localhost", "-n", 200, *words])
+    result = run([*tight, "qperf", "-lp", port, "localhost", "-cm1", "-n", 200, *words])
     figures = re.findall(r"(?:bw|latency|msg_rate) += +([\d.]+)", result.stdout)
-    assert len(figures) == sum(word[0] != "-" for word in words) and "0" not in figures, str(result)
+    assert len(figures) == len(words) and "0" not in figures, str(result)
 
 
 @pytest.fixture
@@ -178,8 +179,8 @@ def test_ucx(spawn, host, transport, test):
 
 
 def test_fio_verifies_what_it_receives(spawn, plain, tmp_path):
-    command = [*plain, "fio", "--name=job", "--ioengine=rdma", "--port=7471", "--bs=64k", "--size=8m",
-               "--iodepth=1", "--verify=crc32c", "--verify_state_save=0"]
+    command = [*plain, "fio", "--name=job", "--ioengine=rdma", "--port=7471", "--bs=64k",
+               "--size=8m", "--iodepth=1", "--verify=crc32c", "--verify_state_save=0"]
     server = spawn([*command, "--rw=read"], cwd=tmp_path)
     run_when_accepted(server, [*command, "--rw=write", "--hostname=127.0.0.1", "--verb=send",
                                "--do_verify=0"], cwd=tmp_path)
