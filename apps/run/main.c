@@ -266,7 +266,7 @@ apply(int option, const char *name, char *value)
 static void
 find_library_folder(char folder[PATH_MAX])
 {
-	static const char *const places[] = {"../lib/preload", "../" PRELOAD_INSTALL_DIR,
+	static const char *const places[] = {"../lib/preload", ("../" PRELOAD_INSTALL_DIR),
 					     PRELOAD_ABSOLUTE_DIR};
 	char self[PATH_MAX] = "/", library[2 * PATH_MAX];
 

@@ -185,16 +185,15 @@ create_device(const char *named)
 static int
 copy_environment(char **environment)
 {
-	environ = NULL;
-	for (; environment != NULL && *environment != NULL; environment++) {
-		char *copy = strdup(*environment);
+	size_t count = 0;
 
-		if (copy == NULL || putenv(copy) != 0) {
-			free(copy);
+	while (environment != NULL && environment[count] != NULL)
+		count++;
+	environ = calloc(count + 1, sizeof(char *));
+	for (size_t i = 0; environ != NULL && i < count; i++)
+		if ((environ[i] = strdup(environment[i])) == NULL)
 			return -ENOMEM;
-		}
-	}
-	return 0;
+	return environ != NULL ? 0 : -ENOMEM;
 }
 
 static int

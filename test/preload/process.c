@@ -96,8 +96,8 @@ a_killed_peer_gives_an_ordinary_error(void **state __attribute__((unused)))
 	int socket;
 	pid_t child = fork_connected(&end, &peer, &socket);
 
-	while (child == 0)
-		pause();
+	if (child == 0)
+		exit(pause());
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
 	assert_int_equal(post(&end, IBV_WR_RDMA_WRITE, BUFFER_SIZE, peer), 0);
