@@ -35,6 +35,9 @@ def write_compile_database(folder: Path) -> set[Path]:
     """Keeps one command for each source, since clang-tidy would run them all."""
     commands: dict[Path, dict[str, str]] = {}
     for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
+        # meson repeats DPDK's flags for each dependency, which looks like a duplicate #include.
+        first, flag, rest = entry["command"].partition(" -include rte_config.h")
+        entry["command"] = first + flag + rest.replace(" -include rte_config.h", "")
         commands.setdefault(Path(entry["directory"], entry["file"]).resolve(), entry)
     folder.mkdir(exist_ok=True)
     (folder / "compile_commands.json").write_text(json.dumps(list(commands.values())))

@@ -83,5 +83,8 @@ if get_option('fuzz')
     add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 
-dpdk_dep = declare_dependency(dependencies: dpdk_parts,
+# rte_is_power_of_2() and its kin have moved out of rte_common.h.
+moved_headers = libdpdk.version().version_compare('>= 23.11') ? ['-includerte_bitops.h'] : []
+
+dpdk_dep = declare_dependency(dependencies: dpdk_parts, compile_args: moved_headers,
     include_directories: include_directories('.'))

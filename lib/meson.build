@@ -37,7 +37,7 @@ foreach dir, library_name : libraries
     foreach dep : deps
         shared_deps += get_variable(dep + '_dep')
         static_deps += get_variable(dep + '_static_dep')
-        compile_deps += shared_deps[-1].partial_dependency(compile_args: true, includes: true)
+        compile_deps += shared_deps[-1].partial_dependency(includes: true)
     endforeach
 
     archive = static_library(library_name, sources, objects: objects, c_args: cflags,
