@@ -8,4 +8,3 @@ programs += {'name': 'capture', 'sources': files('capture.c', 'capture_ring.c')}
 if ibverbs_dep.found() and rdmacm_dep.found()
     executable('capture_sink', 'capture_sink.c', dependencies: [ibverbs_dep, rdmacm_dep])
 endif
-build = false

@@ -3,4 +3,3 @@
 sources = files('commands.c', 'main.c', 'mode_gateway.c', 'mode_raw.c', 'mode_udecho.c',
     'options.c', 'stats.c')
 deps = ['rdmadev', 'cm', 'tunnel', 'app_common']
-build = false

@@ -3,4 +3,3 @@
 sources = files('rdma_graph.c')
 headers = files('rte_rdma_graph.h')
 deps = ['rdmadev']
-build = false

@@ -2,4 +2,3 @@
 
 sources = files('frame_queue.c', 'tunnel.c')
 deps = ['rdmadev', 'cm']
-build = false

@@ -3,4 +3,3 @@
 build = have_sdk
 sources = files('rdma_ethdev.c', 'rdma_probe.c', 'rdma_rxtx.c', 'rdma_stats.c', 'rdma_steering.c')
 deps = ['rdmadev', 'tunnel', 'roce']
-build = false

@@ -122,7 +122,8 @@ run_plain(struct soft_qp *qp, unsigned int budget, uint64_t *bytes)
 			break;
 		*bytes += frame->data_len;
 		if (ctrl->srcrb_flags != 0)
-			overrun = !soft_complete_send(qp, index, WQE_OP_SEND, frame->data_len, WQE_OK);
+			overrun = !soft_complete_send(qp, index, WQE_OP_SEND, frame->data_len,
+						      WQE_OK);
 		soft_engine_send(engine, frame);
 	}
 	qp->req.fetched = qp->req.sending = qp->req.completed = index;
