@@ -1,8 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
-deps = ['rdmadev', 'cm']
-programs += {'name': 'first_write', 'sources': files('first_write.c')}
-programs += {'name': 'capture', 'sources': files('capture.c', 'capture_ring.c')}
+# The targets are declared here, so that they land in a folder of their own and are not installed.
+build = false
+examples = {
+    'first_write': files('first_write.c'),
+    'capture': files('capture.c', 'capture_ring.c'),
+}
+foreach example, example_sources : examples
+    executable(example, example_sources, dependencies: [dpdk_dep, rdmadev_dep, cm_dep, drivers_dep])
+endforeach
 
 # A plain libibverbs program: it is linked with nothing of ours or DPDK's.
 if ibverbs_dep.found() and rdmacm_dep.found()
