@@ -1,0 +1,493 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Post a burst as one chain. */
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "verbs.h"
+
+#ifdef RTE_ARCH_X86_64
+#include <immintrin.h>
+#endif
+
+#define OP(name) (UINT32_C(1) << RTE_RDMA_WR_##name)
+#define PLAIN_FLAGS (RTE_RDMA_SEND_FENCE | RTE_RDMA_SEND_SIGNALED | RTE_RDMA_SEND_SOLICITED)
+#define CHECKSUMS (RTE_RDMA_SEND_IP_CSUM | RTE_RDMA_SEND_L4_CSUM)
+
+static_assert(sizeof(struct ibv_sge) == sizeof(struct rte_rdma_sge) &&
+		      offsetof(struct ibv_sge, length) == offsetof(struct rte_rdma_sge, length) &&
+		      offsetof(struct ibv_sge, lkey) == offsetof(struct rte_rdma_sge, lkey),
+	      "lists are passed on as they are");
+
+/** How many of `n` requests fit; it sets rte_errno if not all. */
+static __rte_always_inline uint16_t
+fit(const struct verbs_ring *ring, uint16_t n, size_t slot_size)
+{
+	uint32_t room = verbs_tail(ring, slot_size) - ring->head - 1;
+
+	if ((int32_t)room < 0)
+		room += ring->size;
+	if (likely(n <= room))
+		return n;
+	rte_errno = ENOSPC;
+	return room;
+}
+
+static inline uint32_t
+ahead(const struct verbs_ring *ring, uint32_t count)
+{
+	uint32_t position = ring->head + count;
+
+	return position >= ring->size ? position - ring->size : position;
+}
+
+static inline uint16_t
+advance(struct verbs_ring *ring, uint16_t count)
+{
+	__atomic_store_n(&ring->head, ahead(ring, count), __ATOMIC_RELEASE);
+	return count;
+}
+
+static inline struct verbs_send_slot *
+send_slot(const struct verbs_ring *ring, uint32_t position)
+{
+	return (struct verbs_send_slot *)ring->first + position;
+}
+
+static inline struct verbs_recv_slot *
+recv_slot(const struct verbs_ring *ring, uint32_t position)
+{
+	return (struct verbs_recv_slot *)ring->first + position;
+}
+
+static bool
+check_send(const struct verbs_qp *qp, const struct rte_rdma_send_wr *wr)
+{
+	const struct hca_qp *hca = &qp->hca;
+	const struct rte_rdma_qp_cap *cap = &hca->base.init.cap;
+	uint32_t max_sge = wr->opcode == RTE_RDMA_WR_RDMA_READ ? qp->with_reads.num_sge :
+								 cap->max_send_sge;
+	bool is_atomic = wr->opcode == RTE_RDMA_WR_ATOMIC_CMP_AND_SWP ||
+			 wr->opcode == RTE_RDMA_WR_ATOMIC_FETCH_AND_ADD;
+	uint32_t flags = qp->flags;
+	uint64_t length = 0;
+
+	if (wr->opcode >= 32 || !(qp->opcodes >> wr->opcode & 1))
+		return HCA_REFUSE_POST(hca, "opcode is %u; this QP takes those in the mask %#x",
+				       wr->opcode, qp->opcodes);
+	if (is_atomic || wr->opcode == RTE_RDMA_WR_RDMA_READ)
+		flags &= ~RTE_RDMA_SEND_INLINE;
+	if (wr->send_flags & ~flags)
+		return HCA_REFUSE_POST(hca, "send_flags is %#x; opcode %u on this QP takes %#x",
+				       wr->send_flags, wr->opcode, flags);
+	if (wr->opcode == RTE_RDMA_WR_BIND_MW)
+		return (wr->bind.mw != NULL && (wr->bind.mr != NULL || wr->bind.length == 0) &&
+			(wr->bind.rkey ^ wr->bind.mw->rkey) <= UINT8_MAX) ||
+		       HCA_REFUSE_POST(hca, "bind.mw or bind.mr is NULL, or bind.rkey differs from "
+					    "the window's in more than the low byte");
+	if (wr->opcode == RTE_RDMA_WR_LOCAL_INV)
+		return true;
+	if (wr->num_sge > max_sge)
+		return HCA_REFUSE_POST(hca, "num_sge is %u; opcode %u on this QP takes %u",
+				       wr->num_sge, wr->opcode, max_sge);
+	if (is_atomic && (wr->num_sge != 1 || wr->sg_list->length < sizeof(uint64_t)))
+		return HCA_REFUSE_POST(hca, "an atomic needs one entry that holds 8 bytes");
+	if (hca->base.init.qp_type == RTE_RDMA_QPT_UD && wr->ud.ah == NULL)
+		return HCA_REFUSE_POST(hca, "ud.ah is NULL; a datagram needs an address handle");
+	/* The mlx4 provider reads the destination address from there. */
+	if (hca->base.init.qp_type == RTE_RDMA_QPT_RAW_PACKET &&
+	    (wr->num_sge == 0 || wr->sg_list->length < ETHERNET_LL_SIZE))
+		return HCA_REFUSE_POST(hca, "a frame's first entry must hold its destination");
+	for (unsigned int i = 0; (wr->send_flags & RTE_RDMA_SEND_INLINE) && i < wr->num_sge; i++)
+		length += wr->sg_list[i].length;
+	if (length > cap->max_inline_data)
+		return HCA_REFUSE_POST(hca, "%" PRIu64 " bytes inline; max_inline_data is %u", length,
+				       cap->max_inline_data);
+	return true;
+}
+
+static void
+fill_bind(struct ibv_send_wr *to, const struct rte_rdma_send_wr *wr)
+{
+	/* Providers read the region's key even to unbind. */
+	static struct ibv_mr no_region;
+
+	to->num_sge = 0;
+	to->imm_data = 0;
+	to->bind_mw.mw = ((struct hca_mw *)wr->bind.mw)->ibv;
+	to->bind_mw.rkey = wr->bind.rkey;
+	to->bind_mw.bind_info = (struct ibv_mw_bind_info){
+		.mr = wr->bind.mr != NULL ? ((struct hca_mr *)wr->bind.mr)->ibv : &no_region,
+		.addr = wr->bind.addr,
+		.length = wr->bind.length,
+		.mw_access_flags = wr->bind.access,
+	};
+}
+
+static void
+fill_send(const struct verbs_qp *qp, struct verbs_send_slot *slot, const struct rte_rdma_send_wr *wr)
+{
+	struct ibv_send_wr *to = &slot->wr;
+
+	slot->slot.wr_id = wr->wr_id;
+	to->sg_list = (struct ibv_sge *)(uintptr_t)wr->sg_list;
+	to->num_sge = wr->opcode == RTE_RDMA_WR_LOCAL_INV ? 0 : wr->num_sge;
+	to->opcode = wr->opcode;
+	to->send_flags = (wr->send_flags & (PLAIN_FLAGS | RTE_RDMA_SEND_INLINE)) |
+			 (wr->send_flags & CHECKSUMS ? IBV_SEND_IP_CSUM : 0);
+	to->imm_data = wr->imm_data;
+	to->qp_type.xrc.remote_srqn = wr->remote.srqn;
+	if (qp->hca.base.init.qp_type == RTE_RDMA_QPT_UD) {
+		to->wr.ud.ah = __atomic_load_n(&((struct hca_ah *)wr->ud.ah)->ibv, __ATOMIC_ACQUIRE);
+		to->wr.ud.remote_qpn = wr->ud.qpn;
+		to->wr.ud.remote_qkey = wr->ud.qkey;
+	} else if (wr->opcode == RTE_RDMA_WR_ATOMIC_CMP_AND_SWP ||
+		   wr->opcode == RTE_RDMA_WR_ATOMIC_FETCH_AND_ADD) {
+		to->wr.atomic.remote_addr = wr->remote.addr;
+		to->wr.atomic.compare_add = wr->remote.compare_add;
+		to->wr.atomic.swap = wr->remote.swap;
+		to->wr.atomic.rkey = wr->remote.rkey;
+	} else if (wr->opcode == RTE_RDMA_WR_BIND_MW) {
+		fill_bind(to, wr);
+	} else {
+		to->wr.rdma.remote_addr = wr->remote.addr;
+		to->wr.rdma.rkey = wr->remote.rkey;
+	}
+}
+
+/* Providers differ in sign, and mlx4 gives -1 for a full SRQ. */
+static void
+report_refusal(int error)
+{
+	error = abs(error);
+	rte_errno = error == ENOMEM || error == 1 ? ENOSPC : EINVAL;
+	if (rte_errno == EINVAL)
+		RTE_RDMA_LOG(ERR, "the provider has refused a request: %s",
+			     strerror(error != 0 ? error : EINVAL));
+}
+
+static uint16_t
+distance(const struct verbs_ring *ring, uint64_t slot)
+{
+	uint32_t position = (slot - (uintptr_t)ring->first) / ring->slot_size;
+
+	return position >= ring->head ? position - ring->head : position + ring->size - ring->head;
+}
+
+static __rte_noinline uint16_t
+send_refused(struct verbs_qp *qp, const struct rte_rdma_send_wr *wrs, const struct ibv_send_wr *bad,
+	     int error)
+{
+	uint16_t posted = distance(&qp->sq, bad->wr_id);
+
+	/* Some call too much inline data a full queue. */
+	if (check_send(qp, &wrs[posted]))
+		report_refusal(error);
+	return advance(&qp->sq, posted);
+}
+
+/*
+ * Post the `n` slots that are filled. Only `bad` tells how far a provider came: some return the
+ * result of their doorbell instead.
+ */
+static __rte_always_inline uint16_t
+post_sends(struct verbs_qp *qp, const struct rte_rdma_send_wr *wrs, uint16_t n)
+{
+	struct verbs_ring *ring = &qp->sq;
+	struct ibv_send_wr *last = &send_slot(ring, ahead(ring, n - 1))->wr;
+	struct ibv_send_wr *next = last->next, *bad = NULL;
+	int error = 0;
+
+	last->next = NULL;
+	if (likely(!__atomic_load_n(ring->dead, __ATOMIC_RELAXED)))
+		error = ibv_post_send(qp->hca.ibv, &send_slot(ring, ring->head)->wr, &bad);
+	last->next = next;
+	return likely(bad == NULL) ? advance(ring, n) : send_refused(qp, wrs, bad, error);
+}
+
+static __rte_noinline uint16_t
+post_any_sends(void *handle, const struct rte_rdma_send_wr *wrs, uint16_t n)
+{
+	struct verbs_qp *qp = handle;
+	uint16_t fitting, posted = 0;
+
+	for (uint16_t i = 0; i < n; i++)
+		if (unlikely(wrs[i].send_flags & RTE_RDMA_SEND_MBUF))
+			return hca_mbuf_post_send(&qp->hca, wrs, n);
+	fitting = fit(&qp->sq, n, sizeof(struct verbs_send_slot));
+	while (posted < fitting) {
+		const struct rte_rdma_send_wr *chain = wrs + posted, *bind = NULL;
+		uint16_t count = 0, taken;
+
+		/* A provider names a window by its present key, so a bind ends a chain. */
+		while (posted + count < fitting && bind == NULL && check_send(qp, &chain[count])) {
+			fill_send(qp, send_slot(&qp->sq, ahead(&qp->sq, count)), &chain[count]);
+			if (chain[count].opcode == RTE_RDMA_WR_BIND_MW)
+				bind = &chain[count];
+			count++;
+		}
+		taken = count != 0 ? post_sends(qp, chain, count) : 0;
+		posted += taken;
+		if (bind == NULL || taken < count)
+			break;
+		((struct hca_mw *)bind->bind.mw)->ibv->rkey = bind->bind.rkey;
+	}
+	return posted;
+}
+
+static __rte_always_inline uint16_t
+post_receives(struct verbs_qp *qp, uint16_t n)
+{
+	struct verbs_ring *ring = &qp->rq;
+	struct ibv_recv_wr *first = &recv_slot(ring, ring->head)->wr;
+	struct ibv_recv_wr *last = &recv_slot(ring, ahead(ring, n - 1))->wr;
+	struct ibv_recv_wr *next = last->next, *bad = NULL;
+	int error = 0;
+
+	last->next = NULL;
+	if (likely(!__atomic_load_n(ring->dead, __ATOMIC_RELAXED)))
+		error = qp->hca.wq != NULL ? ibv_post_wq_recv(qp->hca.wq, first, &bad) :
+					     ibv_post_recv(qp->hca.ibv, first, &bad);
+	last->next = next;
+	if (unlikely(bad != NULL || error != 0)) {
+		n = bad != NULL ? distance(ring, bad->wr_id) : 0;
+		report_refusal(error);
+	}
+	return advance(ring, n);
+}
+
+static inline bool
+fill_receive(const struct verbs_ring *ring, struct verbs_recv_slot *slot,
+	     const struct rte_rdma_recv_wr *wr)
+{
+	if (unlikely(wr->num_sge > ring->max_sge || wr->flags != 0)) {
+		RTE_RDMA_LOG(ERR,
+			     "receive request refused: num_sge is %u and flags %#x; the queue takes "
+			     "at most %u entries and no flag",
+			     wr->num_sge, wr->flags, ring->max_sge);
+		rte_errno = EINVAL;
+		return false;
+	}
+	slot->slot.wr_id = wr->wr_id;
+	slot->wr.sg_list = (struct ibv_sge *)(uintptr_t)wr->sg_list;
+	slot->wr.num_sge = (int)wr->num_sge;
+	return true;
+}
+
+static __rte_noinline uint16_t
+post_any_receives(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
+{
+	struct verbs_qp *qp = handle;
+	struct verbs_ring *ring = &qp->rq;
+	uint16_t count = 0;
+
+	n = fit(ring, n, sizeof(struct verbs_recv_slot));
+	while (count < n && fill_receive(ring, recv_slot(ring, ahead(ring, count)), &wrs[count]))
+		count++;
+	return count != 0 ? post_receives(qp, count) : 0;
+}
+
+static void
+put_free(struct verbs_srq *srq, struct verbs_slot *slot)
+{
+	slot->next_free = srq->free;
+	srq->free = slot;
+}
+
+uint16_t
+verbs_post_srq(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
+{
+	struct verbs_srq *srq = handle;
+	struct ibv_recv_wr *first = NULL, **link = &first, *bad = NULL;
+	uint16_t count;
+	int error;
+
+	for (count = 0; count < n; count++) {
+		struct verbs_recv_slot *slot;
+
+		if (srq->free == NULL)
+			srq->free = __atomic_exchange_n(&srq->ring.done, NULL, __ATOMIC_ACQUIRE);
+		slot = (struct verbs_recv_slot *)srq->free;
+		if (slot == NULL)
+			rte_errno = ENOSPC;
+		if (slot == NULL || !fill_receive(&srq->ring, slot, &wrs[count]))
+			break;
+		srq->free = slot->slot.next_free;
+		slot->slot.ring = &srq->ring;
+		*link = &slot->wr;
+		link = &slot->wr.next;
+	}
+	*link = NULL;
+	error = count != 0 ? ibv_post_srq_recv(srq->hca.ibv, first, &bad) : 0;
+	if (likely(error == 0))
+		return count;
+	report_refusal(error);
+	for (bad = bad != NULL ? bad : first; bad != NULL; bad = bad->next, count--)
+		put_free(srq, (struct verbs_slot *)(uintptr_t)bad->wr_id);
+	return count;
+}
+
+#ifdef RTE_ARCH_X86_64
+
+/*
+ * The common requests need only a change of layout. The vector forms make it without a branch,
+ * keep the largest value of each field, and check those once for the whole burst.
+ */
+#define AVX2 __attribute__((target("avx2")))
+#define ZERO (-1)
+
+static_assert(offsetof(struct rte_rdma_send_wr, sg_list) == 8 &&
+		      offsetof(struct rte_rdma_send_wr, num_sge) == 16 &&
+		      offsetof(struct rte_rdma_send_wr, remote.addr) == 24 &&
+		      offsetof(struct ibv_send_wr, sg_list) == 16 &&
+		      offsetof(struct ibv_send_wr, send_flags) == 32 &&
+		      offsetof(struct ibv_send_wr, wr.rdma.remote_addr) == 40 &&
+		      offsetof(struct ibv_recv_wr, num_sge) == 24,
+	      "the shuffles depend on these layouts");
+
+static __rte_always_inline AVX2 __m256i
+fill_sends(struct verbs_send_slot *slot, const struct rte_rdma_send_wr *wr, size_t n, __m256i most)
+{
+	/* clang-format off */
+	const __m256i widen = _mm256_setr_epi8(
+		0, 1, 2, 3, 4, 5, 6, 7, 8, ZERO, ZERO, ZERO, 9, ZERO, ZERO, ZERO,
+		2, 3, ZERO, ZERO, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+	/* clang-format on */
+
+#pragma GCC unroll 8
+	for (size_t i = 0; i < n; i++) {
+		__m256i fields = _mm256_loadu_si256((const void *)&wr[i].sg_list);
+
+		/* The list and the small fields; the small fields again and the address. */
+		fields = _mm256_permute4x64_epi64(fields, _MM_SHUFFLE(2, 1, 1, 0));
+		fields = _mm256_shuffle_epi8(fields, widen);
+		_mm256_storeu_si256((void *)&slot[i].wr.sg_list, fields);
+		most = _mm256_max_epu32(most, fields);
+		slot[i].slot.wr_id = wr[i].wr_id;
+		slot[i].wr.wr.rdma.rkey = wr[i].remote.rkey;
+	}
+	return most;
+}
+
+static __rte_always_inline AVX2 bool
+is_within(__m256i most, const struct verbs_bounds *bounds)
+{
+	__m256i limit = _mm256_loadu_si256((const void *)bounds);
+
+	return _mm256_movemask_epi8(_mm256_cmpeq_epi32(_mm256_max_epu32(most, limit), limit)) == -1;
+}
+
+static AVX2 uint16_t
+post_plain_sends(void *handle, const struct rte_rdma_send_wr *wrs, uint16_t n)
+{
+	struct verbs_qp *qp = handle;
+	struct verbs_ring *ring = &qp->sq;
+	size_t before_end;
+	__m256i most;
+
+	n = fit(ring, n, sizeof(struct verbs_send_slot));
+	if (unlikely(n == 0))
+		return 0;
+	before_end = RTE_MIN((uint32_t)n, ring->size - ring->head);
+	most = fill_sends(send_slot(ring, ring->head), wrs, before_end, _mm256_setzero_si256());
+	if (unlikely(before_end < n))
+		most = fill_sends(send_slot(ring, 0), wrs + before_end, n - before_end, most);
+	if (likely(is_within(most, &qp->without_reads) || is_within(most, &qp->with_reads)))
+		return post_sends(qp, wrs, n);
+	return post_any_sends(qp, wrs, n);
+}
+
+static __rte_always_inline AVX2 __m128i
+fill_receives(struct verbs_recv_slot *slot, const struct rte_rdma_recv_wr *wr, size_t n,
+	      __m128i most)
+{
+#pragma GCC unroll 8
+	for (size_t i = 0; i < n; i++) {
+		/* Our flags fall on the padding. */
+		__m128i fields = _mm_loadu_si128((const void *)&wr[i].sg_list);
+
+		_mm_storeu_si128((void *)&slot[i].wr.sg_list, fields);
+		most = _mm_max_epu32(most, fields);
+		slot[i].slot.wr_id = wr[i].wr_id;
+	}
+	return most;
+}
+
+static AVX2 uint16_t
+post_plain_receives(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
+{
+	struct verbs_qp *qp = handle;
+	struct verbs_ring *ring = &qp->rq;
+	size_t before_end;
+	__m128i most;
+
+	n = fit(ring, n, sizeof(struct verbs_recv_slot));
+	if (unlikely(n == 0))
+		return 0;
+	before_end = RTE_MIN((uint32_t)n, ring->size - ring->head);
+	most = fill_receives(recv_slot(ring, ring->head), wrs, before_end, _mm_setzero_si128());
+	if (unlikely(before_end < n))
+		most = fill_receives(recv_slot(ring, 0), wrs + before_end, n - before_end, most);
+	/* The flags above the number of entries. */
+	if (likely((uint64_t)_mm_extract_epi64(most, 1) <= ring->max_sge))
+		return post_receives(qp, n);
+	return post_any_receives(qp, wrs, n);
+}
+
+#endif /* RTE_ARCH_X86_64 */
+
+static uint32_t
+opcodes_of(enum rte_rdma_qp_type type, const struct hca_dev *dev)
+{
+	const struct rte_rdma_dev_info *info = &dev->base.info;
+	uint32_t opcodes = OP(SEND);
+
+	if (type == RTE_RDMA_QPT_RAW_PACKET)
+		return opcodes;
+	opcodes |= OP(SEND_WITH_IMM);
+	if (type == RTE_RDMA_QPT_UD)
+		return opcodes;
+	opcodes |= OP(RDMA_WRITE) | OP(RDMA_WRITE_WITH_IMM) | OP(LOCAL_INV) | OP(BIND_MW);
+	if (type == RTE_RDMA_QPT_UC)
+		return opcodes;
+	opcodes |= OP(RDMA_READ) | OP(SEND_WITH_INV);
+	if (info->atomic_cap != RTE_RDMA_ATOMIC_NONE)
+		opcodes |= OP(ATOMIC_CMP_AND_SWP) | OP(ATOMIC_FETCH_AND_ADD);
+	return opcodes;
+}
+
+void
+verbs_choose_posts(struct verbs_qp *qp)
+{
+	const struct hca_dev *dev = hca_dev_of(&qp->hca.base.obj);
+	const struct rte_rdma_qp_init_attr *init = &qp->hca.base.init;
+	rte_rdma_post_send_t send = post_any_sends;
+	rte_rdma_post_recv_t receive = post_any_receives;
+
+	qp->opcodes = opcodes_of(init->qp_type, dev);
+	qp->flags = PLAIN_FLAGS | RTE_RDMA_SEND_INLINE;
+	memset(&qp->without_reads, 0xff, sizeof(qp->without_reads));
+	qp->without_reads.num_sge = init->cap.max_send_sge;
+	qp->without_reads.opcode = RTE_RDMA_WR_SEND_WITH_IMM;
+	qp->without_reads.flags = qp->flags;
+	qp->with_reads = qp->without_reads;
+	if (qp->opcodes & OP(RDMA_READ)) {
+		qp->with_reads.num_sge = RTE_MIN(init->cap.max_send_sge, dev->base.info.max_sge_rd);
+		qp->with_reads.opcode = RTE_RDMA_WR_RDMA_READ;
+		qp->with_reads.flags = PLAIN_FLAGS;
+	}
+	if (init->qp_type == RTE_RDMA_QPT_RAW_PACKET &&
+	    (dev->base.info.device_cap_flags & RTE_RDMA_DEVICE_RAW_IP_CSUM))
+		qp->flags |= CHECKSUMS;
+#ifdef RTE_ARCH_X86_64
+	if (verbs_has_vectors()) {
+		receive = post_plain_receives;
+		if (init->qp_type == RTE_RDMA_QPT_RC || init->qp_type == RTE_RDMA_QPT_UC)
+			send = post_plain_sends;
+	}
+#endif
+	qp->hca.sq.post_send = qp->sq.first != NULL ? send : NULL;
+	qp->hca.rq.post_recv = qp->rq.first != NULL ? receive : NULL;
+}
