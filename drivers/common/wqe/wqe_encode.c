@@ -74,9 +74,9 @@ list_length(const struct rte_rdma_send_wr *wr)
 	return length;
 }
 
-/* Each 64-byte chunk of inline data has a length of its own, written after the bytes. */
+/* Each 64-byte chunk of inline data has a length of its own. */
 static uint8_t *
-put_inline(uint8_t *at, const struct rte_rdma_send_wr *wr, uint32_t length, enum wqe_reader reader)
+put_inline(uint8_t *at, const struct rte_rdma_send_wr *wr, uint32_t length)
 {
 	const struct rte_rdma_sge *sge = wr->sg_list;
 	uint32_t used = 0;
@@ -99,10 +99,6 @@ put_inline(uint8_t *at, const struct rte_rdma_send_wr *wr, uint32_t length, enum
 				used = 0;
 			}
 		}
-		/* The length replaces the stamp that keeps the card from using a prefetched chunk.
-		 */
-		if (reader == WQE_HARDWARE)
-			rte_io_wmb();
 		*(rte_be32_t *)at = rte_cpu_to_be_32(WQE_INLINE | piece);
 		at = RTE_PTR_ALIGN_CEIL(data + piece, WQE_UNIT);
 		length -= piece;
@@ -111,8 +107,7 @@ put_inline(uint8_t *at, const struct rte_rdma_send_wr *wr, uint32_t length, enum
 }
 
 static void *
-put_list(const struct wqe_sq *sq, void *at, const struct rte_rdma_send_wr *wr,
-	 enum wqe_reader reader)
+put_list(const struct wqe_sq *sq, void *at, const struct rte_rdma_send_wr *wr)
 {
 	bool is_inline = wr->send_flags & RTE_RDMA_SEND_INLINE;
 	bool is_mbuf = wr->send_flags & RTE_RDMA_SEND_MBUF;
@@ -131,7 +126,7 @@ put_list(const struct wqe_sq *sq, void *at, const struct rte_rdma_send_wr *wr,
 		return REFUSE(sq, "a length of %" PRIu64 " bytes; a message has at most 2 GiB",
 			      length);
 	if (is_inline)
-		return put_inline(at, wr, length, reader);
+		return put_inline(at, wr, length);
 	for (unsigned int i = 0; i < wr->num_sge; i++) {
 		if (is_mbuf)
 			wqe_set_data(seg++, (uintptr_t)wr->mbufs[i], wr->mbufs[i]->pkt_len,
@@ -256,16 +251,16 @@ put_segments(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl, const struct rt
 	switch (wr->opcode) {
 	case RTE_RDMA_WR_SEND_WITH_INV:
 		ctrl->imm = rte_cpu_to_be_32(wr->invalidate_rkey);
-		return put_list(sq, at, wr, reader);
+		return put_list(sq, at, wr);
 	case RTE_RDMA_WR_SEND:
 	case RTE_RDMA_WR_SEND_WITH_IMM:
 		if (sq->qp_type == RTE_RDMA_QPT_UD || sq->qp_type == RTE_RDMA_QPT_GSI)
 			at = put_datagram(sq, at, wr, reader);
-		return at == NULL ? NULL : put_list(sq, at, wr, reader);
+		return at == NULL ? NULL : put_list(sq, at, wr);
 	case RTE_RDMA_WR_RDMA_WRITE:
 	case RTE_RDMA_WR_RDMA_WRITE_WITH_IMM:
 	case RTE_RDMA_WR_RDMA_READ:
-		return put_list(sq, put_remote(at, wr), wr, reader);
+		return put_list(sq, put_remote(at, wr), wr);
 	case RTE_RDMA_WR_ATOMIC_CMP_AND_SWP:
 	case RTE_RDMA_WR_ATOMIC_FETCH_AND_ADD:
 		return put_atomic(sq, put_remote(at, wr), wr);
@@ -311,13 +306,85 @@ put_request(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl, const struct rte
 	return put_segments(sq, ctrl, wr, reader);
 }
 
+/* The card loops a frame back by the address in the control segment. */
+static void *
+mark_frame(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl, const struct rte_rdma_send_wr *wr)
+{
+	const uint8_t *frame = wr->num_sge != 0 ? (const void *)(uintptr_t)wr->sg_list->addr : NULL;
+
+	if (frame == NULL || wr->sg_list->length < sizeof(rte_be16_t) + sizeof(ctrl->imm))
+		return REFUSE(sq, "a frame's first entry must hold its destination address");
+	/* On a raw QP this flag means "no ICRC". */
+	ctrl->srcrb_flags |= RTE_BE32(WQE_CTRL_SOLICITED);
+	memcpy(&ctrl->srcrb_flags, frame, sizeof(rte_be16_t));
+	memcpy(&ctrl->imm, frame + sizeof(rte_be16_t), sizeof(ctrl->imm));
+	return ctrl;
+}
+
+/*
+ * The card may prefetch a later chunk at any time, and trusts it unless it starts with the stamp.
+ * So the WQE is built aside, and each chunk's first word arrives after the rest.
+ */
+static uint32_t
+encode_for_card(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl,
+		const struct rte_rdma_send_wr *wr)
+{
+	const size_t word = sizeof(uint32_t), flags = offsetof(struct wqe_ctrl_seg, srcrb_flags);
+	uint8_t draft[WQE_MAX_SIZE + WQE_UNIT] __rte_aligned(WQE_CHUNK);
+	uint8_t *wqe = (uint8_t *)ctrl;
+	const void *end;
+	uint32_t size;
+
+	memcpy(draft, ctrl, WQE_CHUNK);
+	end = put_request(sq, (void *)draft, wr, WQE_HARDWARE);
+	if (end == NULL ||
+	    (sq->qp_type == RTE_RDMA_QPT_RAW_PACKET && mark_frame(sq, (void *)draft, wr) == NULL))
+		return 0;
+	size = RTE_PTR_DIFF(end, draft);
+	memcpy(wqe + flags, draft + flags, WQE_CHUNK - flags);
+	for (uint32_t at = WQE_CHUNK; at < size; at += WQE_CHUNK) {
+		memcpy(wqe + at + word, draft + at + word, WQE_CHUNK - word);
+		rte_io_wmb();
+		*(volatile uint32_t *)(wqe + at) = *(const uint32_t *)(draft + at);
+	}
+	return size;
+}
+
 uint32_t
 wqe_encode_send(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl,
 		const struct rte_rdma_send_wr *wr, enum wqe_reader reader)
 {
-	const void *end = put_request(sq, ctrl, wr, reader);
+	const void *end;
 
+	if (reader == WQE_HARDWARE)
+		return encode_for_card(sq, ctrl, wr);
+	end = put_request(sq, ctrl, wr, reader);
 	return end == NULL ? 0 : RTE_PTR_DIFF(end, ctrl);
+}
+
+bool
+wqe_blueflame_send(const struct wqe_sq *sq, uint32_t index)
+{
+	struct wqe_blueflame *blueflame = sq->blueflame;
+	struct wqe_ctrl_seg *ctrl = wqe_sq_entry(sq, index);
+	uint32_t size = (ctrl->fence_size & WQE_SIZE_MASK) * WQE_UNIT;
+	volatile uint64_t *target;
+
+	if (size == sizeof(*ctrl) || size > WQE_BLUEFLAME_SIZE ||
+	    !rte_spinlock_trylock(&blueflame->lock))
+		return false;
+	ctrl->owner_opcode |= rte_cpu_to_be_32((index & UINT16_MAX) << 8);
+	ctrl->qpn_fence_size |= rte_cpu_to_be_32(sq->qp_num << 8);
+	/* The card may drop the copy and fetch the WQE instead, so that must be in memory first. */
+	rte_wmb();
+	target = (volatile uint64_t *)(blueflame->page + blueflame->offset);
+	for (uint32_t i = 0; i < RTE_ALIGN_CEIL(size, WQE_CHUNK) / sizeof(*target); i++)
+		target[i] = ((const uint64_t *)ctrl)[i];
+	/* Push it out of the combining buffer now, and before another thread's WQE. */
+	rte_wmb();
+	blueflame->offset ^= WQE_BLUEFLAME_SIZE;
+	rte_spinlock_unlock(&blueflame->lock);
+	return true;
 }
 
 bool

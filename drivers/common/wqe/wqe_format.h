@@ -14,6 +14,7 @@
 #define WQE_CHUNK 64 /**< Least stride, and where inline data is split. */
 #define WQE_MAX_SIZE 1008
 #define WQE_MAX_DEPTH 32768 /**< A CQE has 16 bits for a WQE's index. */
+#define WQE_PREFETCH 2048   /**< How far the card reads ahead in a send ring. */
 #define WQE_MAX_MESSAGE (UINT32_C(1) << 31)
 
 enum wqe_opcode {
@@ -54,8 +55,13 @@ enum wqe_ctrl_flags {
 
 struct wqe_ctrl_seg {
 	rte_be32_t owner_opcode;
-	uint8_t reserved[3];
-	uint8_t fence_size;
+	union {
+		struct {
+			uint8_t reserved[3];
+			uint8_t fence_size;
+		};
+		rte_be32_t qpn_fence_size; /**< BlueFlame wants the QP's number here. */
+	};
 	rte_be32_t srcrb_flags; /**< An XRC SRQ number above enum wqe_ctrl_flags. */
 	rte_be32_t imm;		/**< Or the key to invalidate. */
 };

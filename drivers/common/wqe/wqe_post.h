@@ -25,6 +25,8 @@ uint32_t wqe_encode_send(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl,
 /** Encode any receive request. @return false after logging why it is refused. */
 bool wqe_encode_recv(const struct wqe_rq *rq, struct wqe_data_seg *seg,
 		     const struct rte_rdma_recv_wr *wr);
+/** Hand the card the posted WQE at `index`. @return false if it needs the doorbell instead. */
+bool wqe_blueflame_send(const struct wqe_sq *sq, uint32_t index);
 /** Log that the QP's state allows no such post, set rte_errno and return 0. */
 uint16_t wqe_refuse_closed(uint32_t qp_num, bool send);
 
@@ -85,6 +87,23 @@ wqe_stamp(const struct wqe_sq *sq, uint32_t index)
 		*(uint32_t *)((uint8_t *)ctrl + at) = UINT32_MAX;
 }
 
+static __rte_always_inline bool
+wqe_has_immediate(const struct rte_rdma_send_wr *wr)
+{
+	/* Of the opcodes up to 3, the odd ones. */
+	return (wr->opcode | 2) == RTE_RDMA_WR_SEND_WITH_IMM;
+}
+
+/** BlueFlame gains only where the card then has nothing left to fetch. */
+static inline bool
+wqe_is_self_contained(const struct rte_rdma_send_wr *wr)
+{
+	return wr->opcode == RTE_RDMA_WR_RDMA_READ ||
+	       (wr->num_sge != 0 ? wr->send_flags & RTE_RDMA_SEND_INLINE :
+				   wr->opcode <= RTE_RDMA_WR_RDMA_WRITE_WITH_IMM);
+}
+
+/** For the card, it stops in silence at a request that names mbufs: those are the driver's. */
 static __rte_always_inline uint16_t
 wqe_post_send(struct wqe_sq *sq, const struct rte_rdma_send_wr *wrs, uint16_t n,
 	      const enum wqe_reader reader)
@@ -107,9 +126,11 @@ wqe_post_send(struct wqe_sq *sq, const struct rte_rdma_send_wr *wrs, uint16_t n,
 		ctrl->srcrb_flags = rte_cpu_to_be_32(
 			sq->signal_all | (flags & RTE_RDMA_SEND_SIGNALED ? WQE_CTRL_SIGNALED : 0) |
 			(flags & RTE_RDMA_SEND_SOLICITED ? WQE_CTRL_SOLICITED : 0));
-		ctrl->imm = wr->imm_data;
+		ctrl->imm = reader == WQE_SOFTWARE || wqe_has_immediate(wr) ? wr->imm_data : 0;
 		if (likely(wqe_send_is_plain(sq, wr))) {
 			size = wqe_encode_plain_send(ctrl, wr);
+		} else if (reader == WQE_HARDWARE && (flags & RTE_RDMA_SEND_MBUF)) {
+			break;
 		} else {
 			size = wqe_encode_send(sq, ctrl, wr, reader);
 			if (unlikely(size == 0)) {
@@ -132,10 +153,11 @@ wqe_post_send(struct wqe_sq *sq, const struct rte_rdma_send_wr *wrs, uint16_t n,
 	if (unlikely(posted == 0))
 		return 0;
 	sq->head = head;
-	if (reader == WQE_HARDWARE)
-		rte_write32(rte_cpu_to_be_32(sq->qp_num << 8), sq->doorbell);
-	else
+	if (reader == WQE_SOFTWARE)
 		wqe_bell_ring(sq->doorbell);
+	else if (posted > 1 || sq->blueflame == NULL || !wqe_is_self_contained(wrs) ||
+		 !wqe_blueflame_send(sq, head - 1))
+		rte_write32(rte_cpu_to_be_32(sq->qp_num << 8), sq->doorbell);
 	return posted;
 }
 

@@ -26,8 +26,8 @@ wqe_sq_set_type(struct wqe_sq *sq, enum rte_rdma_qp_type type, enum wqe_reader r
 
 	sq->qp_type = type;
 	sq->send_flags = RTE_RDMA_SEND_FENCE | RTE_RDMA_SEND_SIGNALED | RTE_RDMA_SEND_SOLICITED |
-			 RTE_RDMA_SEND_INLINE | RTE_RDMA_SEND_LOOPBACK |
-			 (software ? RTE_RDMA_SEND_MBUF : 0);
+			 RTE_RDMA_SEND_INLINE |
+			 (software ? RTE_RDMA_SEND_MBUF | RTE_RDMA_SEND_LOOPBACK : 0);
 	switch (type) {
 	case RTE_RDMA_QPT_RC:
 	case RTE_RDMA_QPT_XRC_SEND:
@@ -59,25 +59,55 @@ data_offset(const struct wqe_sq *sq)
 	       (datagram ? sizeof(struct wqe_datagram_seg) : sizeof(struct wqe_raddr_seg));
 }
 
+static uint32_t
+largest_wqe(const struct wqe_sq *sq)
+{
+	return RTE_MIN(1u << sq->stride_shift, (uint32_t)WQE_MAX_SIZE);
+}
+
+static uint32_t
+room_for_entries(const struct wqe_sq *sq)
+{
+	return (largest_wqe(sq) - data_offset(sq)) / sizeof(struct wqe_data_seg);
+}
+
+static uint32_t
+room_for_inline(const struct wqe_sq *sq)
+{
+	uint32_t size = largest_wqe(sq), offset = data_offset(sq);
+	uint32_t chunks = (size + WQE_CHUNK - 1) / WQE_CHUNK - offset / WQE_CHUNK;
+
+	return size - offset - chunks * sizeof(rte_be32_t);
+}
+
+void
+wqe_sq_adopt(struct wqe_sq *sq, void *ring, uint32_t count, uint8_t stride_shift,
+	     struct rte_rdma_qp_cap *cap)
+{
+	sq->ring = ring;
+	sq->mask = count - 1;
+	sq->stride_shift = stride_shift;
+	sq->spare = (WQE_PREFETCH >> stride_shift) + 1;
+	sq->depth = RTE_MIN(count - sq->spare, (uint32_t)WQE_MAX_DEPTH);
+	sq->max_sge = RTE_MIN(cap->max_send_sge, room_for_entries(sq));
+	sq->max_inline = RTE_MIN(cap->max_inline_data, room_for_inline(sq));
+	cap->max_send_wr = sq->depth;
+	cap->max_send_sge = sq->max_sge;
+	cap->max_inline_data = sq->max_inline;
+}
+
 void
 wqe_sq_fit(struct wqe_sq *sq, struct rte_rdma_qp_cap *cap)
 {
-	uint32_t offset = data_offset(sq);
-	uint32_t segs = 0, inline_room = 0;
+	/* Two entries at least, since one of 2 GiB is split. */
+	uint32_t entries = RTE_MAX(cap->max_send_sge, 2u);
 
-	for (sq->stride_shift = rte_log2_u32(WQE_CHUNK);; sq->stride_shift++) {
-		uint32_t size = RTE_MIN(1u << sq->stride_shift, (uint32_t)WQE_MAX_SIZE);
-		uint32_t chunks = (size + WQE_CHUNK - 1) / WQE_CHUNK - offset / WQE_CHUNK;
-
-		segs = (size - offset) / sizeof(struct wqe_data_seg);
-		inline_room = size - offset - chunks * sizeof(rte_be32_t);
-		/* Two entries at least, since one of 2 GiB is split. */
-		if (size == WQE_MAX_SIZE ||
-		    (segs >= RTE_MAX(cap->max_send_sge, 2u) && inline_room >= cap->max_inline_data))
-			break;
-	}
-	sq->max_sge = RTE_MIN(segs, (uint32_t)WQE_MAX_SGE);
-	sq->max_inline = RTE_MIN(inline_room, (uint32_t)WQE_MAX_INLINE);
+	sq->stride_shift = rte_log2_u32(WQE_CHUNK);
+	while (largest_wqe(sq) < WQE_MAX_SIZE &&
+	       (room_for_entries(sq) < entries || room_for_inline(sq) < cap->max_inline_data))
+		sq->stride_shift++;
+	sq->max_sge = RTE_MIN(room_for_entries(sq), (uint32_t)WQE_MAX_SGE);
+	sq->max_inline = RTE_MIN(room_for_inline(sq), (uint32_t)WQE_MAX_INLINE);
 	sq->depth = rte_align32pow2(cap->max_send_wr);
 	sq->mask = RTE_MAX(sq->depth, 1u) - 1;
 	cap->max_send_wr = sq->depth;
@@ -108,6 +138,6 @@ wqe_sq_clear(struct wqe_sq *sq, enum wqe_reader reader)
 		if (reader == WQE_HARDWARE)
 			memset(ctrl, 0xff, (size_t)1 << sq->stride_shift);
 		ctrl->owner_opcode = RTE_BE32(WQE_OWNER);
-		ctrl->fence_size = WQE_CHUNK / WQE_UNIT;
+		ctrl->qpn_fence_size = RTE_BE32(WQE_CHUNK / WQE_UNIT);
 	}
 }

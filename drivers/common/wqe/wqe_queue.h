@@ -11,6 +11,7 @@
 
 #include <rte_branch_prediction.h>
 #include <rte_common.h>
+#include <rte_spinlock.h>
 #include <rte_rdmadev_driver.h>
 
 #include "wqe_bell.h"
@@ -23,6 +24,18 @@
 enum wqe_reader {
 	WQE_SOFTWARE,
 	WQE_HARDWARE
+};
+
+#define WQE_BLUEFLAME_SIZE 256
+
+/**
+ * A write-combining register of two halves, used in turn. A WQE written there needs no doorbell,
+ * and the card need not fetch it.
+ */
+struct wqe_blueflame {
+	uint8_t *page;
+	uint32_t offset;
+	rte_spinlock_t lock; /**< The queues of a device share the register. */
 };
 
 struct wqe_sq {
@@ -41,6 +54,7 @@ struct wqe_sq {
 	bool open;	    /**< The QP's state allows a post. */
 	uint16_t spare;	    /**< Hardware: WQEs kept free and stamped for its prefetch. */
 	void *doorbell;	    /**< The card's register, or a struct wqe_bell. */
+	struct wqe_blueflame *blueflame; /**< Hardware; may be NULL. */
 
 	uint32_t head __rte_cache_aligned;
 	uint32_t tail;
@@ -108,6 +122,9 @@ void wqe_sq_set_type(struct wqe_sq *sq, enum rte_rdma_qp_type type, enum wqe_rea
 void wqe_sq_fit(struct wqe_sq *sq, struct rte_rdma_qp_cap *cap);
 /** Software: choose the geometry, and write back what it grants. */
 void wqe_rq_fit(struct wqe_rq *rq, uint32_t *max_wr, uint32_t *max_sge);
+/** Hardware: take on a ring that the provider has made for `cap`, and amend what it grants. */
+void wqe_sq_adopt(struct wqe_sq *sq, void *ring, uint32_t count, uint8_t stride_shift,
+		  struct rte_rdma_qp_cap *cap);
 /** Empty the ring and mark every entry as not posted. */
 void wqe_sq_clear(struct wqe_sq *sq, enum wqe_reader reader);
 

@@ -28,10 +28,10 @@ struct hca_srq;
 /** The send or receive side of a QP. */
 struct hca_queue {
 	struct hca_qp *qp;
-	struct hca_cq *cq;		/**< NULL if the QP lacks this side. */
-	struct hca_mbuf_queue *mbufs;	/**< NULL until the mbuf verbs use it. */
-	LIST_ENTRY(hca_queue) cq_link;	/**< This and `closing` are under the CQ's lock. */
-	bool closing;			/**< A reset or destroy is under way: post nothing. */
+	struct hca_cq *cq;	       /**< NULL if the QP lacks this side. */
+	struct hca_mbuf_queue *mbufs;  /**< NULL until the mbuf verbs use it. */
+	LIST_ENTRY(hca_queue) cq_link; /**< This and `closing` are under the CQ's lock. */
+	bool closing;		       /**< A reset or destroy is under way: post nothing. */
 	bool is_recv;
 	rte_rdma_post_send_t post_send; /**< The data path's calls, and their argument. */
 	rte_rdma_post_recv_t post_recv;
@@ -44,6 +44,9 @@ struct hca_path {
 		size_t dev, cq, srq, qp;
 	} size; /**< Of structures that begin with ours. */
 
+	const char *parameters; /**< All that the driver takes, for messages. */
+	/** Optional: take an argument of the driver's own, or give -ENOENT. */
+	int (*argument)(struct hca_dev *dev, const char *key, const char *value);
 	/** Optional: check the open device and amend `info`. */
 	int (*open)(struct hca_dev *dev);
 	/** Optional. */
@@ -174,7 +177,7 @@ struct hca_qp {
 	struct hca_steering *steering;
 	LIST_HEAD(, hca_flow) flows;
 	LIST_ENTRY(hca_qp) link;
-	uint8_t state;	  /**< As last known; an iWARP device need not tell. */
+	uint8_t state; /**< As last known; an iWARP device need not tell. */
 	uint8_t port;
 };
 
@@ -281,7 +284,9 @@ void hca_flush_device(struct hca_dev *dev);
 static inline void
 hca_cq_need_care(struct hca_cq *cq)
 {
-	__atomic_store_n(&cq->careful, true, __ATOMIC_RELEASE);
+	rte_spinlock_lock(&cq->lock);
+	cq->careful = true;
+	rte_spinlock_unlock(&cq->lock);
 }
 
 /** The frame of a data path's poll call. */
@@ -303,9 +308,9 @@ void hca_qp_enter(struct hca_qp *qp, enum rte_rdma_qp_state state);
 void hca_qp_number_enter(struct hca_dev *dev, uint32_t qp_num, enum rte_rdma_qp_state state);
 void hca_qp_attr_from_ibv(const struct ibv_qp_attr *ibv, struct rte_rdma_qp_attr *attr);
 /** Log why a request is refused, set rte_errno to EINVAL, and give false. */
-#define HCA_REFUSE_POST(qp, format, ...)                                           \
+#define HCA_REFUSE_POST(qp, format, ...)                                               \
 	(RTE_RDMA_LOG(ERR, "QP %#x: request refused: " format, (qp)->base.init.qp_num, \
-		      ##__VA_ARGS__),                                              \
+		      ##__VA_ARGS__),                                                  \
 	 rte_errno = EINVAL, false)
 
 /* hca_steering.c */

@@ -17,7 +17,8 @@ struct manager {
 	struct hca_dev *dev;
 	const struct rte_rdma_cm_sink *sink;
 	struct rdma_event_channel *channel;
-	bool readable; /**< Set by the interrupt thread, so that an idle poll makes no system call. */
+	bool readable; /**< Set by the interrupt thread, so that an idle poll makes no system call.
+			*/
 };
 
 struct endpoint {
@@ -89,7 +90,8 @@ take_request(struct endpoint *listener, struct rdma_cm_id *id,
 	     const struct rte_rdma_cm_event *event)
 {
 	struct manager *manager = listener->manager;
-	struct endpoint *endpoint = is_on_other_device(manager, id) ? NULL : malloc(sizeof(*endpoint));
+	struct endpoint *endpoint =
+		is_on_other_device(manager, id) ? NULL : malloc(sizeof(*endpoint));
 
 	if (endpoint != NULL) {
 		*endpoint = (struct endpoint){.manager = manager, .id = id};
@@ -386,7 +388,8 @@ connect_id(void *handle, const struct rte_rdma_cm_conn_param *param)
 	struct rdma_conn_param conn;
 	int result = convert_param(endpoint, param, &conn);
 
-	return result != 0 ? result : outcome(endpoint, "connect", rdma_connect(endpoint->id, &conn));
+	return result != 0 ? result :
+			     outcome(endpoint, "connect", rdma_connect(endpoint->id, &conn));
 }
 
 static int
@@ -427,8 +430,8 @@ notify_established(void *handle)
 {
 	struct endpoint *endpoint = handle;
 
-	if (endpoint->manager->dev->is_iwarp || rdma_notify(endpoint->id, IBV_EVENT_COMM_EST) == 0 ||
-	    errno == EISCONN)
+	if (endpoint->manager->dev->is_iwarp ||
+	    rdma_notify(endpoint->id, IBV_EVENT_COMM_EST) == 0 || errno == EISCONN)
 		return 0;
 	return outcome(endpoint, "establish the connection", -1);
 }
@@ -466,7 +469,8 @@ leave_multicast(void *handle, const struct sockaddr *group)
 {
 	struct endpoint *endpoint = handle;
 
-	return outcome(endpoint, "leave that group", rdma_leave_multicast(endpoint->id, plain(group)));
+	return outcome(endpoint, "leave that group",
+		       rdma_leave_multicast(endpoint->id, plain(group)));
 }
 
 const struct rte_rdma_cm_ops hca_cm_ops = {

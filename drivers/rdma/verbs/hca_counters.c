@@ -133,14 +133,16 @@ xstats_get(struct rte_rdma_dev *base, const struct rte_rdma_xstats_scope *scope,
 		return HCA_LACKS(dev, "shared counter sets");
 	end = dev->counters->all + dev->counters->count;
 	for (const struct counter *counter = dev->counters->all; counter < end; counter++) {
-		if (!in_scope(counter, scope) || !is_first_of_its_name(dev->counters, counter, scope))
+		if (!in_scope(counter, scope) ||
+		    !is_first_of_its_name(dev->counters, counter, scope))
 			continue;
 		if (found < n) {
 			strlcpy(xstats[found].name, counter->name, sizeof(xstats[found].name));
 			xstats[found].value = 0;
 			for (const struct counter *same = counter; same < end; same++)
 				if (in_scope(same, scope) && strcmp(same->name, counter->name) == 0)
-					xstats[found].value += read_counter(dev, same) - same->at_reset;
+					xstats[found].value +=
+						read_counter(dev, same) - same->at_reset;
 		}
 		found++;
 	}

@@ -63,13 +63,17 @@ struct wanted {
 };
 
 static int
-parse_argument(const char *name, const char *key, const char *value, struct wanted *wanted)
+parse_argument(struct hca_dev *dev, const char *key, const char *value, struct wanted *wanted)
 {
+	const char *name = dev->base.info.name;
+	int result = dev->path->argument != NULL ? dev->path->argument(dev, key, value) : -ENOENT;
 	struct rte_pci_addr address;
 
+	if (result != -ENOENT)
+		return result;
 	if (strcasecmp(key, "ibdev") != 0 && strcasecmp(key, "pci") != 0)
 		return RTE_RDMA_REFUSE(EINVAL, "%s: unknown argument '%s'; accepted: %s", name, key,
-				       HCA_PARAMETERS);
+				       dev->path->parameters);
 	if (wanted->ibdev[0] != '\0' || wanted->pci[0] != '\0')
 		return RTE_RDMA_REFUSE(EINVAL, "%s: give one of ibdev= and pci=, once", name);
 	if (strcasecmp(key, "ibdev") == 0) {
@@ -79,26 +83,26 @@ parse_argument(const char *name, const char *key, const char *value, struct want
 		return 0;
 	}
 	if (rte_pci_addr_parse(value, &address) != 0)
-		return RTE_RDMA_REFUSE(EINVAL, "%s: pci='%s' is not an address such as 0000:03:00.0",
-				       name, value);
+		return RTE_RDMA_REFUSE(
+			EINVAL, "%s: pci='%s' is not an address such as 0000:03:00.0", name, value);
 	rte_pci_device_name(&address, wanted->pci, sizeof(wanted->pci));
 	return 0;
 }
 
 static int
-parse_arguments(const char *name, const char *args, struct wanted *wanted)
+parse_arguments(struct hca_dev *dev, const char *args, struct wanted *wanted)
 {
 	struct rte_kvargs *list = rte_kvargs_parse(args != NULL ? args : "", NULL);
 	char none[] = "";
 	int result = 0;
 
 	if (list == NULL)
-		return RTE_RDMA_REFUSE(EINVAL, "%s: cannot read '%s'; accepted: %s", name, args,
-				       HCA_PARAMETERS);
+		return RTE_RDMA_REFUSE(EINVAL, "%s: cannot read '%s'; accepted: %s",
+				       dev->base.info.name, args, dev->path->parameters);
 	for (unsigned int i = 0; i < list->count && result == 0; i++) {
 		struct rte_kvargs_pair *pair = &list->pairs[i];
 
-		result = parse_argument(name, trim(pair->key),
+		result = parse_argument(dev, trim(pair->key),
 					trim(pair->value != NULL ? pair->value : none), wanted);
 	}
 	rte_kvargs_free(list);
@@ -130,8 +134,8 @@ refuse_choice(const char *name, const struct wanted *wanted, struct ibv_device *
 	if (names[0] == '\0')
 		strlcpy(names, "none (are ib_uverbs and the provider installed?)", sizeof(names));
 	if (wanted->ibdev[0] == '\0' && wanted->pci[0] == '\0')
-		return RTE_RDMA_REFUSE(EINVAL, "%s: needs ibdev= or pci=; libibverbs knows %s", name,
-				       names);
+		return RTE_RDMA_REFUSE(EINVAL, "%s: needs ibdev= or pci=; libibverbs knows %s",
+				       name, names);
 	return RTE_RDMA_REFUSE(ENODEV, "%s: no RDMA device '%s%s'; libibverbs knows %s", name,
 			       wanted->ibdev, wanted->pci, names);
 }
@@ -217,10 +221,8 @@ hca_probe(const char *name, const char *args, const struct hca_path *path)
 {
 	struct wanted wanted = {0};
 	struct hca_dev *dev;
-	int result = parse_arguments(name, args, &wanted);
+	int result;
 
-	if (result != 0)
-		return result;
 	dev = aligned_alloc(RTE_CACHE_LINE_SIZE, RTE_CACHE_LINE_ROUNDUP(path->size.dev));
 	if (dev == NULL)
 		return RTE_RDMA_REFUSE(ENOMEM, "%s: no memory for the device", name);
@@ -231,7 +233,9 @@ hca_probe(const char *name, const char *args, const struct hca_path *path)
 	strlcpy(dev->base.info.name, name, sizeof(dev->base.info.name));
 	fill_ops(dev);
 
-	result = open_context(dev, &wanted);
+	result = parse_arguments(dev, args, &wanted);
+	if (result == 0)
+		result = open_context(dev, &wanted);
 	if (result == 0)
 		result = hca_query_info(dev);
 	if (result == 0)

@@ -51,8 +51,8 @@ make_queue(const struct hca_qp *qp, uint32_t capacity)
 	struct hca_mbuf_queue *mbufs;
 
 	capacity = rte_align32pow2(capacity);
-	mbufs = hca_zalloc(hca_dev_of(&qp->base.obj), sizeof(*mbufs) + capacity * sizeof(struct held),
-			   RTE_CACHE_LINE_SIZE);
+	mbufs = hca_zalloc(hca_dev_of(&qp->base.obj),
+			   sizeof(*mbufs) + capacity * sizeof(struct held), RTE_CACHE_LINE_SIZE);
 	if (mbufs != NULL)
 		mbufs->mask = capacity - 1;
 	return mbufs;
@@ -130,14 +130,16 @@ static bool
 check_request(const struct hca_qp *qp, const struct rte_rdma_send_wr *wr, uint64_t length)
 {
 	if (wr->opcode > RTE_RDMA_WR_SEND_WITH_IMM && wr->opcode != RTE_RDMA_WR_SEND_WITH_INV)
-		return HCA_REFUSE_POST(qp, "opcode is %u; MBUF goes with SEND and WRITE", wr->opcode);
+		return HCA_REFUSE_POST(qp, "opcode is %u; MBUF goes with SEND and WRITE",
+				       wr->opcode);
 	if (wr->send_flags & RTE_RDMA_SEND_INLINE)
 		return HCA_REFUSE_POST(qp, "send_flags has both INLINE and MBUF");
 	if (wr->num_sge > qp->base.init.cap.max_send_sge)
 		return HCA_REFUSE_POST(qp, "num_sge is %u; max_send_sge is %u", wr->num_sge,
 				       qp->base.init.cap.max_send_sge);
 	if (length > INT32_MAX)
-		return HCA_REFUSE_POST(qp, "mbufs of %" PRIu64 " bytes; the limit is 2 GiB", length);
+		return HCA_REFUSE_POST(qp, "mbufs of %" PRIu64 " bytes; the limit is 2 GiB",
+				       length);
 	return true;
 }
 
@@ -234,7 +236,7 @@ hca_mbuf_post_send(struct hca_qp *qp, const struct rte_rdma_send_wr *wrs, uint16
 		}
 		rte_spinlock_lock(&qp->sq.cq->lock);
 		qp->sq.mbufs = mbufs;
-		hca_cq_need_care(qp->sq.cq);
+		qp->sq.cq->careful = true;
 		rte_spinlock_unlock(&qp->sq.cq->lock);
 	}
 	check_keys(qp->sq.mbufs);
@@ -286,11 +288,14 @@ own_pool(struct hca_dev *dev, uint32_t count)
 	own = malloc(sizeof(*own));
 	if (own == NULL)
 		return NULL;
-	snprintf(name, sizeof(name), "rdma_hca_%u", __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED));
+	snprintf(name, sizeof(name), "rdma_hca_%u",
+		 __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED));
 	*own = (struct hca_pool){.next = dev->pools, .in_use = true};
-	own->pool = rte_pktmbuf_pool_create(name, count, 0, 0, OWN_POOL_ROOM, dev->base.info.numa_node);
+	own->pool =
+		rte_pktmbuf_pool_create(name, count, 0, 0, OWN_POOL_ROOM, dev->base.info.numa_node);
 	if (own->pool == NULL)
-		own->pool = rte_pktmbuf_pool_create(name, count, 0, 0, OWN_POOL_ROOM, SOCKET_ID_ANY);
+		own->pool =
+			rte_pktmbuf_pool_create(name, count, 0, 0, OWN_POOL_ROOM, SOCKET_ID_ANY);
 	if (own->pool == NULL) {
 		free(own);
 		return NULL;
@@ -333,8 +338,8 @@ post_receives(struct hca_queue *queue, uint16_t n)
 	for (; described < count; described++) {
 		struct rte_mbuf *mbuf = fresh[described];
 
-		if (!describe(queue, mbuf, rte_pktmbuf_mtod(mbuf, void *), rte_pktmbuf_tailroom(mbuf),
-			      &sges[described]))
+		if (!describe(queue, mbuf, rte_pktmbuf_mtod(mbuf, void *),
+			      rte_pktmbuf_tailroom(mbuf), &sges[described]))
 			break;
 	}
 	n = described / each;
@@ -398,7 +403,8 @@ hca_mbuf_received(struct hca_queue *queue, struct rte_rdma_wc *wc)
 			first->ol_flags |= RTE_MBUF_F_RX_RSS_HASH;
 		}
 		if (wc->wc_flags & RTE_RDMA_WC_IP_CSUM_OK)
-			first->ol_flags |= RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+			first->ol_flags |=
+				RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD;
 		wc->mbuf = first;
 		wc->wc_flags |= RTE_RDMA_WC_WITH_MBUF;
 	}

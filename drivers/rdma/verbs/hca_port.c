@@ -67,7 +67,8 @@ prefix_length_of(const union rte_rdma_gid *gid)
 		if (at->ifa_addr != NULL && at->ifa_netmask != NULL &&
 		    at->ifa_addr->sa_family == (is_ipv4 ? AF_INET : AF_INET6) &&
 		    memcmp((char *)at->ifa_addr + offset, gid->raw + 16 - size, size) == 0)
-			length = 8 * (16 - size) + count_ones((char *)at->ifa_netmask + offset, size);
+			length = 8 * (16 - size) +
+				 count_ones((char *)at->ifa_netmask + offset, size);
 	freeifaddrs(list);
 	return length;
 }
@@ -174,8 +175,9 @@ roce_profile(struct hca_dev *dev, uint8_t port, int table_size)
 
 		if (ibv_query_gid_ex(dev->context, port, index, &entry, 0) != 0)
 			continue;
-		flags |= entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? RTE_RDMA_CORE_PORT_ROCE_UDP_ENCAP :
-								  RTE_RDMA_CORE_PORT_ROCE;
+		flags |= entry.gid_type == IBV_GID_TYPE_ROCE_V2 ?
+				 RTE_RDMA_CORE_PORT_ROCE_UDP_ENCAP :
+				 RTE_RDMA_CORE_PORT_ROCE;
 	}
 	return flags != 0 ? flags : RTE_RDMA_CORE_PORT_ROCE_UDP_ENCAP;
 }

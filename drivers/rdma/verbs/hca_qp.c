@@ -195,29 +195,29 @@ create_qp(struct rte_rdma_qp *base)
 }
 
 /* The attributes that have the same name and meaning on both sides. */
-#define COPY_PLAIN_ATTRIBUTES(to, from)                            \
-	do {                                                       \
-		(to)->qp_state = (from)->qp_state;                 \
-		(to)->cur_qp_state = (from)->cur_qp_state;         \
-		(to)->path_mtu = (from)->path_mtu;                 \
-		(to)->path_mig_state = (from)->path_mig_state;     \
-		(to)->qkey = (from)->qkey;                         \
-		(to)->rq_psn = (from)->rq_psn;                     \
-		(to)->sq_psn = (from)->sq_psn;                     \
-		(to)->dest_qp_num = (from)->dest_qp_num;           \
-		(to)->qp_access_flags = (from)->qp_access_flags;   \
-		(to)->pkey_index = (from)->pkey_index;             \
-		(to)->alt_pkey_index = (from)->alt_pkey_index;     \
+#define COPY_PLAIN_ATTRIBUTES(to, from)                                  \
+	do {                                                             \
+		(to)->qp_state = (from)->qp_state;                       \
+		(to)->cur_qp_state = (from)->cur_qp_state;               \
+		(to)->path_mtu = (from)->path_mtu;                       \
+		(to)->path_mig_state = (from)->path_mig_state;           \
+		(to)->qkey = (from)->qkey;                               \
+		(to)->rq_psn = (from)->rq_psn;                           \
+		(to)->sq_psn = (from)->sq_psn;                           \
+		(to)->dest_qp_num = (from)->dest_qp_num;                 \
+		(to)->qp_access_flags = (from)->qp_access_flags;         \
+		(to)->pkey_index = (from)->pkey_index;                   \
+		(to)->alt_pkey_index = (from)->alt_pkey_index;           \
 		(to)->en_sqd_async_notify = (from)->en_sqd_async_notify; \
-		(to)->max_rd_atomic = (from)->max_rd_atomic;       \
-		(to)->max_dest_rd_atomic = (from)->max_dest_rd_atomic; \
-		(to)->min_rnr_timer = (from)->min_rnr_timer;       \
-		(to)->port_num = (from)->port_num;                 \
-		(to)->timeout = (from)->timeout;                   \
-		(to)->retry_cnt = (from)->retry_cnt;               \
-		(to)->rnr_retry = (from)->rnr_retry;               \
-		(to)->alt_port_num = (from)->alt_port_num;         \
-		(to)->alt_timeout = (from)->alt_timeout;           \
+		(to)->max_rd_atomic = (from)->max_rd_atomic;             \
+		(to)->max_dest_rd_atomic = (from)->max_dest_rd_atomic;   \
+		(to)->min_rnr_timer = (from)->min_rnr_timer;             \
+		(to)->port_num = (from)->port_num;                       \
+		(to)->timeout = (from)->timeout;                         \
+		(to)->retry_cnt = (from)->retry_cnt;                     \
+		(to)->rnr_retry = (from)->rnr_retry;                     \
+		(to)->alt_port_num = (from)->alt_port_num;               \
+		(to)->alt_timeout = (from)->alt_timeout;                 \
 	} while (0)
 
 void
@@ -255,7 +255,8 @@ modify_on_device(struct hca_qp *qp, const struct rte_rdma_qp_change *change)
 			       hca_fail(dev, "modify a QP", EIO);
 	result = ibv_modify_qp(qp->ibv, &ibv, (int)(change->mask & ~RTE_RDMA_QP_PATH_OPTIONS));
 	if (result == ETIMEDOUT && (change->mask & RTE_RDMA_QP_AV))
-		return RTE_RDMA_REFUSE(EHOSTUNREACH, "%s: the kernel finds no neighbour for the path",
+		return RTE_RDMA_REFUSE(EHOSTUNREACH,
+				       "%s: the kernel finds no neighbour for the path",
 				       dev->base.info.name);
 	if (result != 0)
 		return hca_fail(dev, "modify the QP so", result);
@@ -326,7 +327,8 @@ query_qp(struct rte_rdma_qp *base, struct rte_rdma_qp_attr *attr)
 	result = ibv_query_qp(qp->ibv, &ibv, mask, &init);
 	if (result != 0)
 		return hca_fail(dev, "query a QP", result);
-	/* An iWARP QP has states of its own, which devices report in different ways or not at all. */
+	/* An iWARP QP has states of its own, which devices report in different ways or not at all.
+	 */
 	if (dev->is_iwarp) {
 		if (ibv.qp_state == IBV_QPS_ERR)
 			attr->qp_state = RTE_RDMA_QPS_ERR;
@@ -378,7 +380,8 @@ destroy_qp(struct rte_rdma_qp *base)
 static int
 attach_mcast(struct rte_rdma_qp *base, const union rte_rdma_gid *gid, uint16_t lid)
 {
-	int result = ibv_attach_mcast(((struct hca_qp *)base)->ibv, (const union ibv_gid *)gid, lid);
+	int result =
+		ibv_attach_mcast(((struct hca_qp *)base)->ibv, (const union ibv_gid *)gid, lid);
 
 	return result == 0 ? 0 : hca_fail(hca_dev_of(&base->obj), "attach to a group", result);
 }

@@ -245,7 +245,8 @@ resize_cq(struct rte_rdma_cq *base, uint32_t cqe)
 		return result;
 	if (cq->backlog.end - cq->backlog.next > cqe)
 		return RTE_RDMA_REFUSE(EINVAL, "%s: cqe is %u, but %u completions wait",
-				       dev->base.info.name, cqe, cq->backlog.end - cq->backlog.next);
+				       dev->base.info.name, cqe,
+				       cq->backlog.end - cq->backlog.next);
 	hca_place_begin(dev, &placement);
 	result = dev->path->resize_cq(cq, cqe);
 	hca_place_end(&placement);

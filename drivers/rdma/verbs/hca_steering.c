@@ -21,8 +21,9 @@
 
 /* By bit of enum rte_rdma_rss_types. */
 static const uint64_t fields_of_type[] = {
-	IPV6_FIELDS | UDP_FIELDS, IPV4_FIELDS | UDP_FIELDS, IPV6_FIELDS | TCP_FIELDS,
-	IPV6_FIELDS,		  IPV4_FIELDS | TCP_FIELDS, IPV4_FIELDS,
+	IPV6_FIELDS | UDP_FIELDS, IPV4_FIELDS | UDP_FIELDS,
+	IPV6_FIELDS | TCP_FIELDS, IPV6_FIELDS,
+	IPV4_FIELDS | TCP_FIELDS, IPV4_FIELDS,
 };
 
 struct target {
@@ -287,8 +288,9 @@ describe_rule(const struct rte_rdma_flow_attr *flow, uint64_t only, bool alone, 
 
 	rule->attr = (struct ibv_flow_attr){.size = sizeof(rule->attr), .port = flow->port_num};
 	if (flow->type != RTE_RDMA_FLOW_MAC && alone && !by_vlan) {
-		rule->attr.type = flow->type == RTE_RDMA_FLOW_PROMISCUOUS ? IBV_FLOW_ATTR_ALL_DEFAULT :
-									    IBV_FLOW_ATTR_MC_DEFAULT;
+		rule->attr.type = flow->type == RTE_RDMA_FLOW_PROMISCUOUS ?
+					  IBV_FLOW_ATTR_ALL_DEFAULT :
+					  IBV_FLOW_ATTR_MC_DEFAULT;
 		return;
 	}
 	/* Lower wins: an address before a wildcard, and within each the more headers the better. */

@@ -80,8 +80,9 @@ verbs_slot_at(const struct verbs_ring *ring, uint32_t position)
 static __rte_always_inline uint32_t
 verbs_tail(const struct verbs_ring *ring, size_t slot_size)
 {
-	uint32_t tail =
-		RTE_PTR_DIFF(__atomic_load_n(&ring->done, __ATOMIC_ACQUIRE), ring->first) / slot_size + 1;
+	uint32_t tail = RTE_PTR_DIFF(__atomic_load_n(&ring->done, __ATOMIC_ACQUIRE), ring->first) /
+				slot_size +
+			1;
 
 	return tail == ring->size ? 0 : tail;
 }

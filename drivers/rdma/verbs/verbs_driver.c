@@ -158,7 +158,8 @@ attach_qp(struct hca_qp *base)
 	int result = make_ring(&qp->sq, &base->sq, init->cap.max_send_wr, init->cap.max_send_sge);
 
 	if (result == 0)
-		result = make_ring(&qp->rq, &base->rq, init->cap.max_recv_wr, init->cap.max_recv_sge);
+		result = make_ring(&qp->rq, &base->rq, init->cap.max_recv_wr,
+				   init->cap.max_recv_sge);
 	if (result != 0) {
 		detach_qp(base);
 		return result;
@@ -188,6 +189,7 @@ send_position(struct hca_qp *base, uint32_t ahead)
 static const struct hca_path verbs_path = {
 	.size = {sizeof(struct hca_dev), sizeof(struct verbs_cq), sizeof(struct verbs_srq),
 		 sizeof(struct verbs_qp)},
+	.parameters = HCA_PARAMETERS,
 	.attach_cq = attach_cq,
 	.resize_cq = resize_cq,
 	.arm_cq = arm_cq,

@@ -186,7 +186,7 @@ take_plain(struct hca_cq *base, struct rte_rdma_wc *wcs, uint16_t n)
 	struct verbs_cq *cq = (struct verbs_cq *)base;
 	int polled;
 
-	if (unlikely(__atomic_load_n(&base->careful, __ATOMIC_RELAXED)))
+	if (unlikely(base->careful))
 		return verbs_take(base, wcs, n);
 	polled = ibv_poll_cq(base->ibv, RTE_MIN(n, VERBS_POLL_BATCH), cq->polled);
 	if (polled <= 0)

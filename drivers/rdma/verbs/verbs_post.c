@@ -67,8 +67,8 @@ check_send(const struct verbs_qp *qp, const struct rte_rdma_send_wr *wr)
 {
 	const struct hca_qp *hca = &qp->hca;
 	const struct rte_rdma_qp_cap *cap = &hca->base.init.cap;
-	uint32_t max_sge = wr->opcode == RTE_RDMA_WR_RDMA_READ ? qp->with_reads.num_sge :
-								 cap->max_send_sge;
+	uint32_t max_sge =
+		wr->opcode == RTE_RDMA_WR_RDMA_READ ? qp->with_reads.num_sge : cap->max_send_sge;
 	bool is_atomic = wr->opcode == RTE_RDMA_WR_ATOMIC_CMP_AND_SWP ||
 			 wr->opcode == RTE_RDMA_WR_ATOMIC_FETCH_AND_ADD;
 	uint32_t flags = qp->flags;
@@ -103,8 +103,8 @@ check_send(const struct verbs_qp *qp, const struct rte_rdma_send_wr *wr)
 	for (unsigned int i = 0; (wr->send_flags & RTE_RDMA_SEND_INLINE) && i < wr->num_sge; i++)
 		length += wr->sg_list[i].length;
 	if (length > cap->max_inline_data)
-		return HCA_REFUSE_POST(hca, "%" PRIu64 " bytes inline; max_inline_data is %u", length,
-				       cap->max_inline_data);
+		return HCA_REFUSE_POST(hca, "%" PRIu64 " bytes inline; max_inline_data is %u",
+				       length, cap->max_inline_data);
 	return true;
 }
 
@@ -127,7 +127,8 @@ fill_bind(struct ibv_send_wr *to, const struct rte_rdma_send_wr *wr)
 }
 
 static void
-fill_send(const struct verbs_qp *qp, struct verbs_send_slot *slot, const struct rte_rdma_send_wr *wr)
+fill_send(const struct verbs_qp *qp, struct verbs_send_slot *slot,
+	  const struct rte_rdma_send_wr *wr)
 {
 	struct ibv_send_wr *to = &slot->wr;
 
@@ -140,7 +141,8 @@ fill_send(const struct verbs_qp *qp, struct verbs_send_slot *slot, const struct 
 	to->imm_data = wr->imm_data;
 	to->qp_type.xrc.remote_srqn = wr->remote.srqn;
 	if (qp->hca.base.init.qp_type == RTE_RDMA_QPT_UD) {
-		to->wr.ud.ah = __atomic_load_n(&((struct hca_ah *)wr->ud.ah)->ibv, __ATOMIC_ACQUIRE);
+		to->wr.ud.ah =
+			__atomic_load_n(&((struct hca_ah *)wr->ud.ah)->ibv, __ATOMIC_ACQUIRE);
 		to->wr.ud.remote_qpn = wr->ud.qpn;
 		to->wr.ud.remote_qkey = wr->ud.qkey;
 	} else if (wr->opcode == RTE_RDMA_WR_ATOMIC_CMP_AND_SWP ||
@@ -263,10 +265,11 @@ fill_receive(const struct verbs_ring *ring, struct verbs_recv_slot *slot,
 	     const struct rte_rdma_recv_wr *wr)
 {
 	if (unlikely(wr->num_sge > ring->max_sge || wr->flags != 0)) {
-		RTE_RDMA_LOG(ERR,
-			     "receive request refused: num_sge is %u and flags %#x; the queue takes "
-			     "at most %u entries and no flag",
-			     wr->num_sge, wr->flags, ring->max_sge);
+		RTE_RDMA_LOG(
+			ERR,
+			"receive request refused: num_sge is %u and flags %#x; the queue takes "
+			"at most %u entries and no flag",
+			wr->num_sge, wr->flags, ring->max_sge);
 		rte_errno = EINVAL;
 		return false;
 	}
