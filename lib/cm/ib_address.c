@@ -202,6 +202,20 @@ find_own_gid(const struct ib_manager *manager, const union rte_rdma_gid *ip)
 	return cm_is_loopback(ip) ? find_home_gid(manager, rte_rdma_gid_is_ipv4(ip)) : NULL;
 }
 
+bool
+ib_peer_shares_host(const struct ib_endpoint *endpoint)
+{
+	if (endpoint->manager->dev->id_prefix_bits == 0)
+		return false;
+
+	const struct rte_rdma_gid_attr *own =
+		find_own_gid(endpoint->manager, &endpoint->path.grh.dgid);
+
+	if (own != NULL)
+		rte_rdma_put_gid_attr(own);
+	return own != NULL;
+}
+
 static int
 bind_to(struct ib_endpoint *endpoint, const union rte_rdma_gid *ip, uint16_t port)
 {

@@ -193,8 +193,8 @@ int ib_refuse_in_state(const struct ib_endpoint *endpoint, const char *call, con
 
 int ib_bind(void *handle, const struct sockaddr *address);
 int ib_listen(void *handle, uint32_t backlog);
-int ib_resolve_addr(void *handle, const struct sockaddr *source,
-		    const struct sockaddr *destination, uint32_t timeout_ms);
+int ib_resolve_addr(void *handle, const struct sockaddr *source, const struct sockaddr *destination,
+		    uint32_t timeout_ms);
 void ib_continue_resolving(struct ib_endpoint *endpoint);
 int ib_resolve_route(void *handle, uint32_t timeout_ms);
 void ib_query(void *handle, struct rte_rdma_cm_id_info *info);
@@ -203,6 +203,8 @@ int ib_join_multicast(void *handle, const struct sockaddr *group, uint32_t flags
 struct ib_endpoint *ib_find_listener(struct ib_manager *manager, uint64_t service_id,
 				     const union rte_rdma_gid *ip);
 void ib_release_port(struct ib_endpoint *endpoint);
+/* Whether the peer is another process behind the addresses of our device. */
+bool ib_peer_shares_host(const struct ib_endpoint *endpoint);
 uint8_t ib_port_mtu(const struct ib_manager *manager);
 uint16_t ib_pkey(const struct ib_endpoint *endpoint);
 

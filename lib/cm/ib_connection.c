@@ -16,6 +16,8 @@
 #define DATA_PROBE_STEP 3
 #define SERVICE_TIMEOUT 24 /* 69 s, which an MRA asks for while the user decides. */
 #define MAX_TIMEWAIT 20
+#define LIFE_CHECK 18		/* 1 s. */
+#define LIFE_CHECKS_AT_ONCE 256 /* With more connections, each is checked less often. */
 
 static void
 await_answer(struct ib_endpoint *endpoint, enum ib_state state, unsigned int first_wait)
@@ -243,6 +245,27 @@ ib_reject(void *handle, const void *private_data, uint16_t length)
 }
 
 static void
+await_life_check(struct ib_endpoint *endpoint)
+{
+	uint32_t batches = endpoint->manager->remote_qps.count / LIFE_CHECKS_AT_ONCE;
+
+	ib_start_timer(endpoint, LIFE_CHECK + RTE_MIN(rte_fls_u32(batches), 6));
+}
+
+/*
+ * No kernel disconnects for a killed process that shares our addresses. A live one ignores this
+ * receipt; whoever gets it in a dead one's place rejects it, which ends the connection.
+ */
+static void
+check_life(struct ib_endpoint *endpoint)
+{
+	struct roce_cm_message receipt = {.kind = ROCE_CM_MRA, .subject = ROCE_CM_ABOUT_OTHER};
+
+	ib_send(endpoint, &receipt);
+	await_life_check(endpoint);
+}
+
+static void
 enter_established(struct ib_endpoint *endpoint)
 {
 	struct ib_manager *manager = endpoint->manager;
@@ -251,6 +274,8 @@ enter_established(struct ib_endpoint *endpoint)
 	cm_table_remove(&manager->local_qps, &endpoint->by_local_qp);
 	endpoint->state = IB_ESTABLISHED;
 	manager->counters[IB_COUNT_ESTABLISHED]++;
+	if (ib_peer_shares_host(endpoint))
+		await_life_check(endpoint);
 	if (endpoint->is_passive) {
 		ib_release_port(endpoint);
 		ib_report(endpoint, RTE_RDMA_CM_EVENT_ESTABLISHED, 0);
@@ -476,8 +501,7 @@ receive_reject(struct ib_endpoint *endpoint, const struct roce_cm_message *rejec
 		break;
 	case IB_ESTABLISHED:
 	case IB_DREQ_SENT:
-		/* The peer never saw the RTU. Our user was told of a connection, and awaits its
-		 * end. */
+		/* The peer is gone or missed the RTU. Our user awaits a connection's end. */
 		event.type = RTE_RDMA_CM_EVENT_DISCONNECTED;
 		event.status = -ECONNRESET;
 		enter_timewait(endpoint);
@@ -545,6 +569,21 @@ find_addressee(struct ib_manager *manager, const struct ib_arrival *arrival)
 	return !knows_peer_id || message->local_id == endpoint->remote_id ? endpoint : NULL;
 }
 
+static void
+refuse_unknown_id(struct ib_manager *manager, const struct ib_arrival *arrival)
+{
+	const struct roce_cm_message *message = &arrival->message;
+	struct roce_cm_message reject = {
+		.kind = ROCE_CM_REJ,
+		.subject = message->kind == ROCE_CM_REP ? ROCE_CM_ABOUT_REP : ROCE_CM_ABOUT_OTHER,
+		.reason = RTE_RDMA_CM_REJECT_INVALID_COMM_ID,
+	};
+
+	if (message->kind == ROCE_CM_REP ||
+	    (message->kind == ROCE_CM_MRA && message->subject == ROCE_CM_ABOUT_OTHER))
+		ib_reply(manager, arrival, &reject);
+}
+
 void
 ib_receive_answer(struct ib_manager *manager, const struct ib_arrival *arrival)
 {
@@ -555,13 +594,7 @@ ib_receive_answer(struct ib_manager *manager, const struct ib_arrival *arrival)
 	if (message->kind == ROCE_CM_DREQ)
 		ib_reply(manager, arrival, &(struct roce_cm_message){.kind = ROCE_CM_DREP});
 	if (endpoint == NULL) {
-		if (message->kind == ROCE_CM_REP)
-			ib_reply(manager, arrival,
-				 &(struct roce_cm_message){
-					 .kind = ROCE_CM_REJ,
-					 .subject = ROCE_CM_ABOUT_REP,
-					 .reason = RTE_RDMA_CM_REJECT_INVALID_COMM_ID,
-				 });
+		refuse_unknown_id(manager, arrival);
 		return;
 	}
 	switch (message->kind) {
@@ -630,6 +663,9 @@ ib_timer_expired(struct ib_endpoint *endpoint)
 	switch (endpoint->state) {
 	case IB_RESOLVING:
 		ib_continue_resolving(endpoint);
+		break;
+	case IB_ESTABLISHED:
+		check_life(endpoint);
 		break;
 	case IB_TIMEWAIT:
 		ib_report(endpoint, RTE_RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);

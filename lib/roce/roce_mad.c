@@ -305,6 +305,13 @@ roce_mad_refuse(const void *request, void *reply)
 		answer.kind = ROCE_CM_SIDR_REP;
 		answer.reason = ROCE_SIDR_UNSUPPORTED;
 		break;
+	case ROCE_CM_MRA:
+		if (asked.subject != ROCE_CM_ABOUT_OTHER)
+			return false;
+		answer.kind = ROCE_CM_REJ;
+		answer.subject = ROCE_CM_ABOUT_OTHER;
+		answer.reason = ROCE_CM_REJECT_INVALID_COMM_ID;
+		break;
 	case ROCE_CM_DREQ:
 		answer.kind = ROCE_CM_DREP;
 		break;

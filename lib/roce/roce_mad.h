@@ -43,6 +43,7 @@ enum roce_sidr_status {
 	ROCE_SIDR_NO_QP,
 };
 
+#define ROCE_CM_REJECT_INVALID_COMM_ID 6
 #define ROCE_CM_REJECT_INVALID_SERVICE_ID 8
 #define ROCE_CM_PERMISSIVE_LID 0xffff
 
@@ -122,8 +123,9 @@ bool roce_cm_decode_ip_header(const uint8_t *private_data, struct roce_cm_ip_hea
 void roce_cm_encode_ip_header(const struct roce_cm_ip_header *header, uint8_t *private_data);
 
 /*
- * The answer of a device with no manager open: reason 8 to a REQ, "unsupported" to a SIDR_REQ and
- * a DREP to a DREQ. False if there is none. Both are ROCE_MAD_SIZE bytes and may be the same.
+ * The answer of a device with no manager open: reason 8 to a REQ, "unsupported" to a SIDR_REQ, a
+ * DREP to a DREQ, and reason 6 to an MRA about "other", which asks whether a connection lives.
+ * False if there is none. Both are ROCE_MAD_SIZE bytes and may be the same.
  */
 bool roce_mad_refuse(const void *request, void *reply);
 
