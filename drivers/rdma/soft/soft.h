@@ -30,6 +30,8 @@
 #define SOFT_NEVER UINT64_MAX
 /** The `packet_type` of a frame that was forced to loop back, whatever its address. */
 #define SOFT_PTYPE_FORCED UINT32_MAX
+/** That of a frame which steering has sent to another engine. */
+#define SOFT_PTYPE_STEERED (UINT32_MAX - 1)
 
 struct soft_qp;
 struct soft_cq_ring;
@@ -41,6 +43,8 @@ TAILQ_HEAD(soft_qp_list, soft_qp);
 struct soft_engine {
 	struct rte_rdma_engine base;
 	struct soft_dev *dev;
+	/** The link's, or NULL if this engine has no queue there. */
+	uint16_t (*rx)(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n);
 	void *link_queue; /**< The link's own. */
 	void *tap_queue;  /**< The tap's own. */
 	uint16_t index;
@@ -51,9 +55,12 @@ struct soft_engine {
 	bool raised;   /**< An event waits for the engine's release. */
 	bool maintain; /**< So does the link's `maintain`. */
 	bool tap_holds;
+	bool starved; /**< The pool was empty at the last try. */
 	uint8_t timers_put_off; /**< Passes in a row that left frames unread. */
 	uint64_t now; /**< Read once per pass. */
 	uint64_t next_tick;
+	uint64_t asleep_until;
+	uint64_t worked_at; /**< The last pass that had something to do. */
 	uint64_t tx_stalled_since;
 
 	struct soft_qp_list runnable; /**< QPs with packets to send, served in turn. */
@@ -85,7 +92,7 @@ struct soft_engine {
 	struct roce_icrc_job unsealed[SOFT_TX_RING];
 
 	struct wqe_bell_board board __rte_cache_aligned; /**< Written by the posting threads. */
-	uint64_t nap_ns;				 /**< The sleeping thread's. */
+	bool woken; /**< Atomic: the next sleep, or this one, is to end at once. */
 };
 
 struct soft_dev {

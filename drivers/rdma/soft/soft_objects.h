@@ -351,6 +351,7 @@ struct soft_qp {
 	struct soft_route alt_route;
 	uint64_t alt_ack_timeout_ns;
 	uint16_t alt_pkey_index;
+	int16_t counter_set; /**< Or -1. */
 	uint64_t blocked_since; /**< QP1: when its next datagram began to wait for a neighbour. */
 	LIST_HEAD(, soft_mw) windows;
 	struct soft_raw_qp *raw; /**< The steering code's own. */
