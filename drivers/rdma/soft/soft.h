@@ -20,10 +20,11 @@
 #include "soft_net.h"
 #include "soft_table.h"
 
-#define SOFT_BURST 32	 /**< Frames received, and frames built, in one pass. */
-#define SOFT_TX_RING 256 /**< Room for a burst, the answers to several, and what a tap adds. */
+#define SOFT_BURST 32	   /**< Frames received, and frames built, in one pass. */
+#define SOFT_TX_RING 256   /**< Room for a burst, the answers to several, and what a tap adds. */
 #define SOFT_TX_ANSWERS 80 /**< Answers and control frames are queued up to this many. */
-#define SOFT_RSS_SPREAD 64 /**< A QP number modulo this, then modulo the engines, gives its engine. */
+#define SOFT_RSS_SPREAD \
+	64 /**< A QP number modulo this, then modulo the engines, gives its engine. */
 #define SOFT_MBUF_STASH 64
 #define SOFT_COUNTER_SETS 16
 #define SOFT_TICK_NS UINT64_C(100000000)
@@ -55,9 +56,9 @@ struct soft_engine {
 	bool raised;   /**< An event waits for the engine's release. */
 	bool maintain; /**< So does the link's `maintain`. */
 	bool tap_holds;
-	bool starved; /**< The pool was empty at the last try. */
+	bool starved;		/**< The pool was empty at the last try. */
 	uint8_t timers_put_off; /**< Passes in a row that left frames unread. */
-	uint64_t now; /**< Read once per pass. */
+	uint64_t now;		/**< Read once per pass. */
 	uint64_t next_tick;
 	uint64_t asleep_until;
 	uint64_t worked_at; /**< The last pass that had something to do. */

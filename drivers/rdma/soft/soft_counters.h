@@ -32,7 +32,7 @@
 	X(LENGTH_ERRORS, resp_local_length_error)     \
 	X(ACCESS_ERRORS, resp_remote_access_errors)   \
 	X(INVALID_REQUESTS, resp_invalid_request)     \
-	X(LOCAL_ERRORS, resp_local_op_error) \
+	X(LOCAL_ERRORS, resp_local_op_error)          \
 	X(WRONG_PEER, rx_wrong_peer)                  \
 	X(WRONG_STATE, rx_wrong_qp_state)             \
 	X(WRONG_OPCODE, rx_wrong_opcode)              \
@@ -44,25 +44,33 @@
 	X(CNP_HANDLED, rp_cnp_handled)
 
 /** Counted on an engine alone. */
-#define SOFT_ENGINE_COUNTERS(X)            \
-	X(RX_FRAMES, rx_frames)            \
-	X(RX_BURSTS, rx_bursts)            \
-	X(TX_FRAMES, tx_frames)            \
-	X(TX_BURSTS, tx_bursts)            \
-	X(TX_STALLED, tx_stalled_drops)    \
-	X(NO_MBUF, no_mbuf)                \
-	X(ICRC_ERRORS, rx_icrc_errors)     \
-	X(MALFORMED, rx_malformed)         \
-	X(OVERSIZE, rx_oversize)           \
-	X(UNKNOWN_QP, rx_unknown_qp)       \
-	X(NOT_OURS, rx_not_ours)           \
-	X(CROSSED, crossed_frames)         \
-	X(CROSS_DROPS, cross_drops)        \
-	X(LOOPED, looped_frames)           \
-	X(HOLD_FULL, rx_hold_full)         \
-	X(CQ_OVERRUNS, cq_overruns)        \
-	X(CONTROL_DROPS, tx_control_drops) \
-	X(LINK_DOWNED, link_downed)
+#define SOFT_ENGINE_COUNTERS(X)                   \
+	X(RX_FRAMES, rx_frames)                   \
+	X(RX_BURSTS, rx_bursts)                   \
+	X(TX_FRAMES, tx_frames)                   \
+	X(TX_BURSTS, tx_bursts)                   \
+	X(TX_STALLED, tx_stalled_drops)           \
+	X(NO_MBUF, no_mbuf)                       \
+	X(ICRC_ERRORS, rx_icrc_errors)            \
+	X(MALFORMED, rx_malformed)                \
+	X(OVERSIZE, rx_oversize)                  \
+	X(UNKNOWN_QP, rx_unknown_qp)              \
+	X(NOT_OURS, rx_not_ours)                  \
+	X(CROSSED, crossed_frames)                \
+	X(CROSS_DROPS, cross_drops)               \
+	X(LOOPED, looped_frames)                  \
+	X(HOLD_FULL, rx_hold_full)                \
+	X(CQ_OVERRUNS, cq_overruns)               \
+	X(CONTROL_DROPS, tx_control_drops)        \
+	X(LINK_DOWNED, link_downed)               \
+	X(SOLICITS, neighbour_solicits)           \
+	X(NEIGHBOUR_FAILED, neighbour_failures)   \
+	X(NEIGHBOUR_MOVED, neighbour_mac_changes) \
+	X(PINGS, ping_replies)                    \
+	X(FAULT_LOST, injected_losses)            \
+	X(FAULT_REORDERED, injected_reorders)     \
+	X(FAULT_DUPLICATED, injected_duplicates)  \
+	X(FAULT_CORRUPTED, injected_corruptions)
 
 #define SOFT_COUNTER_ID(id, name) SOFT_C_##id,
 

@@ -24,10 +24,12 @@
 void *
 soft_alloc_rings(const struct soft_dev *dev, size_t size, const char *what)
 {
-	void *rings = rte_zmalloc_socket("rdma_soft", size, RTE_CACHE_LINE_SIZE, dev->link.numa_node);
+	void *rings =
+		rte_zmalloc_socket("rdma_soft", size, RTE_CACHE_LINE_SIZE, dev->link.numa_node);
 
 	if (rings == NULL)
-		RTE_RDMA_LOG(ERR, "%s: the EAL has no %zu bytes left for %s; give it more memory", dev->base.info.name, size, what);
+		RTE_RDMA_LOG(ERR, "%s: the EAL has no %zu bytes left for %s; give it more memory",
+			     dev->base.info.name, size, what);
 	return rings;
 }
 
@@ -79,7 +81,8 @@ static void
 close_device(struct rte_rdma_dev *rdma)
 {
 	struct soft_dev *dev = soft_dev_of(rdma);
-	struct soft_table *tables[] = { &dev->qps, &dev->keys, &dev->ahs, &dev->cqs, &dev->srqs, &dev->groups };
+	struct soft_table *tables[] = {&dev->qps, &dev->keys, &dev->ahs,
+				       &dev->cqs, &dev->srqs, &dev->groups};
 
 	if (dev->tap != NULL)
 		soft_tap_close(dev);
@@ -100,15 +103,27 @@ close_device(struct rte_rdma_dev *rdma)
 static int
 query_port(struct rte_rdma_dev *rdma, uint8_t port __rte_unused, struct rte_rdma_port_attr *attr)
 {
-	enum { WIDTH_1X = 1, WIDTH_4X = 2, SDR = 1, QDR = 4, EDR = 32, DISABLED = 3, LINK_UP = 5, CM_SUPPORTED = 1 << 16, IP_BASED_GIDS = 1 << 26 };
+	enum {
+		WIDTH_1X = 1,
+		WIDTH_4X = 2,
+		SDR = 1,
+		QDR = 4,
+		EDR = 32,
+		DISABLED = 3,
+		LINK_UP = 5,
+		CM_SUPPORTED = 1 << 16,
+		IP_BASED_GIDS = 1 << 26
+	};
 	struct soft_dev *dev = soft_dev_of(rdma);
 	bool active = __atomic_load_n(&dev->port_active, __ATOMIC_RELAXED);
 	uint32_t mbps = dev->link.speed_mbps;
 
 	attr->port_cap_flags = CM_SUPPORTED | IP_BASED_GIDS;
 	attr->max_msg_sz = ROCE_MAX_MESSAGE;
-	attr->bad_pkey_cntr = RTE_MIN(soft_counter_total(dev, SOFT_C_BAD_PKEY), (uint64_t)UINT32_MAX);
-	attr->qkey_viol_cntr = RTE_MIN(soft_counter_total(dev, SOFT_C_BAD_QKEY), (uint64_t)UINT32_MAX);
+	attr->bad_pkey_cntr =
+		RTE_MIN(soft_counter_total(dev, SOFT_C_BAD_PKEY), (uint64_t)UINT32_MAX);
+	attr->qkey_viol_cntr =
+		RTE_MIN(soft_counter_total(dev, SOFT_C_BAD_QKEY), (uint64_t)UINT32_MAX);
 	attr->gid_tbl_len = SOFT_GID_TABLE_LEN;
 	attr->pkey_tbl_len = SOFT_PKEY_TABLE_LEN;
 	attr->speed_mbps = mbps;
@@ -122,7 +137,9 @@ query_port(struct rte_rdma_dev *rdma, uint8_t port __rte_unused, struct rte_rdma
 	attr->link_layer = RTE_RDMA_LINK_LAYER_ETHERNET;
 	/* The nearest InfiniBand lanes, for programs that know no other measure. */
 	attr->active_width = mbps >= 40000 ? WIDTH_4X : WIDTH_1X;
-	attr->active_speed = mbps < 10000 ? SDR : mbps >= 100000 || (mbps >= 25000 && mbps < 40000) ? EDR : QDR;
+	attr->active_speed = mbps < 10000				       ? SDR :
+			     mbps >= 100000 || (mbps >= 25000 && mbps < 40000) ? EDR :
+										 QDR;
 	return 0;
 }
 
@@ -139,18 +156,21 @@ claim_service(struct rte_rdma_dev *rdma, uint64_t service_id, bool claim)
 {
 	struct soft_dev *dev = soft_dev_of(rdma);
 
-	return dev->link.ops->claim_service != NULL ? dev->link.ops->claim_service(dev, service_id, claim) : 0;
+	return dev->link.ops->claim_service != NULL ?
+		       dev->link.ops->claim_service(dev, service_id, claim) :
+		       0;
 }
 
 static struct rte_rdma_dev_ops operations = {
-	.object_size = {
-		.mr = sizeof(struct soft_mr),
-		.mw = sizeof(struct soft_mw),
-		.ah = sizeof(struct soft_ah),
-		.cq = sizeof(struct soft_cq),
-		.srq = sizeof(struct soft_srq),
-		.qp = sizeof(struct soft_qp),
-	},
+	.object_size =
+		{
+			.mr = sizeof(struct soft_mr),
+			.mw = sizeof(struct soft_mw),
+			.ah = sizeof(struct soft_ah),
+			.cq = sizeof(struct soft_cq),
+			.srq = sizeof(struct soft_srq),
+			.qp = sizeof(struct soft_qp),
+		},
 	.start = start_device,
 	.stop = stop_device,
 	.close = close_device,
@@ -205,17 +225,25 @@ describe(struct soft_dev *dev)
 {
 	struct rte_rdma_dev_info *info = &dev->base.info;
 	const uint8_t *mac = dev->link.mac;
-	const uint8_t eui64[] = { mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5] };
+	const uint8_t eui64[] = {mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]};
 
 	rte_strlcpy(info->fw_ver, RDMADEV_VERSION, sizeof(info->fw_ver));
 	memcpy(&info->node_guid, eui64, sizeof(eui64));
 	info->sys_image_guid = info->node_guid;
 	info->numa_node = dev->link.numa_node;
-	info->device_cap_flags = RTE_RDMA_DEVICE_BAD_PKEY_CNTR | RTE_RDMA_DEVICE_BAD_QKEY_CNTR | RTE_RDMA_DEVICE_AUTO_PATH_MIG | RTE_RDMA_DEVICE_CURR_QP_STATE_MOD |
-		RTE_RDMA_DEVICE_PORT_ACTIVE_EVENT | RTE_RDMA_DEVICE_SYS_IMAGE_GUID | RTE_RDMA_DEVICE_RC_RNR_NAK_GEN | RTE_RDMA_DEVICE_SRQ_RESIZE | RTE_RDMA_DEVICE_SEND_W_INV |
-		RTE_RDMA_DEVICE_MEM_WINDOW | RTE_RDMA_DEVICE_XRC | RTE_RDMA_DEVICE_MEM_WINDOW_TYPE_2B | RTE_RDMA_DEVICE_RAW_IP_CSUM | RTE_RDMA_DEVICE_MANAGED_FLOW_STEERING;
-	info->features = RTE_RDMA_FEATURE_UC | RTE_RDMA_FEATURE_UD | RTE_RDMA_FEATURE_RAW_PACKET | RTE_RDMA_FEATURE_RSS | RTE_RDMA_FEATURE_MBUF | RTE_RDMA_FEATURE_ATOMIC_WRITE |
-		RTE_RDMA_FEATURE_FLUSH | RTE_RDMA_FEATURE_CROSS_CHANNEL | RTE_RDMA_FEATURE_CHOSEN_IDS | RTE_RDMA_FEATURE_LOOPBACK_FLAG | RTE_RDMA_FEATURE_NEEDS_POLL;
+	info->device_cap_flags = RTE_RDMA_DEVICE_BAD_PKEY_CNTR | RTE_RDMA_DEVICE_BAD_QKEY_CNTR |
+				 RTE_RDMA_DEVICE_AUTO_PATH_MIG | RTE_RDMA_DEVICE_CURR_QP_STATE_MOD |
+				 RTE_RDMA_DEVICE_PORT_ACTIVE_EVENT |
+				 RTE_RDMA_DEVICE_SYS_IMAGE_GUID | RTE_RDMA_DEVICE_RC_RNR_NAK_GEN |
+				 RTE_RDMA_DEVICE_SRQ_RESIZE | RTE_RDMA_DEVICE_SEND_W_INV |
+				 RTE_RDMA_DEVICE_MEM_WINDOW | RTE_RDMA_DEVICE_XRC |
+				 RTE_RDMA_DEVICE_MEM_WINDOW_TYPE_2B | RTE_RDMA_DEVICE_RAW_IP_CSUM |
+				 RTE_RDMA_DEVICE_MANAGED_FLOW_STEERING;
+	info->features = RTE_RDMA_FEATURE_UC | RTE_RDMA_FEATURE_UD | RTE_RDMA_FEATURE_RAW_PACKET |
+			 RTE_RDMA_FEATURE_RSS | RTE_RDMA_FEATURE_MBUF |
+			 RTE_RDMA_FEATURE_ATOMIC_WRITE | RTE_RDMA_FEATURE_FLUSH |
+			 RTE_RDMA_FEATURE_CROSS_CHANNEL | RTE_RDMA_FEATURE_CHOSEN_IDS |
+			 RTE_RDMA_FEATURE_LOOPBACK_FLAG | RTE_RDMA_FEATURE_NEEDS_POLL;
 	if (soft_on_demand_works())
 		info->features |= RTE_RDMA_FEATURE_ON_DEMAND;
 	if (dev->link.ops->rx == NULL)
@@ -223,12 +251,14 @@ describe(struct soft_dev *dev)
 	info->max_mr_size = UINT64_MAX;
 	info->page_size_cap = ~UINT64_C(0xfff);
 	/* Numbers are drawn at random, which stays quick while most are free. */
-	info->max_qp = RTE_MIN((ROCE_24_BITS + 1) >> dev->link.id_prefix_bits >> 1, SOFT_MAX_OBJECTS);
+	info->max_qp =
+		RTE_MIN((ROCE_24_BITS + 1) >> dev->link.id_prefix_bits >> 1, SOFT_MAX_OBJECTS);
 	info->max_qp_wr = info->max_srq_wr = WQE_MAX_DEPTH;
 	info->max_sge = info->max_sge_rd = info->max_srq_sge = WQE_MAX_SGE;
 	info->max_inline_data = WQE_MAX_INLINE;
 	info->max_cqe = MAX_CQE;
-	info->max_cq = info->max_mr = info->max_mw = info->max_pd = info->max_ah = info->max_srq = SOFT_MAX_OBJECTS;
+	info->max_cq = info->max_mr = info->max_mw = info->max_pd = info->max_ah = info->max_srq =
+		SOFT_MAX_OBJECTS;
 	info->max_qp_rd_atom = info->max_qp_init_rd_atom = SOFT_MAX_RD_ATOMIC;
 	info->max_mcast_grp = SOFT_MAX_GROUPS;
 	info->max_mcast_qp_attach = SOFT_MAX_GROUP_QPS;
@@ -240,7 +270,9 @@ describe(struct soft_dev *dev)
 	info->phys_port_cnt = 1;
 	info->local_ca_ack_delay = 15;
 
-	dev->immutable = (struct rte_rdma_port_immutable){ sizeof(dev->immutable), SOFT_PKEY_TABLE_LEN, SOFT_GID_TABLE_LEN, RTE_RDMA_CORE_PORT_ROCE | RTE_RDMA_CORE_PORT_ROCE_UDP_ENCAP };
+	dev->immutable = (struct rte_rdma_port_immutable){
+		sizeof(dev->immutable), SOFT_PKEY_TABLE_LEN, SOFT_GID_TABLE_LEN,
+		RTE_RDMA_CORE_PORT_ROCE | RTE_RDMA_CORE_PORT_ROCE_UDP_ENCAP};
 	dev->base.immutable = &dev->immutable;
 	dev->base.id_prefix = dev->link.id_prefix;
 	dev->base.id_prefix_bits = dev->link.id_prefix_bits;
@@ -251,7 +283,11 @@ open_link(struct soft_dev *dev)
 {
 	int error;
 
-	dev->link = (struct soft_link){ .ops = dev->args->link, .numa_node = SOCKET_ID_ANY, .ethdev_port = RTE_RDMA_NO_ETHDEV, .nb_queues = 1, .max_segs = 1 };
+	dev->link = (struct soft_link){.ops = dev->args->link,
+				       .numa_node = SOCKET_ID_ANY,
+				       .ethdev_port = RTE_RDMA_NO_ETHDEV,
+				       .nb_queues = 1,
+				       .max_segs = 1};
 	error = dev->link.ops->open(dev, dev->args);
 	if (error != 0) {
 		dev->link.ops = NULL;
@@ -262,7 +298,8 @@ open_link(struct soft_dev *dev)
 		if (rte_rdma_mtu_bytes(mtu) + ROCE_MAX_OVERHEAD <= dev->link.mtu)
 			dev->active_mtu = mtu;
 	if (dev->active_mtu == 0)
-		return RTE_RDMA_REFUSE(EINVAL, "%s: the port's mtu is %u; RoCE needs at least %u", dev->base.info.name, dev->link.mtu, 256 + ROCE_MAX_OVERHEAD);
+		return RTE_RDMA_REFUSE(EINVAL, "%s: the port's mtu is %u; RoCE needs at least %u",
+				       dev->base.info.name, dev->link.mtu, 256 + ROCE_MAX_OVERHEAD);
 	return 0;
 }
 
@@ -274,13 +311,15 @@ assemble(struct soft_dev *dev)
 	error = error != 0 ? error : soft_pool_create(dev);
 	if (error != 0)
 		return error;
-	if (soft_table_init(&dev->qps, 0) != 0 || soft_table_init(&dev->keys, KEY_TAG_BITS) != 0 || soft_table_init(&dev->ahs, 0) != 0 ||
-	    soft_table_init(&dev->cqs, 0) != 0 || soft_table_init(&dev->srqs, 0) != 0 || soft_table_init(&dev->groups, 0) != 0)
+	if (soft_table_init(&dev->qps, 0) != 0 || soft_table_init(&dev->keys, KEY_TAG_BITS) != 0 ||
+	    soft_table_init(&dev->ahs, 0) != 0 || soft_table_init(&dev->cqs, 0) != 0 ||
+	    soft_table_init(&dev->srqs, 0) != 0 || soft_table_init(&dev->groups, 0) != 0)
 		return -ENOMEM;
 	for (uint16_t i = 0; i < dev->nb_engines; i++) {
 		dev->base.engines[i] = (struct rte_rdma_engine *)soft_engine_create(dev, i);
 		if (dev->base.engines[i] == NULL)
-			return RTE_RDMA_REFUSE(ENOMEM, "%s: no memory for engine %u", dev->base.info.name, i);
+			return RTE_RDMA_REFUSE(ENOMEM, "%s: no memory for engine %u",
+					       dev->base.info.name, i);
 	}
 	describe(dev);
 	error = soft_net_init(dev, dev->args);
@@ -316,6 +355,6 @@ probe(const char *name, const char *text)
 	return result;
 }
 
-static struct rte_rdma_driver driver = { .name = "rdma_soft", .probe = probe };
+static struct rte_rdma_driver driver = {.name = "rdma_soft", .probe = probe};
 
-RDMA_BUS_REGISTER_DRIVER(rdma_soft, driver, "port=<ethdev> ip=<addr/len> neigh=<ip@mac> gateway=<addr> mtu=<int> queues=<int>");
+RDMA_BUS_REGISTER_DRIVER(rdma_soft, driver, SOFT_ARGS_SYNOPSIS);

@@ -47,8 +47,8 @@ struct soft_mw {
 	rte_spinlock_t lock;
 	uint32_t rkey;
 	struct soft_key view; /**< What it opens while `mr` is set. */
-	struct soft_mr *mr; /**< NULL if unbound or of length 0. */
-	struct soft_qp *qp; /**< Type 2: the one QP that may use it. */
+	struct soft_mr *mr;   /**< NULL if unbound or of length 0. */
+	struct soft_qp *qp;   /**< Type 2: the one QP that may use it. */
 	LIST_ENTRY(soft_mw) of_qp;
 };
 
@@ -197,16 +197,16 @@ struct soft_requester {
 	uint8_t rnr_retries;
 	uint8_t retries_left;
 	uint8_t rnr_retries_left;
-	uint8_t probes;	 /**< Since the last progress. */
+	uint8_t probes;	  /**< Since the last progress. */
 	uint8_t read_gap; /**< enum soft_gap. */
-	bool repairing; /**< `repair` was lost, and is not acknowledged yet. */
-	bool probing; /**< The resends that are due are a guess. */
+	bool repairing;	  /**< `repair` was lost, and is not acknowledged yet. */
+	bool probing;	  /**< The resends that are due are a guess. */
 	bool rnr_waiting;
 	bool rnr_trying; /**< Send one packet only, until the receiver takes it. */
 	bool draining;
 	bool notify_drained;
 	bool synchronised;
-	bool looping; /**< The requests in flight are forced to loop back. */
+	bool looping;		   /**< The requests in flight are forced to loop back. */
 	struct soft_resend repair; /**< Requests to send again. */
 	struct soft_resend reread; /**< Responses to ask for again. */
 	uint32_t psn_high_at_repair;
@@ -293,8 +293,8 @@ struct soft_rate {
 	uint32_t ps_per_byte;  /**< 0 while the QP is not paced. */
 	uint32_t current_mbps; /**< 0 while there is no congestion. */
 	uint32_t target_mbps;
-	uint16_t alpha; /**< In 1024ths. */
-	uint16_t steps; /**< Increases since the last cut. */
+	uint16_t alpha;	  /**< In 1024ths. */
+	uint16_t steps;	  /**< Increases since the last cut. */
 	uint32_t owed_ps; /**< What `next_send` has been rounded down by. */
 	uint64_t next_send;
 	uint64_t cut_at;
@@ -351,7 +351,7 @@ struct soft_qp {
 	struct soft_route alt_route;
 	uint64_t alt_ack_timeout_ns;
 	uint16_t alt_pkey_index;
-	int16_t counter_set; /**< Or -1. */
+	int16_t counter_set;	/**< Or -1. */
 	uint64_t blocked_since; /**< QP1: when its next datagram began to wait for a neighbour. */
 	LIST_HEAD(, soft_mw) windows;
 	struct soft_raw_qp *raw; /**< The steering code's own. */

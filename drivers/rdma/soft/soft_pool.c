@@ -4,9 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-
 #include <rte_errno.h>
-#include <rte_ether.h>
 
 #include "soft_pool.h"
 
@@ -26,7 +24,8 @@ static void
 free_complete_pools(void)
 {
 	pthread_mutex_lock(&retired_lock);
-	for (struct retired_pool *retired = LIST_FIRST(&retired_pools), *next; retired != NULL; retired = next) {
+	for (struct retired_pool *retired = LIST_FIRST(&retired_pools), *next; retired != NULL;
+	     retired = next) {
 		next = LIST_NEXT(retired, link);
 		if (rte_mempool_full(retired->pool)) {
 			rte_mempool_free(retired->pool);
@@ -41,19 +40,24 @@ int
 soft_pool_create(struct soft_dev *dev)
 {
 	static uint32_t serial;
-	uint32_t count = dev->args->mbufs != 0 ? dev->args->mbufs : dev->link.mbufs + MBUFS_PER_ENGINE * dev->nb_engines;
-	/* Some ports round a buffer down to whole KiB, and most want room for a standard frame. */
-	uint32_t room = RTE_MAX(RTE_ALIGN_CEIL(dev->max_frame_len + RTE_ETHER_CRC_LEN, RTE_CACHE_LINE_SIZE), (uint32_t)RTE_MBUF_DEFAULT_DATAROOM);
+	uint32_t count = dev->args->mbufs != 0 ?
+				 dev->args->mbufs :
+				 dev->link.mbufs + MBUFS_PER_ENGINE * dev->nb_engines;
+	uint32_t room = RTE_CACHE_LINE_ROUNDUP(
+		RTE_MAX(dev->max_frame_len, (uint32_t)dev->link.rx_buffer_len));
 	char name[RTE_MEMPOOL_NAMESIZE];
 
 	free_complete_pools();
-	if (dev->link.ethdev_port != RTE_RDMA_NO_ETHDEV)
-		room = RTE_ALIGN_CEIL(room, 1024);
-	snprintf(name, sizeof(name), "rdma_soft_%u", __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED));
-	dev->pool = rte_pktmbuf_pool_create(name, count, RTE_MIN(count / 16, LCORE_CACHE), 0, RTE_PKTMBUF_HEADROOM + room, dev->link.numa_node);
+	snprintf(name, sizeof(name), "rdma_soft_%u",
+		 __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED));
+	dev->pool = rte_pktmbuf_pool_create(name, count, RTE_MIN(count / 16, LCORE_CACHE), 0,
+					    RTE_PKTMBUF_HEADROOM + room, dev->link.numa_node);
 	if (dev->pool != NULL)
 		return 0;
-	return RTE_RDMA_REFUSE(rte_errno, "%s: cannot make %u mbufs of %u bytes: %s; give the EAL more memory or lower mbufs=", dev->base.info.name, count, room, rte_strerror(rte_errno));
+	return RTE_RDMA_REFUSE(
+		rte_errno,
+		"%s: cannot make %u mbufs of %u bytes: %s; give the EAL more memory or lower mbufs=",
+		dev->base.info.name, count, room, rte_strerror(rte_errno));
 }
 
 void

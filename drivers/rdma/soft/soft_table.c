@@ -10,7 +10,7 @@
 int
 soft_table_init(struct soft_table *table, unsigned int shift)
 {
-	*table = (struct soft_table){ .mask = FIRST_SIZE - 1, .shift = shift };
+	*table = (struct soft_table){.mask = FIRST_SIZE - 1, .shift = shift};
 	table->slots = calloc(FIRST_SIZE, sizeof(struct soft_entry *));
 	return table->slots == NULL ? -ENOMEM : 0;
 }

@@ -30,7 +30,9 @@
 static struct rte_ring *
 make_ring(const struct soft_dev *dev)
 {
-	struct rte_ring *ring = rte_zmalloc_socket("rdma_soft ring", rte_ring_get_memsize(CROSSING_RING), RTE_CACHE_LINE_SIZE, dev->link.numa_node);
+	struct rte_ring *ring =
+		rte_zmalloc_socket("rdma_soft ring", rte_ring_get_memsize(CROSSING_RING),
+				   RTE_CACHE_LINE_SIZE, dev->link.numa_node);
 
 	if (ring != NULL)
 		rte_ring_init(ring, "rdma_soft", CROSSING_RING, RING_F_SC_DEQ);
@@ -51,14 +53,20 @@ struct soft_engine *
 soft_engine_create(struct soft_dev *dev, uint16_t index)
 {
 	const struct soft_link *link = &dev->link;
-	struct soft_engine *engine = rte_zmalloc_socket("rdma_soft engine", sizeof(*engine), RTE_CACHE_LINE_SIZE, link->numa_node);
-	struct rte_mbuf fresh = { .data_off = RTE_PKTMBUF_HEADROOM, .refcnt = 1, .nb_segs = 1, .port = RTE_MBUF_PORT_INVALID };
+	struct soft_engine *engine = rte_zmalloc_socket("rdma_soft engine", sizeof(*engine),
+							RTE_CACHE_LINE_SIZE, link->numa_node);
+	struct rte_mbuf fresh = {.data_off = RTE_PKTMBUF_HEADROOM,
+				 .refcnt = 1,
+				 .nb_segs = 1,
+				 .port = RTE_MBUF_PORT_INVALID};
 	bool embedded = link->ops->rx == NULL;
 	bool needs_outbox = index == 0 && !embedded && link->nb_queues < dev->nb_engines;
 
 	if (engine == NULL)
 		return NULL;
-	engine->base.fp = (struct rte_rdma_engine_fp){ soft_engine_poll, embedded ? soft_engine_input : NULL, embedded ? soft_engine_output : NULL, engine };
+	engine->base.fp =
+		(struct rte_rdma_engine_fp){soft_engine_poll, embedded ? soft_engine_input : NULL,
+					    embedded ? soft_engine_output : NULL, engine};
 	engine->dev = dev;
 	engine->index = index;
 	engine->rx = index < link->nb_queues ? link->ops->rx : NULL;
@@ -67,11 +75,14 @@ soft_engine_create(struct soft_dev *dev, uint16_t index)
 	memcpy(&engine->mbuf_rearm, &fresh.rearm_data, sizeof(engine->mbuf_rearm));
 	TAILQ_INIT(&engine->runnable);
 	TAILQ_INIT(&engine->parked);
-	engine->ah_paths = rte_zmalloc_socket("rdma_soft paths", SOFT_AH_PATHS * sizeof(struct soft_ah_path), 0, link->numa_node);
+	engine->ah_paths = rte_zmalloc_socket(
+		"rdma_soft paths", SOFT_AH_PATHS * sizeof(struct soft_ah_path), 0, link->numa_node);
 	engine->inbox = dev->nb_engines > 1 ? make_ring(dev) : NULL;
 	engine->outbox = needs_outbox ? make_ring(dev) : NULL;
-	if (engine->ah_paths == NULL || (dev->nb_engines > 1 && engine->inbox == NULL) || (needs_outbox && engine->outbox == NULL) ||
-	    soft_holds_init(engine, RTE_MIN(dev->pool->size / 4 / dev->nb_engines, MOST_HELD)) != 0) {
+	if (engine->ah_paths == NULL || (dev->nb_engines > 1 && engine->inbox == NULL) ||
+	    (needs_outbox && engine->outbox == NULL) ||
+	    soft_holds_init(engine, RTE_MIN(dev->pool->size / 4 / dev->nb_engines, MOST_HELD)) !=
+		    0) {
 		soft_engine_free(engine);
 		return NULL;
 	}
@@ -120,15 +131,22 @@ deadline_of(const struct soft_engine *engine)
 {
 	uint64_t at = RTE_MIN(soft_timers_next(engine), engine->next_tick);
 	bool embedded = engine->dev->link.ops->tx == NULL;
-	bool wants_to_send = engine->nb_tx != 0 || engine->answering != NULL || !TAILQ_EMPTY(&engine->runnable) || (engine->outbox != NULL && !rte_ring_empty(engine->outbox));
-	bool blocked = engine->tx_stalled_since != 0 || (engine->nb_tx == 0 && engine->nb_stashed == 0 && engine->starved);
+	bool wants_to_send = engine->nb_tx != 0 || engine->answering != NULL ||
+			     !TAILQ_EMPTY(&engine->runnable) ||
+			     (engine->outbox != NULL && !rte_ring_empty(engine->outbox));
+	bool blocked = engine->tx_stalled_since != 0 ||
+		       (engine->nb_tx == 0 && engine->nb_stashed == 0 && engine->starved);
 
 	if (!engine->running)
 		return SOFT_NEVER;
-	if (engine->nb_looped != 0 || __atomic_load_n(&engine->board.rung, __ATOMIC_SEQ_CST) != NULL || (engine->inbox != NULL && !rte_ring_empty(engine->inbox)) || (wants_to_send && (!blocked || (embedded && engine->nb_tx != 0))))
+	if (engine->nb_looped != 0 ||
+	    __atomic_load_n(&engine->board.rung, __ATOMIC_SEQ_CST) != NULL ||
+	    (engine->inbox != NULL && !rte_ring_empty(engine->inbox)) ||
+	    (wants_to_send && (!blocked || (embedded && engine->nb_tx != 0))))
 		return engine->now;
 	if (wants_to_send || engine->tap_holds)
-		return RTE_MIN(at, engine->now + (engine->tap_holds ? SOFT_REORDER_NS / 4 : BLOCKED_RETRY_NS));
+		return RTE_MIN(at, engine->now + (engine->tap_holds ? SOFT_REORDER_NS / 4 :
+								      BLOCKED_RETRY_NS));
 	return TAILQ_EMPTY(&engine->parked) ? at : RTE_MIN(at, engine->now + PARKED_RETRY_NS);
 }
 
@@ -139,7 +157,8 @@ soft_engine_release(struct soft_engine *engine)
 
 	if (engine->written != NULL)
 		soft_cq_announce(engine);
-	has_work = __atomic_load_n(&engine->board.asleep, __ATOMIC_RELAXED) && deadline_of(engine) < engine->asleep_until;
+	has_work = __atomic_load_n(&engine->board.asleep, __ATOMIC_RELAXED) &&
+		   deadline_of(engine) < engine->asleep_until;
 	soft_engine_let_go(engine);
 	if (has_work)
 		wqe_bell_board_nudge(&engine->board);
@@ -171,7 +190,8 @@ soft_op_engine_deadline(struct rte_rdma_engine *handle)
 	return at;
 }
 
-/* With the engine claimed: for how long to sleep, and on which of the link's descriptors, if any. */
+/* With the engine claimed: for how long to sleep, and on which of the link's descriptors, if any.
+ */
 static uint64_t
 prepare_sleep(struct soft_engine *engine, uint64_t timeout_ns, int *link_fd)
 {
@@ -200,7 +220,7 @@ soft_op_engine_wait(struct rte_rdma_engine *handle, uint64_t timeout_ns)
 	const uint64_t second = 1000000000;
 	struct soft_engine *engine = (struct soft_engine *)handle;
 	const struct soft_link_ops *ops = engine->dev->link.ops;
-	struct pollfd fds[2] = { { .events = POLLIN }, { .events = POLLIN } };
+	struct pollfd fds[2] = {{.events = POLLIN}, {.events = POLLIN}};
 	eventfd_t wakes;
 
 	/* Made here, so that a simulation's thousand devices need no descriptors. */
@@ -215,7 +235,10 @@ soft_op_engine_wait(struct rte_rdma_engine *handle, uint64_t timeout_ns)
 	soft_engine_let_go(engine);
 
 	if (timeout_ns != 0)
-		ppoll(fds, RTE_DIM(fds), &(struct timespec){ (time_t)(timeout_ns / second), (long)(timeout_ns % second) }, NULL);
+		ppoll(fds, RTE_DIM(fds),
+		      &(struct timespec){(time_t)(timeout_ns / second),
+					 (long)(timeout_ns % second)},
+		      NULL);
 	__atomic_store_n(&engine->board.asleep, false, __ATOMIC_SEQ_CST);
 	if (fds[0].revents != 0) {
 		eventfd_read(fds[0].fd, &wakes);

@@ -20,7 +20,12 @@ void soft_engine_free(struct soft_engine *engine);
 static __rte_always_inline bool
 soft_frame_may_be_ours(const struct soft_dev *dev, const struct rte_mbuf *frame)
 {
-	enum { TYPE_AT = 12, TAG_LEN = 4, IPV4_LAST = 2 + 19, IPV6_LAST = 2 + 39 };
+	enum {
+		TYPE_AT = 12,
+		TAG_LEN = 4,
+		IPV4_LAST = 2 + 19,
+		IPV6_LAST = 2 + 39
+	};
 	const uint8_t *type = rte_pktmbuf_mtod_offset(frame, const uint8_t *, TYPE_AT);
 	uint32_t length = frame->data_len;
 
@@ -31,7 +36,8 @@ soft_frame_may_be_ours(const struct soft_dev *dev, const struct rte_mbuf *frame)
 	if (likely(roce_load16(type) == RTE_ETHER_TYPE_IPV4))
 		return dev->address_filter[type[IPV4_LAST]];
 	if (roce_load16(type) == RTE_ETHER_TYPE_IPV6)
-		return length <= TYPE_AT + TAG_LEN + IPV6_LAST || dev->address_filter[type[IPV6_LAST]];
+		return length <= TYPE_AT + TAG_LEN + IPV6_LAST ||
+		       dev->address_filter[type[IPV6_LAST]];
 	return roce_load16(type) == RTE_ETHER_TYPE_ARP || roce_load16(type) == ROCE_V1_ETHER_TYPE;
 }
 
@@ -40,7 +46,8 @@ soft_frame_may_be_ours(const struct soft_dev *dev, const struct rte_mbuf *frame)
  * @param crossed They come from another engine.
  * @return How many were not the device's; they stand at the start of `frames`.
  */
-uint16_t soft_engine_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n, bool crossed);
+uint16_t soft_engine_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n,
+			     bool crossed);
 /** In engine 0: set the port's state, with an event if that changes it. */
 void soft_engine_follow_link(struct soft_engine *engine, bool up);
 /** Queue the ACKs that are owed. */
@@ -63,7 +70,8 @@ uint64_t soft_op_engine_deadline(struct rte_rdma_engine *engine);
 static inline bool
 soft_engine_try_claim(struct soft_engine *engine)
 {
-	return !__atomic_load_n(&engine->claimed, __ATOMIC_RELAXED) && !__atomic_exchange_n(&engine->claimed, true, __ATOMIC_ACQUIRE);
+	return !__atomic_load_n(&engine->claimed, __ATOMIC_RELAXED) &&
+	       !__atomic_exchange_n(&engine->claimed, true, __ATOMIC_ACQUIRE);
 }
 
 static inline void

@@ -31,7 +31,8 @@ static void
 send_off(struct soft_engine *engine, struct sorting *sorting)
 {
 	if (sorting->nb_leaving != 0)
-		soft_engine_cross(engine, sorting->leaving_for, sorting->leaving, sorting->nb_leaving);
+		soft_engine_cross(engine, sorting->leaving_for, sorting->leaving,
+				  sorting->nb_leaving);
 	sorting->nb_leaving = 0;
 }
 
@@ -44,7 +45,8 @@ admit_to_check(struct sorting *sorting, struct rte_mbuf *frame, struct soft_qp *
 	arrival->rx.frame = frame;
 	arrival->qp = qp;
 	arrival->from_peer = from_peer;
-	sorting->jobs[sorting->nb_arrivals++] = (struct roce_icrc_job){ packet->l3, packet->covered_len, packet->net };
+	sorting->jobs[sorting->nb_arrivals++] =
+		(struct roce_icrc_job){packet->l3, packet->covered_len, packet->net};
 }
 
 static const struct soft_group *
@@ -62,7 +64,8 @@ sort_contiguous(struct soft_engine *engine, struct sorting *sorting, struct rte_
 {
 	const struct soft_dev *dev = engine->dev;
 	struct roce_packet *packet = &sorting->arrivals[sorting->nb_arrivals].rx.packet;
-	enum roce_verdict verdict = roce_parse(rte_pktmbuf_mtod(frame, uint8_t *), frame->data_len, packet);
+	enum roce_verdict verdict =
+		roce_parse(rte_pktmbuf_mtod(frame, uint8_t *), frame->data_len, packet);
 	struct soft_qp *qp;
 
 	if (verdict == ROCE_FOREIGN) {
@@ -71,7 +74,8 @@ sort_contiguous(struct soft_engine *engine, struct sorting *sorting, struct rte_
 		sorting->spent[sorting->nb_spent++] = frame;
 		return true;
 	}
-	if (verdict == ROCE_PACKET && roce_packet_qpn(packet) == RTE_RDMA_MULTICAST_QPN && group_of(dev, packet) != NULL) {
+	if (verdict == ROCE_PACKET && roce_packet_qpn(packet) == RTE_RDMA_MULTICAST_QPN &&
+	    group_of(dev, packet) != NULL) {
 		admit_to_check(sorting, frame, NULL, false);
 		return true;
 	}
@@ -108,8 +112,11 @@ sort_chained(struct soft_engine *engine, struct sorting *sorting, struct rte_mbu
 	flat = soft_engine_alloc(engine);
 	if (flat != NULL) {
 		to = rte_pktmbuf_mtod(flat, uint8_t *);
-		for (const struct rte_mbuf *part = frame; part != NULL && flat->data_len + part->data_len <= frame->pkt_len; part = part->next) {
-			memcpy(to + flat->data_len, rte_pktmbuf_mtod(part, const void *), part->data_len);
+		for (const struct rte_mbuf *part = frame;
+		     part != NULL && flat->data_len + part->data_len <= frame->pkt_len;
+		     part = part->next) {
+			memcpy(to + flat->data_len, rte_pktmbuf_mtod(part, const void *),
+			       part->data_len);
 			flat->data_len += part->data_len;
 		}
 		flat->pkt_len = flat->data_len;
@@ -128,7 +135,8 @@ sort_rare(struct soft_engine *engine, struct sorting *sorting, struct rte_mbuf *
 {
 	if (frame->packet_type != SOFT_PTYPE_FORCED && !soft_frame_may_be_ours(engine->dev, frame))
 		return false;
-	return frame->nb_segs == 1 ? sort_contiguous(engine, sorting, frame) : sort_chained(engine, sorting, frame);
+	return frame->nb_segs == 1 ? sort_contiguous(engine, sorting, frame) :
+				     sort_chained(engine, sorting, frame);
 }
 
 /* The common frame: well formed, over IPv4, from the peer of a settled QP of this engine. */
@@ -139,11 +147,15 @@ sort_common(struct soft_engine *engine, struct sorting *sorting, struct rte_mbuf
 	struct soft_qp *qp;
 	uint64_t ends;
 
-	if (unlikely(frame->nb_segs != 1 || roce_parse(rte_pktmbuf_mtod(frame, uint8_t *), frame->data_len, packet) != ROCE_PACKET || packet->net != ROCE_NET_IPV4))
+	if (unlikely(frame->nb_segs != 1 ||
+		     roce_parse(rte_pktmbuf_mtod(frame, uint8_t *), frame->data_len, packet) !=
+			     ROCE_PACKET ||
+		     packet->net != ROCE_NET_IPV4))
 		return false;
 	qp = SOFT_TABLE_GET(&engine->dev->qps, roce_packet_qpn(packet), struct soft_qp);
 	memcpy(&ends, packet->l3 + offsetof(struct rte_ipv4_hdr, src_addr), sizeof(ends));
-	if (unlikely(qp == NULL || qp->engine != engine || !qp->settled || ends != qp->ipv4_ends || (packet->vlan_tci & SOFT_VLAN_ID_MASK) != qp->vlan_id))
+	if (unlikely(qp == NULL || qp->engine != engine || !qp->settled || ends != qp->ipv4_ends ||
+		     (packet->vlan_tci & SOFT_VLAN_ID_MASK) != qp->vlan_id))
 		return false;
 	admit_to_check(sorting, frame, qp, true);
 	return true;
@@ -156,18 +168,23 @@ sent_by(const struct soft_dev *dev, const struct soft_qp *qp, const struct roce_
 	union rte_rdma_gid source, destination;
 	struct rte_rdma_gid_attr own;
 
-	if ((packet->bth->opcode & ROCE_SERVICE_MASK) != ROCE_UD || (rte_be_to_cpu_32(deth->src_qpn) & ROCE_24_BITS) != qp->entry.id)
+	if ((packet->bth->opcode & ROCE_SERVICE_MASK) != ROCE_UD ||
+	    (rte_be_to_cpu_32(deth->src_qpn) & ROCE_24_BITS) != qp->entry.id)
 		return false;
 	soft_packet_gids(packet, &source, &destination);
 	for (uint16_t i = 0; i < SOFT_GID_TABLE_LEN; i++)
-		if (soft_op_query_gid((struct rte_rdma_dev *)(uintptr_t)&dev->base, 1, i, &own) == 0 && memcmp(&own.gid, &source, sizeof(source)) == 0)
+		if (soft_op_query_gid((struct rte_rdma_dev *)(uintptr_t)&dev->base, 1, i, &own) ==
+			    0 &&
+		    memcmp(&own.gid, &source, sizeof(source)) == 0)
 			return true;
 	return false;
 }
 
-/* Deliver to this engine's members; the engine that the frame came to first shares it with the others. */
+/* Deliver to this engine's members; the engine that the frame came to first shares it with the
+ * others. */
 static void
-deliver_to_group(struct soft_engine *engine, const struct soft_group *group, struct soft_rx *rx, bool crossed)
+deliver_to_group(struct soft_engine *engine, const struct soft_group *group, struct soft_rx *rx,
+		 bool crossed)
 {
 	uint64_t others = 0;
 
@@ -176,16 +193,19 @@ deliver_to_group(struct soft_engine *engine, const struct soft_group *group, str
 
 		if (qp->engine != engine)
 			others |= crossed ? 0 : UINT64_C(1) << qp->engine->index;
-		else if (!(qp->base.init.flags & RTE_RDMA_QP_NO_MCAST_LOOPBACK) || !sent_by(engine->dev, qp, &rx->packet))
+		else if (!(qp->base.init.flags & RTE_RDMA_QP_NO_MCAST_LOOPBACK) ||
+			 !sent_by(engine->dev, qp, &rx->packet))
 			soft_datagram_input(qp, rx, false);
 	}
 	for (; others != 0; others &= others - 1) {
-		struct rte_mbuf *copy = rte_pktmbuf_copy(rx->frame, engine->dev->pool, 0, UINT32_MAX);
+		struct rte_mbuf *copy =
+			rte_pktmbuf_copy(rx->frame, engine->dev->pool, 0, UINT32_MAX);
 
 		if (copy == NULL)
 			engine->counters[SOFT_C_NO_MBUF]++;
 		else
-			soft_engine_cross(engine, soft_engine_at(engine->dev, rte_bsf64(others)), &copy, 1);
+			soft_engine_cross(engine, soft_engine_at(engine->dev, rte_bsf64(others)),
+					  &copy, 1);
 	}
 }
 
@@ -226,12 +246,15 @@ deliver(struct soft_engine *engine, struct arrival *arrival, bool crossed)
 	uint16_t pkey = rte_be_to_cpu_16(packet->bth->pkey);
 	uint8_t kind = packet->op.kind;
 
-	if (unlikely(!arrival->from_peer || !qp->settled || kind == ROCE_KIND_UNKNOWN || (packet->bth->opcode & ROCE_SERVICE_MASK) != qp->service ||
-		     pkey != engine->dev->pkeys[qp->pkey_index] || pkey <= ROCE_PKEY_FULL_MEMBER) && !deliver_rare(engine, arrival, crossed))
+	if (unlikely(!arrival->from_peer || !qp->settled || kind == ROCE_KIND_UNKNOWN ||
+		     (packet->bth->opcode & ROCE_SERVICE_MASK) != qp->service ||
+		     pkey != engine->dev->pkeys[qp->pkey_index] || pkey <= ROCE_PKEY_FULL_MEMBER) &&
+	    !deliver_rare(engine, arrival, crossed))
 		return;
 	soft_count(qp, SOFT_C_RCVD_PKTS, 1);
 	soft_count(qp, SOFT_C_RCVD_BYTES, packet->payload_len);
-	if (unlikely(roce_packet_ecn(packet) == ROCE_ECN_CONGESTED) && packet->net != ROCE_NET_V1 && kind != ROCE_KIND_ACK && kind != ROCE_KIND_CNP)
+	if (unlikely(roce_packet_ecn(packet) == ROCE_ECN_CONGESTED) && packet->net != ROCE_NET_V1 &&
+	    kind != ROCE_KIND_ACK && kind != ROCE_KIND_CNP)
 		soft_congestion_marked(qp);
 	if (kind < ROCE_KIND_READ_RESPONSE)
 		soft_responder_input(qp, &arrival->rx);
@@ -285,9 +308,13 @@ soft_engine_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16
 	for (uint16_t i = 0; i < n; i++) {
 		struct rte_mbuf *frame = frames[i];
 
-		if (unlikely(steers || crossed) && ((crossed && frame->packet_type == SOFT_PTYPE_STEERED) || (frame->packet_type != SOFT_PTYPE_FORCED && !soft_frame_may_be_ours(dev, frame))))
+		if (unlikely(steers || crossed) &&
+		    ((crossed && frame->packet_type == SOFT_PTYPE_STEERED) ||
+		     (frame->packet_type != SOFT_PTYPE_FORCED &&
+		      !soft_frame_may_be_ours(dev, frame))))
 			frames[foreign++] = frame;
-		else if (unlikely(!sort_common(engine, &sorting, frame)) && !sort_rare(engine, &sorting, frame))
+		else if (unlikely(!sort_common(engine, &sorting, frame)) &&
+			 !sort_rare(engine, &sorting, frame))
 			frames[foreign++] = frame;
 	}
 	send_off(engine, &sorting);

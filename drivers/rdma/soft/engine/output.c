@@ -9,7 +9,8 @@
 #include "soft_tap.h"
 #include "transport/frame.h"
 
-/* A link that takes nothing for this long is treated as one that loses frames, so that QPs time out. */
+/* A link that takes nothing for this long is treated as one that loses frames, so that QPs time
+ * out. */
 #define STALL_NS 1000000000
 
 bool
@@ -48,7 +49,8 @@ hand_over(struct soft_engine *to, struct rte_ring *ring, struct rte_mbuf **frame
 }
 
 void
-soft_engine_cross(struct soft_engine *engine, struct soft_engine *to, struct rte_mbuf **frames, uint16_t n)
+soft_engine_cross(struct soft_engine *engine, struct soft_engine *to, struct rte_mbuf **frames,
+		  uint16_t n)
 {
 	unsigned int taken = hand_over(to, to->inbox, frames, n);
 
@@ -152,9 +154,12 @@ finish_rare(struct soft_engine *engine)
 	uint16_t fresh = engine->nb_tx - engine->nb_offered;
 
 	if (engine->dev->tap != NULL && engine->nb_tx + fresh + SOFT_TAP_SLACK <= SOFT_TX_RING)
-		engine->nb_tx = engine->nb_offered + soft_tap_output(engine, engine->tx + engine->nb_offered, fresh);
+		engine->nb_tx = engine->nb_offered +
+				soft_tap_output(engine, engine->tx + engine->nb_offered, fresh);
 	if (engine->outbox != NULL && engine->nb_offered == 0 && engine->nb_tx < SOFT_TX_ANSWERS)
-		engine->nb_tx += rte_ring_sc_dequeue_burst(engine->outbox, (void **)engine->tx + engine->nb_tx, SOFT_TX_ANSWERS - engine->nb_tx, NULL);
+		engine->nb_tx += rte_ring_sc_dequeue_burst(engine->outbox,
+							   (void **)engine->tx + engine->nb_tx,
+							   SOFT_TX_ANSWERS - engine->nb_tx, NULL);
 }
 
 unsigned int
@@ -172,7 +177,8 @@ soft_engine_transmit(struct soft_engine *engine)
 	if (likely(engine->rx != NULL))
 		taken = dev->link.ops->tx(engine, engine->tx, engine->nb_tx);
 	else
-		taken = hand_over(soft_engine_at(dev, 0), soft_engine_at(dev, 0)->outbox, engine->tx, engine->nb_tx);
+		taken = hand_over(soft_engine_at(dev, 0), soft_engine_at(dev, 0)->outbox,
+				  engine->tx, engine->nb_tx);
 	if (unlikely(taken == 0)) {
 		handle_stall(engine);
 		return 0;

@@ -18,7 +18,8 @@ soft_engine_follow_link(struct soft_engine *engine, bool up)
 	if (__atomic_exchange_n(&dev->port_active, up, __ATOMIC_RELAXED) == up)
 		return;
 	engine->counters[SOFT_C_LINK_DOWNED] += !up;
-	rte_rdma_raise_port_event(&dev->base, 1, up ? RTE_RDMA_EVENT_PORT_ACTIVE : RTE_RDMA_EVENT_PORT_ERR);
+	rte_rdma_raise_port_event(&dev->base, 1,
+				  up ? RTE_RDMA_EVENT_PORT_ACTIVE : RTE_RDMA_EVENT_PORT_ERR);
 	engine->raised = true;
 }
 
@@ -77,9 +78,11 @@ receive_from_ourselves(struct soft_engine *engine)
 	engine->nb_looped = 0;
 	engine->counters[SOFT_C_LOOPED] += looped;
 	for (unsigned int i = 0; i < looped; i += SOFT_BURST)
-		receive_or_drop(engine, frames + i, RTE_MIN(looped - i, (unsigned int)SOFT_BURST), false);
+		receive_or_drop(engine, frames + i, RTE_MIN(looped - i, (unsigned int)SOFT_BURST),
+				false);
 	/* Several engines may feed this one, so it takes more than one of them can bring. */
-	for (unsigned int n = SOFT_BURST; engine->inbox != NULL && n == SOFT_BURST && crossed < SOFT_TX_RING; crossed += n) {
+	for (unsigned int n = SOFT_BURST;
+	     engine->inbox != NULL && n == SOFT_BURST && crossed < SOFT_TX_RING; crossed += n) {
 		n = rte_ring_sc_dequeue_burst(engine->inbox, (void **)frames, SOFT_BURST, NULL);
 		if (n != 0)
 			receive_or_drop(engine, frames, n, true);
@@ -94,7 +97,8 @@ run_timers(struct soft_engine *engine, bool frames_wait)
 		tick(engine);
 	if (likely(soft_timers_next(engine) > engine->now))
 		return 0;
-	/* After a pause of our own, the ACK that a timer misses may be among the frames not read yet. */
+	/* After a pause of our own, the ACK that a timer misses may be among the frames not read
+	 * yet. */
 	if (frames_wait && engine->timers_put_off++ < MOST_PUT_OFF)
 		return 0;
 	engine->timers_put_off = 0;
@@ -115,7 +119,8 @@ pass(struct soft_engine *engine)
 		work += soft_engine_run_qps(engine);
 	if (engine->answering != NULL)
 		soft_engine_answer(engine);
-	if (engine->nb_tx != 0 || unlikely(engine->nb_looped != 0 || engine->tap_holds || engine->outbox != NULL))
+	if (engine->nb_tx != 0 ||
+	    unlikely(engine->nb_looped != 0 || engine->tap_holds || engine->outbox != NULL))
 		work += soft_engine_transmit(engine);
 	return work;
 }
@@ -123,7 +128,8 @@ pass(struct soft_engine *engine)
 static __rte_always_inline bool
 enter(struct soft_engine *engine)
 {
-	if (unlikely(__atomic_load_n(&engine->control_waiting, __ATOMIC_RELAXED) != 0 || !soft_engine_try_claim(engine)))
+	if (unlikely(__atomic_load_n(&engine->control_waiting, __ATOMIC_RELAXED) != 0 ||
+		     !soft_engine_try_claim(engine)))
 		return false;
 	if (unlikely(!engine->running)) {
 		soft_engine_let_go(engine);

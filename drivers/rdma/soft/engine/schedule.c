@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Doorbells and timers. The timers are a heap and not a wheel: since putting one off is lazy, a busy
- * QP touches it about once per timeout, and it gives a sleeping engine its exact deadline.
+ * Doorbells and timers. The timers are a heap and not a wheel: since putting one off is lazy, a
+ * busy QP touches it about once per timeout, and it gives a sleeping engine its exact deadline.
  */
 
 #include <errno.h>
@@ -25,7 +25,8 @@ sift(struct soft_engine *engine, uint32_t slot, struct soft_qp *qp)
 	for (; slot > 1 && qp->timer_at < heap[slot / 2]->timer_at; slot /= 2)
 		put(engine, slot, heap[slot / 2]);
 	for (uint32_t child; (child = 2 * slot) <= engine->nb_timers; slot = child) {
-		child += child < engine->nb_timers && heap[child + 1]->timer_at < heap[child]->timer_at;
+		child += child < engine->nb_timers &&
+			 heap[child + 1]->timer_at < heap[child]->timer_at;
 		if (qp->timer_at <= heap[child]->timer_at)
 			break;
 		put(engine, slot, heap[child]);
@@ -76,7 +77,7 @@ soft_timers_reserve(struct soft_engine *engine)
 unsigned int
 soft_timers_run(struct soft_engine *engine)
 {
-	static void (*const expire[SOFT_NB_TIMERS])(struct soft_qp *qp) = {
+	static void (*const expire[SOFT_NB_TIMERS])(struct soft_qp * qp) = {
 		[SOFT_TIMER_RESEND] = soft_recovery_expire,
 		[SOFT_TIMER_READ_GAP] = soft_recovery_reread,
 		[SOFT_TIMER_REQUEST_GAP] = soft_responder_expire,
@@ -132,9 +133,11 @@ soft_qp_unschedule(struct soft_qp *qp)
 	struct soft_engine *engine = qp->engine;
 
 	if (qp->place != SOFT_QP_IDLE)
-		TAILQ_REMOVE(qp->place == SOFT_QP_RUNNABLE ? &engine->runnable : &engine->parked, qp, turn);
+		TAILQ_REMOVE(qp->place == SOFT_QP_RUNNABLE ? &engine->runnable : &engine->parked,
+			     qp, turn);
 	qp->place = SOFT_QP_IDLE;
-	for (struct soft_qp **link = &engine->answering; qp->answering; link = &(*link)->next_answering) {
+	for (struct soft_qp **link = &engine->answering; qp->answering;
+	     link = &(*link)->next_answering) {
 		if (*link == qp) {
 			*link = qp->next_answering;
 			qp->answering = false;

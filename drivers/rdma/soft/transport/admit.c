@@ -10,8 +10,9 @@ soft_qp_settle(struct soft_qp *qp)
 	bool migrated = qp->mig_state == RTE_RDMA_MIG_MIGRATED;
 
 	qp->bth_flags = migrated ? ROCE_BTH_MIGRATED : 0;
-	qp->settled = soft_qp_receives(qp) && (qp->established || qp->state != RTE_RDMA_QPS_RTR) && migrated && !qp->resp.looping &&
-		      qp->route.net == ROCE_NET_IPV4 && (qp->type == RTE_RDMA_QPT_RC || qp->type == RTE_RDMA_QPT_UC);
+	qp->settled = soft_qp_receives(qp) && (qp->established || qp->state != RTE_RDMA_QPS_RTR) &&
+		      migrated && !qp->resp.looping && qp->route.net == ROCE_NET_IPV4 &&
+		      (qp->type == RTE_RDMA_QPT_RC || qp->type == RTE_RDMA_QPT_UC);
 }
 
 void
@@ -44,7 +45,8 @@ soft_qp_migrate(struct soft_qp *qp)
 bool
 soft_pkey_admits(struct soft_qp *qp, const struct roce_packet *packet)
 {
-	if (!qp->checks_pkey || roce_pkeys_match(rte_be_to_cpu_16(packet->bth->pkey), qp->engine->dev->pkeys[qp->pkey_index]))
+	if (!qp->checks_pkey || roce_pkeys_match(rte_be_to_cpu_16(packet->bth->pkey),
+						 qp->engine->dev->pkeys[qp->pkey_index]))
 		return true;
 	soft_count(qp, SOFT_C_BAD_PKEY, 1);
 	return false;
@@ -56,11 +58,14 @@ came_along(const struct roce_packet *packet, const struct soft_route *route)
 	union rte_rdma_gid source, destination;
 
 	soft_packet_gids(packet, &source, &destination);
-	return packet->net == route->net && (packet->vlan_tci & SOFT_VLAN_ID_MASK) == route->vlan_id &&
-	       memcmp(&source, &route->dgid, sizeof(source)) == 0 && memcmp(&destination, &route->sgid, sizeof(destination)) == 0;
+	return packet->net == route->net &&
+	       (packet->vlan_tci & SOFT_VLAN_ID_MASK) == route->vlan_id &&
+	       memcmp(&source, &route->dgid, sizeof(source)) == 0 &&
+	       memcmp(&destination, &route->sgid, sizeof(destination)) == 0;
 }
 
-/* The MigReq bit: clear while the peer has an alternate path loaded, set once it has moved there. */
+/* The MigReq bit: clear while the peer has an alternate path loaded, set once it has moved there.
+ */
 static bool
 follows_migration(struct soft_qp *qp, const struct roce_packet *packet)
 {
@@ -73,7 +78,8 @@ follows_migration(struct soft_qp *qp, const struct roce_packet *packet)
 			qp->mig_state = RTE_RDMA_MIG_ARMED;
 		return on_primary;
 	}
-	if (came_along(packet, &qp->alt_route) && (!on_primary || qp->mig_state == RTE_RDMA_MIG_ARMED)) {
+	if (came_along(packet, &qp->alt_route) &&
+	    (!on_primary || qp->mig_state == RTE_RDMA_MIG_ARMED)) {
 		soft_qp_migrate(qp);
 		soft_raise(qp->engine, &qp->base.obj, RTE_RDMA_EVENT_PATH_MIG);
 		return true;
@@ -90,7 +96,8 @@ suits_type(const struct soft_qp *qp, const struct roce_packet *packet)
 
 	if (packet->op.kind == ROCE_KIND_CNP)
 		return true;
-	return (packet->bth->opcode & ROCE_SERVICE_MASK) == qp->service && qp->type != (request ? RTE_RDMA_QPT_XRC_SEND : RTE_RDMA_QPT_XRC_RECV);
+	return (packet->bth->opcode & ROCE_SERVICE_MASK) == qp->service &&
+	       qp->type != (request ? RTE_RDMA_QPT_XRC_SEND : RTE_RDMA_QPT_XRC_RECV);
 }
 
 bool

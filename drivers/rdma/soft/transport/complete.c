@@ -21,10 +21,13 @@ soft_cq_announce(struct soft_engine *engine)
 {
 	for (struct soft_cq_ring *ring = engine->written; ring != NULL; ring = ring->next_written) {
 		struct soft_cq *cq = ring->cq;
-		/* Not a load: a thread that arms and then polls must see the CQE, or be seen here. */
+		/* Not a load: a thread that arms and then polls must see the CQE, or be seen here.
+		 */
 		uint8_t arming = __atomic_fetch_or(&cq->arming, 0, __ATOMIC_SEQ_CST);
 
-		if (((arming & SOFT_CQ_ARMED) || (arming != SOFT_CQ_QUIET && ring->solicited)) && __atomic_exchange_n(&cq->arming, SOFT_CQ_QUIET, __ATOMIC_SEQ_CST) != SOFT_CQ_QUIET) {
+		if (((arming & SOFT_CQ_ARMED) || (arming != SOFT_CQ_QUIET && ring->solicited)) &&
+		    __atomic_exchange_n(&cq->arming, SOFT_CQ_QUIET, __ATOMIC_SEQ_CST) !=
+			    SOFT_CQ_QUIET) {
 			rte_rdma_raise_completion(&cq->wqe.base);
 			engine->raised = true;
 		}

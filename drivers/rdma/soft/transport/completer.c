@@ -23,7 +23,8 @@ move_done(struct soft_qp *qp, uint32_t psn)
 	soft_qp_schedule(qp);
 }
 
-/* Everything before `psn` was executed. That completes requests up to the first that needs a response. */
+/* Everything before `psn` was executed. That completes requests up to the first that needs a
+ * response. */
 static void
 note_executed(struct soft_qp *qp, uint32_t psn)
 {
@@ -55,7 +56,8 @@ fail_request(struct soft_qp *qp, uint32_t psn, uint8_t syndrome)
 }
 
 static uint8_t
-place_response(struct soft_qp *qp, const struct soft_send *send, const struct soft_read_part *part, const struct roce_packet *packet)
+place_response(struct soft_qp *qp, const struct soft_send *send, const struct soft_read_part *part,
+	       const struct roce_packet *packet)
 {
 	const struct wqe_ctrl_seg *ctrl = soft_wqe_at(qp, qp->req.completed);
 	const struct wqe_data_seg *segs = soft_wqe_data(qp, ctrl, send->opcode);
@@ -65,7 +67,9 @@ place_response(struct soft_qp *qp, const struct soft_send *send, const struct so
 	uint64_t original;
 	uint8_t *to;
 
-	if (unlikely(!(send->flags & SOFT_SEND_ANSWERED) || atomic != (packet->op.kind == ROCE_KIND_ATOMIC_ACK) || packet->payload_len != (atomic ? 0 : length)))
+	if (unlikely(!(send->flags & SOFT_SEND_ANSWERED) ||
+		     atomic != (packet->op.kind == ROCE_KIND_ATOMIC_ACK) ||
+		     packet->payload_len != (atomic ? 0 : length)))
 		return WQE_ERR_BAD_RESPONSE;
 	if (unlikely(part->discarded || length == 0))
 		return WQE_OK;
@@ -75,7 +79,8 @@ place_response(struct soft_qp *qp, const struct soft_send *send, const struct so
 		length = sizeof(original);
 	}
 	if (unlikely(soft_wqe_end(ctrl) != segs + 1))
-		return soft_scatter(qp, qp->pd, segs, soft_wqe_end(ctrl) - segs, part->offset, data, length);
+		return soft_scatter(qp, qp->pd, segs, soft_wqe_end(ctrl) - segs, part->offset, data,
+				    length);
 	to = soft_seg_resolve(qp, qp->pd, segs, part->offset, length, RTE_RDMA_ACCESS_LOCAL_WRITE);
 	if (unlikely(to == NULL))
 		return WQE_ERR_LOCAL_PROTECTION;
@@ -100,7 +105,8 @@ accept_response(struct soft_qp *qp, const struct roce_packet *packet)
 	move_done(qp, req->psn_done + 1);
 }
 
-/* The responder is ahead of the responses that we have: use what is held, and see what is missing. */
+/* The responder is ahead of the responses that we have: use what is held, and see what is missing.
+ */
 static __rte_noinline void
 catch_up(struct soft_qp *qp)
 {
@@ -154,7 +160,9 @@ handle_ack(struct soft_qp *qp, uint32_t psn, uint8_t syndrome)
 	} else if (syndrome == ROCE_NAK_ACCESS) {
 		fail_request(qp, psn, WQE_ERR_REMOTE_ACCESS);
 	} else {
-		fail_request(qp, psn, syndrome == ROCE_NAK_OPERATION ? WQE_ERR_REMOTE_OP : WQE_ERR_BAD_RESPONSE);
+		fail_request(qp, psn,
+			     syndrome == ROCE_NAK_OPERATION ? WQE_ERR_REMOTE_OP :
+							      WQE_ERR_BAD_RESPONSE);
 	}
 }
 

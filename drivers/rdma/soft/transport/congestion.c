@@ -29,7 +29,7 @@ soft_congestion_reset(struct soft_qp *qp)
 	qp->req.window = qp->engine->dev->args->window;
 	qp->req.window_credit = 0;
 	qp->req.psn_recovered = qp->req.psn_high;
-	qp->rate = (struct soft_rate){ 0 };
+	qp->rate = (struct soft_rate){0};
 	soft_timer_clear(qp, SOFT_TIMER_RATE);
 	soft_pace_set(qp, qp->route.rate_mbps);
 }
@@ -62,7 +62,9 @@ soft_congestion_lost(struct soft_qp *qp, uint32_t psn)
 
 	if (req->psn_recovered - psn - 1 < req->psn_high - psn)
 		return;
-	if (req->srtt_ns != 0 && (uint64_t)in_flight * (req->srtt_ns - RTE_MIN(req->min_rtt_ns, req->srtt_ns)) < (uint64_t)QUEUED_IF_CONGESTED * req->srtt_ns)
+	if (req->srtt_ns != 0 &&
+	    (uint64_t)in_flight * (req->srtt_ns - RTE_MIN(req->min_rtt_ns, req->srtt_ns)) <
+		    (uint64_t)QUEUED_IF_CONGESTED * req->srtt_ns)
 		return;
 	cut_window(req, in_flight - in_flight / 4);
 }
@@ -91,7 +93,9 @@ line_mbps(const struct soft_qp *qp)
 {
 	const struct soft_dev *dev = qp->engine->dev;
 
-	return RTE_MAX(dev->args->line_rate_mbps != 0 ? dev->args->line_rate_mbps : dev->link.speed_mbps, 100u);
+	return RTE_MAX(dev->args->line_rate_mbps != 0 ? dev->args->line_rate_mbps :
+							dev->link.speed_mbps,
+		       100u);
 }
 
 void

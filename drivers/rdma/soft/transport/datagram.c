@@ -26,7 +26,8 @@ soft_group_id(const union rte_rdma_gid *gid)
 struct soft_group *
 soft_group_find(const struct soft_dev *dev, const union rte_rdma_gid *gid)
 {
-	for (struct soft_entry *entry = soft_table_chain(&dev->groups, soft_group_id(gid)); entry != NULL; entry = entry->next) {
+	for (struct soft_entry *entry = soft_table_chain(&dev->groups, soft_group_id(gid));
+	     entry != NULL; entry = entry->next) {
 		struct soft_group *group = container_of(entry, struct soft_group, entry);
 
 		if (memcmp(&group->gid, gid, sizeof(*gid)) == 0)
@@ -36,15 +37,19 @@ soft_group_find(const struct soft_dev *dev, const union rte_rdma_gid *gid)
 }
 
 void
-soft_packet_gids(const struct roce_packet *packet, union rte_rdma_gid *source, union rte_rdma_gid *destination)
+soft_packet_gids(const struct roce_packet *packet, union rte_rdma_gid *source,
+		 union rte_rdma_gid *destination)
 {
 	if (packet->net == ROCE_NET_IPV4) {
-		*source = *destination = (union rte_rdma_gid){ .raw = { [10] = 0xff, [11] = 0xff } };
-		memcpy(source->raw + IPV4_IN_GID, packet->l3 + offsetof(struct rte_ipv4_hdr, src_addr), sizeof(rte_be32_t));
-		memcpy(destination->raw + IPV4_IN_GID, packet->l3 + offsetof(struct rte_ipv4_hdr, dst_addr), sizeof(rte_be32_t));
+		*source = *destination = (union rte_rdma_gid){.raw = {[10] = 0xff, [11] = 0xff}};
+		memcpy(source->raw + IPV4_IN_GID,
+		       packet->l3 + offsetof(struct rte_ipv4_hdr, src_addr), sizeof(rte_be32_t));
+		memcpy(destination->raw + IPV4_IN_GID,
+		       packet->l3 + offsetof(struct rte_ipv4_hdr, dst_addr), sizeof(rte_be32_t));
 	} else {
 		memcpy(source, packet->l3 + offsetof(struct rte_rdma_grh, sgid), sizeof(*source));
-		memcpy(destination, packet->l3 + offsetof(struct rte_rdma_grh, dgid), sizeof(*destination));
+		memcpy(destination, packet->l3 + offsetof(struct rte_rdma_grh, dgid),
+		       sizeof(*destination));
 	}
 }
 
@@ -63,7 +68,9 @@ path_of(struct soft_qp *qp, const struct soft_ah *ah)
 		soft_net_build_path(engine, &route, &qp->path);
 		return &qp->path;
 	}
-	if (unlikely(cached->version != ah->version || cached->path.reach >= SOFT_REACH_PENDING || cached->path.generation != __atomic_load_n(&engine->dev->path_generation, __ATOMIC_RELAXED))) {
+	if (unlikely(cached->version != ah->version || cached->path.reach >= SOFT_REACH_PENDING ||
+		     cached->path.generation !=
+			     __atomic_load_n(&engine->dev->path_generation, __ATOMIC_RELAXED))) {
 		soft_net_build_path(engine, &ah->route, &cached->path);
 		cached->version = ah->version;
 	}
@@ -89,7 +96,8 @@ copy_to_members(struct soft_engine *engine, const struct soft_ah *ah, const stru
 {
 	struct rte_mbuf *copy;
 
-	if (engine->dev->link.shared_addresses || soft_group_find(engine->dev, &ah->route.dgid) == NULL)
+	if (engine->dev->link.shared_addresses ||
+	    soft_group_find(engine->dev, &ah->route.dgid) == NULL)
 		return;
 	soft_frames_seal(engine);
 	copy = rte_pktmbuf_copy(frame, engine->dev->pool, 0, UINT32_MAX);
@@ -107,10 +115,14 @@ send_datagram(struct soft_qp *qp, struct soft_send *send, const struct wqe_ctrl_
 	const struct soft_dev *dev = engine->dev;
 	const struct wqe_datagram_seg *seg = (const void *)(ctrl + 1);
 	const struct soft_ah *ah = SOFT_TABLE_GET(&dev->ahs, seg->av.port_pd, struct soft_ah);
-	uint8_t opcode = ROCE_UD | (send->opcode == WQE_OP_SEND_IMM ? ROCE_SEND_ONLY_IMM : ROCE_SEND_ONLY);
-	uint16_t pkey_index = qp->type == RTE_RDMA_QPT_GSI ? rte_be_to_cpu_16(seg->vlan) : qp->pkey_index;
+	uint8_t opcode =
+		ROCE_UD | (send->opcode == WQE_OP_SEND_IMM ? ROCE_SEND_ONLY_IMM : ROCE_SEND_ONLY);
+	uint16_t pkey_index =
+		qp->type == RTE_RDMA_QPT_GSI ? rte_be_to_cpu_16(seg->vlan) : qp->pkey_index;
 	uint32_t pad = roce_pad_len(send->length), qkey = rte_be_to_cpu_32(seg->qkey);
-	uint8_t flags = (ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_SOLICITED) ? ROCE_BTH_SOLICITED : 0) | pad << ROCE_BTH_PAD_SHIFT;
+	uint8_t flags =
+		(ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_SOLICITED) ? ROCE_BTH_SOLICITED : 0) |
+		pad << ROCE_BTH_PAD_SHIFT;
 	const struct soft_path *path;
 	struct soft_frame frame;
 
@@ -121,16 +133,22 @@ send_datagram(struct soft_qp *qp, struct soft_send *send, const struct wqe_ctrl_
 	if (unlikely(send->syndrome != WQE_OK) || ah == NULL || soft_qp_must_wait(qp))
 		return false;
 	path = path_of(qp, ah);
-	if (unlikely(path->reach == SOFT_REACH_PENDING) && !qp->req.looping && waits_for_neighbour(qp))
+	if (unlikely(path->reach == SOFT_REACH_PENDING) && !qp->req.looping &&
+	    waits_for_neighbour(qp))
 		return false;
-	if (!soft_frame_begin(engine, path, roce_opcodes[opcode].header_len + send->length + pad, &frame))
+	if (!soft_frame_begin(engine, path, roce_opcodes[opcode].header_len + send->length + pad,
+			      &frame))
 		return false;
-	soft_frame_put_bth(&frame, opcode, flags, dev->pkeys[pkey_index], seg->dqpn, send->psn & ROCE_24_BITS);
-	soft_frame_put32(&frame, qp->type == RTE_RDMA_QPT_GSI ? RTE_RDMA_QP1_QKEY : qkey & RTE_RDMA_QKEY_OF_QP ? qp->qkey : qkey);
+	soft_frame_put_bth(&frame, opcode, flags, dev->pkeys[pkey_index], seg->dqpn,
+			   send->psn & ROCE_24_BITS);
+	soft_frame_put32(&frame, qp->type == RTE_RDMA_QPT_GSI ? RTE_RDMA_QP1_QKEY :
+				 qkey & RTE_RDMA_QKEY_OF_QP   ? qp->qkey :
+								qkey);
 	soft_frame_put32(&frame, qp->entry.id);
 	if (send->opcode == WQE_OP_SEND_IMM)
 		soft_frame_put(&frame, &ctrl->imm, sizeof(ctrl->imm));
-	if (unlikely(!soft_frame_gather(qp, &frame, send, soft_wqe_data(qp, ctrl, send->opcode), 0, send->length))) {
+	if (unlikely(!soft_frame_gather(qp, &frame, send, soft_wqe_data(qp, ctrl, send->opcode), 0,
+					send->length))) {
 		send->syndrome = WQE_ERR_LOCAL_PROTECTION;
 		return false;
 	}
@@ -139,7 +157,8 @@ send_datagram(struct soft_qp *qp, struct soft_send *send, const struct wqe_ctrl_
 	qp->blocked_since = 0;
 	soft_count(qp, SOFT_C_SENT_BYTES, send->length);
 	soft_frame_finish(qp, &frame, path->reach, qp->req.looping);
-	if (unlikely(seg->dqpn == RTE_BE32(RTE_RDMA_MULTICAST_QPN)) && path->reach == SOFT_REACH_LINK && !qp->req.looping)
+	if (unlikely(seg->dqpn == RTE_BE32(RTE_RDMA_MULTICAST_QPN)) &&
+	    path->reach == SOFT_REACH_LINK && !qp->req.looping)
 		copy_to_members(engine, ah, frame.mbuf);
 	return true;
 }
@@ -153,7 +172,8 @@ soft_datagram_run(struct soft_qp *qp, unsigned int budget)
 	while (sent < budget && (req->sending != req->fetched || soft_sq_fetch(qp))) {
 		struct soft_send *send = soft_send_at(qp, req->sending);
 
-		if (send->syndrome != WQE_OK || (send->packets != 0 && !send_datagram(qp, send, soft_wqe_at(qp, req->sending))))
+		if (send->syndrome != WQE_OK ||
+		    (send->packets != 0 && !send_datagram(qp, send, soft_wqe_at(qp, req->sending))))
 			break;
 		sent += send->packets;
 		req->psn_next += send->packets;
@@ -171,7 +191,8 @@ pkey_index_of(struct soft_qp *qp, const struct roce_packet *packet)
 	if (qp->type != RTE_RDMA_QPT_GSI)
 		return soft_pkey_admits(qp, packet) ? qp->pkey_index : -1;
 	for (int i = 0; i < SOFT_PKEY_TABLE_LEN; i++)
-		if (roce_pkeys_match(rte_be_to_cpu_16(packet->bth->pkey), qp->engine->dev->pkeys[i]))
+		if (roce_pkeys_match(rte_be_to_cpu_16(packet->bth->pkey),
+				     qp->engine->dev->pkeys[i]))
 			return i;
 	soft_count(qp, SOFT_C_BAD_PKEY, 1);
 	return -1;
@@ -185,9 +206,11 @@ admits(struct soft_qp *qp, const struct roce_packet *packet)
 
 	if (!soft_qp_receives(qp))
 		refusal = SOFT_C_WRONG_STATE;
-	else if ((packet->bth->opcode & ROCE_SERVICE_MASK) != ROCE_UD || qp->type == RTE_RDMA_QPT_RAW_PACKET)
+	else if ((packet->bth->opcode & ROCE_SERVICE_MASK) != ROCE_UD ||
+		 qp->type == RTE_RDMA_QPT_RAW_PACKET)
 		refusal = SOFT_C_WRONG_OPCODE;
-	else if (rte_be_to_cpu_32(deth->qkey) != (qp->type == RTE_RDMA_QPT_GSI ? RTE_RDMA_QP1_QKEY : qp->qkey))
+	else if (rte_be_to_cpu_32(deth->qkey) !=
+		 (qp->type == RTE_RDMA_QPT_GSI ? RTE_RDMA_QP1_QKEY : qp->qkey))
 		refusal = SOFT_C_BAD_QKEY;
 	else
 		return true;
@@ -195,25 +218,29 @@ admits(struct soft_qp *qp, const struct roce_packet *packet)
 	return false;
 }
 
-/* Place the route header and the payload. Where the frame can be kept they are made adjacent in it. */
+/* Place the route header and the payload. Where the frame can be kept they are made adjacent in it.
+ */
 static uint8_t
 place(struct soft_qp *qp, struct soft_rx *rx, bool may_keep)
 {
 	const struct roce_packet *packet = &rx->packet;
 	size_t l3_len = packet->net == ROCE_NET_IPV4 ? sizeof(struct rte_ipv4_hdr) : ROCE_GRH_LEN;
 	uint8_t *payload = roce_packet_payload(packet);
-	uint8_t grh[ROCE_GRH_LEN] = { 0 };
+	uint8_t grh[ROCE_GRH_LEN] = {0};
 	uint8_t syndrome;
 
 	if (ROCE_GRH_LEN + (uint32_t)packet->payload_len > soft_receive_capacity(qp))
 		return WQE_ERR_LOCAL_LENGTH;
 	memcpy(grh + ROCE_GRH_LEN - l3_len, packet->l3, l3_len);
-	if (qp->takes_mbufs && may_keep && RTE_MBUF_DIRECT(rx->frame) && rte_mbuf_refcnt_read(rx->frame) == 1) {
+	if (qp->takes_mbufs && may_keep && RTE_MBUF_DIRECT(rx->frame) &&
+	    rte_mbuf_refcnt_read(rx->frame) == 1) {
 		memcpy(payload - ROCE_GRH_LEN, grh, ROCE_GRH_LEN);
-		return soft_receive_place(qp, &rx->frame, payload - ROCE_GRH_LEN, ROCE_GRH_LEN + packet->payload_len);
+		return soft_receive_place(qp, &rx->frame, payload - ROCE_GRH_LEN,
+					  ROCE_GRH_LEN + packet->payload_len);
 	}
 	syndrome = soft_receive_place(qp, NULL, grh, ROCE_GRH_LEN);
-	return syndrome != WQE_OK ? syndrome : soft_receive_place(qp, NULL, payload, packet->payload_len);
+	return syndrome != WQE_OK ? syndrome :
+				    soft_receive_place(qp, NULL, payload, packet->payload_len);
 }
 
 void
@@ -225,7 +252,8 @@ soft_datagram_input(struct soft_qp *qp, struct soft_rx *rx, bool may_keep)
 		[ROCE_NET_IPV6] = RTE_RDMA_NETWORK_IPV6,
 	};
 	const struct roce_packet *packet = &rx->packet;
-	bool has_imm = packet->op.flags & ROCE_HAS_IMM, solicited = packet->bth->flags & ROCE_BTH_SOLICITED;
+	bool has_imm = packet->op.flags & ROCE_HAS_IMM,
+	     solicited = packet->bth->flags & ROCE_BTH_SOLICITED;
 	int pkey_index = admits(qp, packet) ? pkey_index_of(qp, packet) : -1;
 	rte_be32_t source_qpn, imm;
 	struct soft_cqe *entry;
@@ -237,7 +265,8 @@ soft_datagram_input(struct soft_qp *qp, struct soft_rx *rx, bool may_keep)
 	soft_count(qp, SOFT_C_RCVD_BYTES, packet->payload_len);
 	if (qp->type == RTE_RDMA_QPT_GSI && rx->frame->packet_type != SOFT_PTYPE_FORCED)
 		soft_net_hint(qp->engine, packet, rte_pktmbuf_mtod(rx->frame, const uint8_t *));
-	source_qpn = ((const struct roce_deth *)(packet->bth + 1))->src_qpn & RTE_BE32(ROCE_24_BITS);
+	source_qpn =
+		((const struct roce_deth *)(packet->bth + 1))->src_qpn & RTE_BE32(ROCE_24_BITS);
 	memcpy(&imm, roce_packet_payload(packet) - sizeof(imm), sizeof(imm));
 
 	syndrome = soft_receive_take(qp) ? place(qp, rx, may_keep) : SOFT_RECEIVE_NO_MBUF;
@@ -248,7 +277,10 @@ soft_datagram_input(struct soft_qp *qp, struct soft_rx *rx, bool may_keep)
 	}
 	if (unlikely(syndrome != WQE_OK)) {
 		/* Anyone can send a datagram, so it must not cost the QP even a receive. */
-		soft_count(qp, syndrome == WQE_ERR_LOCAL_LENGTH ? SOFT_C_LENGTH_ERRORS : SOFT_C_OUT_OF_BUFFER, 1);
+		soft_count(qp,
+			   syndrome == WQE_ERR_LOCAL_LENGTH ? SOFT_C_LENGTH_ERRORS :
+							      SOFT_C_OUT_OF_BUFFER,
+			   1);
 		soft_receive_restart(qp);
 		return;
 	}
@@ -265,7 +297,8 @@ soft_datagram_input(struct soft_qp *qp, struct soft_rx *rx, bool may_keep)
 	entry->cqe.sl_vid = rte_cpu_to_be_16(packet->vlan_tci);
 	if (packet->vlan_tci & SOFT_VLAN_ID_MASK)
 		entry->cqe.vlan_my_qpn |= RTE_BE32(WQE_CQE_VLAN_PRESENT);
-	soft_receive_publish(qp, entry, has_imm ? WQE_CQE_RECV_SEND_IMM : WQE_CQE_RECV_SEND, solicited);
+	soft_receive_publish(qp, entry, has_imm ? WQE_CQE_RECV_SEND_IMM : WQE_CQE_RECV_SEND,
+			     solicited);
 }
 
 void
@@ -287,13 +320,17 @@ soft_datagram_refuse(struct soft_engine *engine, const struct soft_rx *rx)
 	struct soft_path path;
 
 	/* Half of the room stays for the ACKs of real QPs. */
-	if (packet->bth->opcode != opcode || packet->payload_len != ROCE_MAD_SIZE || roce_load32(packet->bth + 1) != RTE_RDMA_QP1_QKEY ||
-	    soft_answer_room(engine) < SOFT_TX_ANSWERS / 2 || !roce_mad_refuse(roce_packet_payload(packet), reply))
+	if (packet->bth->opcode != opcode || packet->payload_len != ROCE_MAD_SIZE ||
+	    roce_load32(packet->bth + 1) != RTE_RDMA_QP1_QKEY ||
+	    soft_answer_room(engine) < SOFT_TX_ANSWERS / 2 ||
+	    !roce_mad_refuse(roce_packet_payload(packet), reply))
 		return;
 	soft_packet_gids(packet, &route.dgid, &route.sgid);
 	memcpy(route.dmac, ether + RTE_ETHER_ADDR_LEN, RTE_ETHER_ADDR_LEN);
 	soft_net_build_path(engine, &route, &path);
-	if (path.reach != SOFT_REACH_LINK || !soft_frame_begin(engine, &path, roce_opcodes[opcode].header_len + sizeof(reply), &frame))
+	if (path.reach != SOFT_REACH_LINK ||
+	    !soft_frame_begin(engine, &path, roce_opcodes[opcode].header_len + sizeof(reply),
+			      &frame))
 		return;
 	soft_frame_put_bth(&frame, opcode, 0, rte_be_to_cpu_16(packet->bth->pkey), RTE_BE32(1), 0);
 	soft_frame_put32(&frame, RTE_RDMA_QP1_QKEY);

@@ -71,7 +71,9 @@ likely_cause(const struct soft_qp *qp)
 	if (qp->counters[SOFT_C_WRONG_PEER] != 0 || qp->counters[SOFT_C_BAD_PKEY] != 0)
 		return "packets arrive from another address or partition than the QP's peer";
 	if (send->length > RTE_ETHER_MTU - ROCE_MAX_OVERHEAD && qp->mtu > RTE_ETHER_MTU)
-		return qp->counters[SOFT_C_RCVD_PKTS] == 0 ? "nothing was ever received; the frames may be too large for a port on the way" : "the peer has gone silent; the frames may be too large for a port on the way";
+		return qp->counters[SOFT_C_RCVD_PKTS] == 0 ?
+			       "nothing was ever received; the frames may be too large for a port on the way" :
+			       "the peer has gone silent; the frames may be too large for a port on the way";
 	if (qp->counters[SOFT_C_RCVD_PKTS] == 0)
 		return "nothing was ever received: check the peer's QP number, address and state";
 	return "the peer has gone silent";
@@ -82,6 +84,10 @@ soft_qp_explain_silence(const struct soft_qp *qp)
 {
 	char peer[RTE_RDMA_GID_STRLEN];
 
-	RTE_RDMA_LOG(ERR, "%s: QP %#x to QP %#x at %s: retries exceeded: %s (path MTU %u, %" PRIu64 " packets sent, %" PRIu64 " received)",
-		     qp->engine->dev->base.info.name, qp->entry.id, rte_be_to_cpu_32(qp->dest_qpn), rte_rdma_gid_format(&qp->route.dgid, peer), likely_cause(qp), qp->mtu, qp->counters[SOFT_C_SENT_PKTS], qp->counters[SOFT_C_RCVD_PKTS]);
+	RTE_RDMA_LOG(ERR,
+		     "%s: QP %#x to QP %#x at %s: retries exceeded: %s (path MTU %u, %" PRIu64
+		     " packets sent, %" PRIu64 " received)",
+		     qp->engine->dev->base.info.name, qp->entry.id, rte_be_to_cpu_32(qp->dest_qpn),
+		     rte_rdma_gid_format(&qp->route.dgid, peer), likely_cause(qp), qp->mtu,
+		     qp->counters[SOFT_C_SENT_PKTS], qp->counters[SOFT_C_RCVD_PKTS]);
 }

@@ -31,7 +31,8 @@ soft_frame_divert(struct soft_qp *qp, struct rte_mbuf *mbuf, uint8_t reach, bool
 }
 
 static struct rte_mbuf *
-reference_to(struct soft_engine *engine, struct rte_mbuf *owner, const uint8_t *piece, uint32_t length)
+reference_to(struct soft_engine *engine, struct rte_mbuf *owner, const uint8_t *piece,
+	     uint32_t length)
 {
 	struct rte_mbuf *link;
 
@@ -48,7 +49,8 @@ reference_to(struct soft_engine *engine, struct rte_mbuf *owner, const uint8_t *
 
 /* Chain the headers, references to the caller's mbufs, and a last mbuf for the pad and the ICRC. */
 static bool
-chain_by_reference(struct soft_qp *qp, struct soft_frame *frame, struct soft_gather gather, uint32_t length)
+chain_by_reference(struct soft_qp *qp, struct soft_frame *frame, struct soft_gather gather,
+		   uint32_t length)
 {
 	struct soft_engine *engine = qp->engine;
 	uint32_t crc = roce_icrc_begin(frame->net, frame->l3, frame->at - frame->l3);
@@ -88,14 +90,16 @@ chain_by_reference(struct soft_qp *qp, struct soft_frame *frame, struct soft_gat
 }
 
 bool
-soft_frame_gather_rare(struct soft_qp *qp, struct soft_frame *frame, const struct soft_send *send, const struct wqe_data_seg *data, uint32_t offset, uint32_t length)
+soft_frame_gather_rare(struct soft_qp *qp, struct soft_frame *frame, const struct soft_send *send,
+		       const struct wqe_data_seg *data, uint32_t offset, uint32_t length)
 {
 	const struct soft_link *link = &qp->engine->dev->link;
 	struct soft_gather gather = soft_gather_from(data, offset);
 	const uint8_t *piece;
 	uint32_t first;
 
-	if ((send->flags & SOFT_SEND_MBUFS) && length >= BY_REFERENCE_MIN && link->foreign_mbufs && link->max_segs > 2 && chain_by_reference(qp, frame, gather, length))
+	if ((send->flags & SOFT_SEND_MBUFS) && length >= BY_REFERENCE_MIN && link->foreign_mbufs &&
+	    link->max_segs > 2 && chain_by_reference(qp, frame, gather, length))
 		return true;
 	first = soft_gather_next(qp, &gather, length, &piece);
 	if (first == length) {

@@ -31,16 +31,22 @@ soft_qp_path_ready(struct soft_qp *qp)
 {
 	struct soft_engine *engine = qp->engine;
 
-	if (unlikely(qp->path.generation != __atomic_load_n(&engine->dev->path_generation, __ATOMIC_RELAXED) || qp->path.reach >= SOFT_REACH_PENDING))
+	if (unlikely(qp->path.generation !=
+			     __atomic_load_n(&engine->dev->path_generation, __ATOMIC_RELAXED) ||
+		     qp->path.reach >= SOFT_REACH_PENDING))
 		soft_net_build_path(engine, &qp->route, &qp->path);
 	return qp->path.reach != SOFT_REACH_PENDING || qp->req.looping || qp->resp.looping;
 }
 
 /** Start a frame whose transport headers, payload and pad will take `length` bytes. */
 static __rte_always_inline bool
-soft_frame_begin(struct soft_engine *engine, const struct soft_path *path, uint32_t length, struct soft_frame *frame)
+soft_frame_begin(struct soft_engine *engine, const struct soft_path *path, uint32_t length,
+		 struct soft_frame *frame)
 {
-	enum { SHORT_HEADER = 48, UDP_LENGTH = 4 };
+	enum {
+		SHORT_HEADER = 48,
+		UDP_LENGTH = 4
+	};
 	struct rte_mbuf *mbuf = soft_engine_alloc(engine);
 	uint32_t frame_len = path->header_len + length + ROCE_ICRC_LEN;
 	uint32_t l3_len = frame_len - path->l2_len;
@@ -57,15 +63,18 @@ soft_frame_begin(struct soft_engine *engine, const struct soft_path *path, uint3
 		uint32_t sum = path->ipv4_sum + l3_len;
 
 		roce_store16(l3 + offsetof(struct rte_ipv4_hdr, total_length), l3_len);
-		roce_store16(l3 + offsetof(struct rte_ipv4_hdr, hdr_checksum), ~(sum + (sum >> 16)));
-		roce_store16(l3 + sizeof(struct rte_ipv4_hdr) + UDP_LENGTH, l3_len - sizeof(struct rte_ipv4_hdr));
+		roce_store16(l3 + offsetof(struct rte_ipv4_hdr, hdr_checksum),
+			     ~(sum + (sum >> 16)));
+		roce_store16(l3 + sizeof(struct rte_ipv4_hdr) + UDP_LENGTH,
+			     l3_len - sizeof(struct rte_ipv4_hdr));
 	} else {
-		memcpy(data + SHORT_HEADER, path->header + SHORT_HEADER, SOFT_PATH_HEADER_MAX - SHORT_HEADER);
+		memcpy(data + SHORT_HEADER, path->header + SHORT_HEADER,
+		       SOFT_PATH_HEADER_MAX - SHORT_HEADER);
 		roce_store16(l3 + offsetof(struct rte_rdma_grh, paylen), l3_len - ROCE_GRH_LEN);
 		if (path->net == ROCE_NET_IPV6)
 			roce_store16(l3 + ROCE_GRH_LEN + UDP_LENGTH, l3_len - ROCE_GRH_LEN);
 	}
-	*frame = (struct soft_frame){ mbuf, l3, data + path->header_len, path->net, false };
+	*frame = (struct soft_frame){mbuf, l3, data + path->header_len, path->net, false};
 	return true;
 }
 
@@ -85,7 +94,8 @@ soft_frame_put(struct soft_frame *frame, const void *bytes, size_t length)
 
 /** @param psn With ROCE_BTH_ACK_REQUEST or nothing above its 24 bits. */
 static __rte_always_inline void
-soft_frame_put_bth(struct soft_frame *frame, uint8_t opcode, uint8_t flags, uint16_t pkey, rte_be32_t qpn, uint32_t psn)
+soft_frame_put_bth(struct soft_frame *frame, uint8_t opcode, uint8_t flags, uint16_t pkey,
+		   rte_be32_t qpn, uint32_t psn)
 {
 	soft_frame_put32(frame, (uint32_t)opcode << 24 | (uint32_t)flags << 16 | pkey);
 	soft_frame_put(frame, &qpn, sizeof(qpn));
@@ -94,14 +104,17 @@ soft_frame_put_bth(struct soft_frame *frame, uint8_t opcode, uint8_t flags, uint
 
 /** Start a packet of a connected QP, and write its BTH. */
 static __rte_always_inline bool
-soft_packet_begin(struct soft_qp *qp, uint8_t opcode, uint8_t flags, uint32_t psn, uint32_t payload_len, struct soft_frame *frame)
+soft_packet_begin(struct soft_qp *qp, uint8_t opcode, uint8_t flags, uint32_t psn,
+		  uint32_t payload_len, struct soft_frame *frame)
 {
 	struct soft_engine *engine = qp->engine;
 	uint32_t pad = roce_pad_len(payload_len);
 
-	if (unlikely(!soft_frame_begin(engine, &qp->path, roce_opcodes[opcode].header_len + payload_len + pad, frame)))
+	if (unlikely(!soft_frame_begin(engine, &qp->path,
+				       roce_opcodes[opcode].header_len + payload_len + pad, frame)))
 		return false;
-	soft_frame_put_bth(frame, opcode, flags | qp->bth_flags | pad << ROCE_BTH_PAD_SHIFT, engine->dev->pkeys[qp->pkey_index], qp->dest_qpn, psn);
+	soft_frame_put_bth(frame, opcode, flags | qp->bth_flags | pad << ROCE_BTH_PAD_SHIFT,
+			   engine->dev->pkeys[qp->pkey_index], qp->dest_qpn, psn);
 	return true;
 }
 
@@ -136,18 +149,22 @@ soft_frame_put_payload(struct soft_frame *frame, const uint8_t *data, uint32_t l
 	frame->sealed = true;
 }
 
-bool soft_frame_gather_rare(struct soft_qp *qp, struct soft_frame *frame, const struct soft_send *send, const struct wqe_data_seg *data, uint32_t offset, uint32_t length);
+bool soft_frame_gather_rare(struct soft_qp *qp, struct soft_frame *frame,
+			    const struct soft_send *send, const struct wqe_data_seg *data,
+			    uint32_t offset, uint32_t length);
 
 /** Write part of a WQE's payload. @return false, with the frame freed, if a key is bad. */
 static __rte_always_inline bool
-soft_frame_gather(struct soft_qp *qp, struct soft_frame *frame, const struct soft_send *send, const struct wqe_data_seg *data, uint32_t offset, uint32_t length)
+soft_frame_gather(struct soft_qp *qp, struct soft_frame *frame, const struct soft_send *send,
+		  const struct wqe_data_seg *data, uint32_t offset, uint32_t length)
 {
 	struct soft_frame escaped;
 	bool gathered;
 
 	if (unlikely(length == 0))
 		return true;
-	if (likely(rte_be_to_cpu_32(data->byte_count) == send->length && !(send->flags & SOFT_SEND_MBUFS) && send->length < WQE_INLINE)) {
+	if (likely(rte_be_to_cpu_32(data->byte_count) == send->length &&
+		   !(send->flags & SOFT_SEND_MBUFS) && send->length < WQE_INLINE)) {
 		const uint8_t *from = soft_seg_resolve(qp, qp->pd, data, offset, length, 0);
 
 		if (likely(from != NULL)) {
@@ -173,7 +190,8 @@ soft_frame_finish(struct soft_qp *qp, const struct soft_frame *frame, uint8_t re
 	struct soft_engine *engine = qp->engine;
 
 	if (!frame->sealed)
-		engine->unsealed[engine->nb_unsealed++] = (struct roce_icrc_job){ frame->l3, frame->at - frame->l3, frame->net };
+		engine->unsealed[engine->nb_unsealed++] =
+			(struct roce_icrc_job){frame->l3, frame->at - frame->l3, frame->net};
 	if (unlikely(qp->rate.ps_per_byte != 0))
 		soft_pace_charge(qp, frame->mbuf->pkt_len);
 	soft_count(qp, SOFT_C_SENT_PKTS, 1);

@@ -39,7 +39,7 @@ soft_hold_add(struct soft_engine *engine, struct soft_hold *hold, uint32_t psn, 
 		return SOFT_NOT_HELD;
 	}
 	engine->free_held = held->next;
-	*held = (struct soft_held){ *link, rx->frame, psn };
+	*held = (struct soft_held){*link, rx->frame, psn};
 	*link = held;
 	if (held->next == NULL)
 		hold->last = held;

@@ -12,8 +12,10 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
-#define WRITING (RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
-#define REMOTE (RTE_RDMA_ACCESS_REMOTE_READ | RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
+#define WRITING \
+	(RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
+#define REMOTE \
+	(RTE_RDMA_ACCESS_REMOTE_READ | RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
 
 static void *
 page_of(const void *at)
@@ -21,13 +23,15 @@ page_of(const void *at)
 	return RTE_PTR_ALIGN_FLOOR((void *)(uintptr_t)at, (uintptr_t)getpagesize());
 }
 
-/* The software's page fault: it costs a system call, but an access to a hole is refused, not fatal. */
+/* The software's page fault: it costs a system call, but an access to a hole is refused, not fatal.
+ */
 static bool
 fault_in(const uint8_t *at, uint64_t length, bool writing)
 {
 	void *start = page_of(at);
 
-	return madvise(start, RTE_PTR_DIFF(at, start) + length, writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+	return madvise(start, RTE_PTR_DIFF(at, start) + length,
+		       writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
 }
 
 bool
@@ -47,20 +51,23 @@ soft_memory_persist(uint8_t *at, uint64_t length)
 }
 
 static uint8_t *
-open_range(const struct soft_key *key, const struct rte_rdma_pd *pd, uint64_t va, uint64_t length, uint32_t access)
+open_range(const struct soft_key *key, const struct rte_rdma_pd *pd, uint64_t va, uint64_t length,
+	   uint32_t access)
 {
 	uint8_t *at;
 
 	if (key->pd != pd || (key->access & access) != access || !soft_key_covers(key, va, length))
 		return NULL;
 	at = (uint8_t *)(key->host + (va - key->iova));
-	return (key->access & SOFT_KEY_RESIDENT) || fault_in(at, length, access & WRITING) ? at : NULL;
+	return (key->access & SOFT_KEY_RESIDENT) || fault_in(at, length, access & WRITING) ? at :
+											     NULL;
 }
 
 struct soft_mw *
 soft_window_find(const struct soft_dev *dev, uint32_t rkey)
 {
-	for (struct soft_entry *entry = soft_table_chain(&dev->keys, rkey); entry != NULL; entry = entry->next) {
+	for (struct soft_entry *entry = soft_table_chain(&dev->keys, rkey); entry != NULL;
+	     entry = entry->next) {
 		struct soft_key *key = container_of(entry, struct soft_key, entry);
 
 		if ((entry->id ^ rkey) <= UINT8_MAX && !(key->access & SOFT_KEY_REGION))
@@ -70,7 +77,8 @@ soft_window_find(const struct soft_dev *dev, uint32_t rkey)
 }
 
 uint8_t *
-soft_key_resolve_rare(struct soft_qp *qp, const struct rte_rdma_pd *pd, uint32_t key, uint64_t va, uint64_t length, uint32_t access)
+soft_key_resolve_rare(struct soft_qp *qp, const struct rte_rdma_pd *pd, uint32_t key, uint64_t va,
+		      uint64_t length, uint32_t access)
 {
 	const struct soft_dev *dev = qp->engine->dev;
 	struct soft_mw *mw = soft_window_find(dev, key);
@@ -82,7 +90,8 @@ soft_key_resolve_rare(struct soft_qp *qp, const struct rte_rdma_pd *pd, uint32_t
 		return region == NULL ? NULL : open_range(region, pd, va, length, access);
 	}
 	rte_spinlock_lock(&mw->lock);
-	if ((access & REMOTE) && mw->mr != NULL && mw->rkey == key && (mw->qp == NULL || mw->qp == qp))
+	if ((access & REMOTE) && mw->mr != NULL && mw->rkey == key &&
+	    (mw->qp == NULL || mw->qp == qp))
 		at = open_range(&mw->view, pd, va, length, access);
 	rte_spinlock_unlock(&mw->lock);
 	return at;
@@ -104,17 +113,23 @@ rights_of(const struct wqe_bind_seg *seg)
 {
 	uint32_t rights = rte_be_to_cpu_32(seg->rights);
 
-	return (rights & WQE_BIND_REMOTE_READ ? RTE_RDMA_ACCESS_REMOTE_READ : 0) | (rights & WQE_BIND_REMOTE_WRITE ? RTE_RDMA_ACCESS_REMOTE_WRITE : 0) | (rights & WQE_BIND_ATOMIC ? RTE_RDMA_ACCESS_REMOTE_ATOMIC : 0);
+	return (rights & WQE_BIND_REMOTE_READ ? RTE_RDMA_ACCESS_REMOTE_READ : 0) |
+	       (rights & WQE_BIND_REMOTE_WRITE ? RTE_RDMA_ACCESS_REMOTE_WRITE : 0) |
+	       (rights & WQE_BIND_ATOMIC ? RTE_RDMA_ACCESS_REMOTE_ATOMIC : 0);
 }
 
 /* The region that a bind names, if it may carry that window. */
 static struct soft_mr *
 region_to_bind(const struct soft_qp *qp, const struct wqe_bind_seg *seg)
 {
-	struct soft_key *key = SOFT_TABLE_GET(&qp->engine->dev->keys, rte_be_to_cpu_32(seg->lkey), struct soft_key);
-	uint32_t needed = SOFT_KEY_REGION | RTE_RDMA_ACCESS_MW_BIND | (rights_of(seg) & WRITING ? RTE_RDMA_ACCESS_LOCAL_WRITE : 0);
+	struct soft_key *key = SOFT_TABLE_GET(&qp->engine->dev->keys, rte_be_to_cpu_32(seg->lkey),
+					      struct soft_key);
+	uint32_t needed = SOFT_KEY_REGION | RTE_RDMA_ACCESS_MW_BIND |
+			  (rights_of(seg) & WRITING ? RTE_RDMA_ACCESS_LOCAL_WRITE : 0);
 
-	if (key == NULL || key->pd != qp->pd || (key->access & needed) != needed || (key->access & RTE_RDMA_ACCESS_ZERO_BASED) || !soft_key_covers(key, rte_be_to_cpu_64(seg->addr), rte_be_to_cpu_64(seg->length)))
+	if (key == NULL || key->pd != qp->pd || (key->access & needed) != needed ||
+	    (key->access & RTE_RDMA_ACCESS_ZERO_BASED) ||
+	    !soft_key_covers(key, rte_be_to_cpu_64(seg->addr), rte_be_to_cpu_64(seg->length)))
 		return NULL;
 	return container_of(key, struct soft_mr, key);
 }

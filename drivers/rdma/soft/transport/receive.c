@@ -2,7 +2,8 @@
 
 #include "receive.h"
 
-/* A message kept in the port's own mbufs may not use up their pool, or nothing more could arrive. */
+/* A message kept in the port's own mbufs may not use up their pool, or nothing more could arrive.
+ */
 #define POOL_SHARE 4
 
 bool
@@ -84,7 +85,8 @@ soft_receive_capacity(const struct soft_qp *qp)
 }
 
 uint8_t
-soft_scatter(struct soft_qp *qp, const struct rte_rdma_pd *pd, const struct wqe_data_seg *segs, uint32_t nb_segs, uint32_t offset, const uint8_t *data, uint32_t length)
+soft_scatter(struct soft_qp *qp, const struct rte_rdma_pd *pd, const struct wqe_data_seg *segs,
+	     uint32_t nb_segs, uint32_t offset, const uint8_t *data, uint32_t length)
 {
 	struct {
 		uint8_t *to;
@@ -106,7 +108,8 @@ soft_scatter(struct soft_qp *qp, const struct rte_rdma_pd *pd, const struct wqe_
 		left -= used;
 		if (used == 0 && !first_packet)
 			continue;
-		to = soft_seg_resolve(qp, pd, &segs[i], skipped, first_packet ? size : used, RTE_RDMA_ACCESS_LOCAL_WRITE);
+		to = soft_seg_resolve(qp, pd, &segs[i], skipped, first_packet ? size : used,
+				      RTE_RDMA_ACCESS_LOCAL_WRITE);
 		if (to == NULL)
 			return WQE_ERR_LOCAL_PROTECTION;
 		pieces[nb_pieces].to = to;
@@ -169,7 +172,8 @@ place_in_mbufs(struct soft_qp *qp, struct rte_mbuf **frame, const uint8_t *data,
 		return WQE_OK;
 	if (receive->mbuf != NULL && receive->mbuf->nb_segs >= most)
 		return WQE_ERR_LOCAL_LENGTH;
-	if (chain != NULL && (wanted == NULL || chain->pool == wanted) && RTE_MBUF_DIRECT(chain) && rte_mbuf_refcnt_read(chain) == 1) {
+	if (chain != NULL && (wanted == NULL || chain->pool == wanted) && RTE_MBUF_DIRECT(chain) &&
+	    rte_mbuf_refcnt_read(chain) == 1) {
 		*frame = NULL;
 		chain->data_off = data - (const uint8_t *)chain->buf_addr;
 		chain->data_len = length;
@@ -186,14 +190,16 @@ place_in_mbufs(struct soft_qp *qp, struct rte_mbuf **frame, const uint8_t *data,
 }
 
 uint8_t
-soft_receive_place_rare(struct soft_qp *qp, struct rte_mbuf **frame, const uint8_t *data, uint32_t length)
+soft_receive_place_rare(struct soft_qp *qp, struct rte_mbuf **frame, const uint8_t *data,
+			uint32_t length)
 {
 	struct soft_receive *receive = &qp->resp.receive;
 	uint8_t syndrome;
 
 	if (qp->takes_mbufs)
 		return place_in_mbufs(qp, frame, data, length);
-	syndrome = soft_scatter(qp, receive->pd, receive->segs, receive->nb_segs, receive->placed, data, length);
+	syndrome = soft_scatter(qp, receive->pd, receive->segs, receive->nb_segs, receive->placed,
+				data, length);
 	if (syndrome == WQE_OK)
 		receive->placed += length;
 	return syndrome;

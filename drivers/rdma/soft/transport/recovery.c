@@ -46,7 +46,8 @@ soft_recovery_arm(struct soft_qp *qp)
 
 	if (req->srtt_ns != 0 && req->probes < MAX_PROBES) {
 		bool lossy = req->loss_at != 0 && now - req->loss_at < LOSS_MEMORY_NS;
-		uint64_t wait = req->srtt_ns + RTE_MAX(4 * (uint64_t)req->rttvar_ns, (uint64_t)req->srtt_ns);
+		uint64_t wait = req->srtt_ns +
+				RTE_MAX(4 * (uint64_t)req->rttvar_ns, (uint64_t)req->srtt_ns);
 
 		wait = RTE_MAX(wait, (uint64_t)(lossy ? PROBE_MIN_NS : CLEAN_PROBE_MIN_NS));
 		at = RTE_MIN(at, now + (wait << req->probes));
@@ -94,7 +95,7 @@ note_loss(struct soft_qp *qp, uint32_t psn)
 static void
 resend(struct soft_qp *qp, struct soft_resend *range, uint32_t start, uint32_t end, bool probing)
 {
-	*range = (struct soft_resend){ start, start, end };
+	*range = (struct soft_resend){start, start, end};
 	qp->req.probing = probing;
 	/* The time to an answer would include the repair. */
 	qp->req.timed_at = 0;
@@ -110,7 +111,7 @@ go_back(struct soft_qp *qp, uint32_t psn)
 	req->sending = soft_send_index_of(qp, psn);
 	req->repairing = false;
 	/* Linux's NAK for this PSN may be on its way; it is then taken for an echo. */
-	req->repair = (struct soft_resend){ psn, psn + 1, psn + 1 };
+	req->repair = (struct soft_resend){psn, psn + 1, psn + 1};
 	req->repair_at = qp->engine->now;
 	req->timed_at = 0;
 	soft_qp_schedule(qp);
@@ -125,7 +126,8 @@ soft_recovery_acknowledged(struct soft_qp *qp)
 	if (soft_psn_before(req->psn_executed, end))
 		return;
 	req->repairing = false;
-	if (req->psn_executed == end && soft_psn_before(end, req->psn_high_at_repair) && soft_psn_before(end, req->psn_next)) {
+	if (req->psn_executed == end && soft_psn_before(end, req->psn_high_at_repair) &&
+	    soft_psn_before(end, req->psn_next)) {
 		soft_count(qp, SOFT_C_GO_BACK_N, 1);
 		note_loss(qp, end);
 		go_back(qp, end);
@@ -137,11 +139,14 @@ soft_recovery_sequence_nak(struct soft_qp *qp, uint32_t psn)
 {
 	struct soft_requester *req = &qp->req;
 	const struct soft_resend *last = &req->repair;
-	bool just_resent = psn - last->start < last->end - last->start && (last->next != last->end || qp->engine->now - req->repair_at < req->srtt_ns);
+	bool just_resent =
+		psn - last->start < last->end - last->start &&
+		(last->next != last->end || qp->engine->now - req->repair_at < req->srtt_ns);
 	uint32_t span = 1;
 
 	soft_count(qp, SOFT_C_RCVD_SEQ_NAK, 1);
-	if (req->rnr_waiting || soft_psn_before(psn, req->psn_executed) || !soft_psn_before(psn, req->psn_next))
+	if (req->rnr_waiting || soft_psn_before(psn, req->psn_executed) ||
+	    !soft_psn_before(psn, req->psn_next))
 		return;
 	if (just_resent && (req->repairing || !req->probing))
 		return;
@@ -164,7 +169,8 @@ soft_recovery_rnr_nak(struct soft_qp *qp, uint32_t psn, uint8_t code)
 	if (req->rnr_retries != SOFT_RETRY_FOREVER) {
 		if (req->rnr_retries_left == 0) {
 			soft_count(qp, SOFT_C_RNR_RETRY_EXCEEDED, 1);
-			soft_send_at(qp, soft_send_index_of(qp, psn))->syndrome = WQE_ERR_RNR_RETRY_EXCEEDED;
+			soft_send_at(qp, soft_send_index_of(qp, psn))->syndrome =
+				WQE_ERR_RNR_RETRY_EXCEEDED;
 			soft_sq_retire(qp);
 			return;
 		}
@@ -186,7 +192,8 @@ reread(struct soft_qp *qp, bool probing)
 
 	req->read_gap = SOFT_GAP_REPORTED;
 	soft_timer_clear(qp, SOFT_TIMER_READ_GAP);
-	resend(qp, &req->reread, req->psn_done, held != NULL ? held->psn : req->psn_executed, probing);
+	resend(qp, &req->reread, req->psn_done, held != NULL ? held->psn : req->psn_executed,
+	       probing);
 }
 
 void
@@ -225,7 +232,8 @@ static void
 probe(struct soft_qp *qp)
 {
 	struct soft_requester *req = &qp->req;
-	bool repair_lost = req->repairing && !soft_psn_before(req->psn_done, req->repair.start) && soft_psn_before(req->psn_done, req->repair.end);
+	bool repair_lost = req->repairing && !soft_psn_before(req->psn_done, req->repair.start) &&
+			   soft_psn_before(req->psn_done, req->repair.end);
 
 	if (req->psn_done != req->psn_executed) {
 		reread(qp, true);

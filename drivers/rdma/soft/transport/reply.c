@@ -33,7 +33,8 @@ soft_replies_have_room(const struct soft_qp *qp)
 {
 	const struct soft_responder *resp = &qp->resp;
 
-	return resp->nb_replies < resp->max_requests || resp->nb_replies - count_repeated(qp) < resp->max_requests;
+	return resp->nb_replies < resp->max_requests ||
+	       resp->nb_replies - count_repeated(qp) < resp->max_requests;
 }
 
 void
@@ -46,7 +47,8 @@ soft_reply_queue(struct soft_qp *qp, const struct soft_reply *reply)
 	if (unlikely(reply->repeated)) {
 		uint32_t end = end_of(qp, reply);
 
-		for (at = 0; at < resp->nb_replies && !soft_psn_before(reply->psn, queue[at].psn); at++)
+		for (at = 0; at < resp->nb_replies && !soft_psn_before(reply->psn, queue[at].psn);
+		     at++)
 			if (!soft_psn_before(end_of(qp, &queue[at]), end))
 				return; /* It is about to be sent anyway. */
 		/* Half of the queue stays free for new requests. */
@@ -62,9 +64,11 @@ soft_reply_queue(struct soft_qp *qp, const struct soft_reply *reply)
 }
 
 static __rte_always_inline bool
-begin_answer(struct soft_qp *qp, uint8_t operation, uint32_t psn, uint8_t syndrome, uint32_t msn, uint32_t payload_len, struct soft_frame *frame)
+begin_answer(struct soft_qp *qp, uint8_t operation, uint32_t psn, uint8_t syndrome, uint32_t msn,
+	     uint32_t payload_len, struct soft_frame *frame)
 {
-	if (unlikely(!soft_packet_begin(qp, qp->service | operation, 0, psn & ROCE_24_BITS, payload_len, frame)))
+	if (unlikely(!soft_packet_begin(qp, qp->service | operation, 0, psn & ROCE_24_BITS,
+					payload_len, frame)))
 		return false;
 	if (operation != ROCE_READ_RESPONSE_MIDDLE)
 		soft_frame_put32(frame, (uint32_t)syndrome << 24 | (msn & ROCE_24_BITS));
@@ -105,8 +109,8 @@ static __rte_always_inline bool
 send_response(struct soft_qp *qp, struct soft_reply *reply)
 {
 	static const uint8_t operations[2][2] = {
-		{ ROCE_READ_RESPONSE_FIRST, ROCE_READ_RESPONSE_ONLY },
-		{ ROCE_READ_RESPONSE_MIDDLE, ROCE_READ_RESPONSE_LAST },
+		{ROCE_READ_RESPONSE_FIRST, ROCE_READ_RESPONSE_ONLY},
+		{ROCE_READ_RESPONSE_MIDDLE, ROCE_READ_RESPONSE_LAST},
 	};
 	uint32_t length = RTE_MIN(reply->length, (uint32_t)qp->mtu);
 	bool last = length == reply->length;
@@ -114,11 +118,13 @@ send_response(struct soft_qp *qp, struct soft_reply *reply)
 	struct soft_frame frame;
 
 	if (likely(length != 0)) {
-		data = soft_key_resolve(qp, reply->pd, reply->rkey, reply->va, length, RTE_RDMA_ACCESS_REMOTE_READ);
+		data = soft_key_resolve(qp, reply->pd, reply->rkey, reply->va, length,
+					RTE_RDMA_ACCESS_REMOTE_READ);
 		if (unlikely(data == NULL))
 			return refuse_read(qp, reply);
 	}
-	if (!begin_answer(qp, reply->atomic ? ROCE_ATOMIC_ACK : operations[reply->started][last], reply->psn, ROCE_AETH_ACK_NO_CREDITS, reply->msn, length, &frame))
+	if (!begin_answer(qp, reply->atomic ? ROCE_ATOMIC_ACK : operations[reply->started][last],
+			  reply->psn, ROCE_AETH_ACK_NO_CREDITS, reply->msn, length, &frame))
 		return false;
 	if (likely(data != NULL)) {
 		soft_frame_put_payload(&frame, data, length);
@@ -145,7 +151,8 @@ soft_replies_run(struct soft_qp *qp, unsigned int budget)
 	struct soft_responder *resp = &qp->resp;
 	unsigned int sent = 0;
 
-	while (resp->nb_replies != 0 && sent < budget && !soft_qp_must_wait(qp) && send_response(qp, resp->replies->queue))
+	while (resp->nb_replies != 0 && sent < budget && !soft_qp_must_wait(qp) &&
+	       send_response(qp, resp->replies->queue))
 		sent++;
 	if (resp->nb_replies == 0 && resp->answer != 0)
 		soft_qp_answer_later(qp);
@@ -165,7 +172,8 @@ send_cnp(struct soft_qp *qp)
 	soft_net_build_path(qp->engine, &route, &path);
 	if (!soft_frame_begin(qp->engine, &path, roce_opcodes[ROCE_CNP].header_len, &frame))
 		return false;
-	soft_frame_put_bth(&frame, ROCE_CNP, 0, dev->pkeys[qp->pkey_index], qp->dest_qpn | RTE_BE32(ROCE_BTH_BECN), 0);
+	soft_frame_put_bth(&frame, ROCE_CNP, 0, dev->pkeys[qp->pkey_index],
+			   qp->dest_qpn | RTE_BE32(ROCE_BTH_BECN), 0);
 	soft_frame_put(&frame, reserved, sizeof(reserved));
 	soft_count(qp, SOFT_C_CNP_SENT, 1);
 	soft_frame_finish(qp, &frame, path.reach, false);

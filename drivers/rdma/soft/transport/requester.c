@@ -7,14 +7,22 @@
 
 #include "frame.h"
 
-enum position { MIDDLE, FIRST, LAST, ONLY };
+enum position {
+	MIDDLE,
+	FIRST,
+	LAST,
+	ONLY
+};
 
 static const uint8_t data_opcodes[][4] = {
-	[WQE_OP_SEND] = { ROCE_SEND_MIDDLE, ROCE_SEND_FIRST, ROCE_SEND_LAST, ROCE_SEND_ONLY },
-	[WQE_OP_SEND_IMM] = { ROCE_SEND_MIDDLE, ROCE_SEND_FIRST, ROCE_SEND_LAST_IMM, ROCE_SEND_ONLY_IMM },
-	[WQE_OP_SEND_INV] = { ROCE_SEND_MIDDLE, ROCE_SEND_FIRST, ROCE_SEND_LAST_INV, ROCE_SEND_ONLY_INV },
-	[WQE_OP_WRITE] = { ROCE_WRITE_MIDDLE, ROCE_WRITE_FIRST, ROCE_WRITE_LAST, ROCE_WRITE_ONLY },
-	[WQE_OP_WRITE_IMM] = { ROCE_WRITE_MIDDLE, ROCE_WRITE_FIRST, ROCE_WRITE_LAST_IMM, ROCE_WRITE_ONLY_IMM },
+	[WQE_OP_SEND] = {ROCE_SEND_MIDDLE, ROCE_SEND_FIRST, ROCE_SEND_LAST, ROCE_SEND_ONLY},
+	[WQE_OP_SEND_IMM] = {ROCE_SEND_MIDDLE, ROCE_SEND_FIRST, ROCE_SEND_LAST_IMM,
+			     ROCE_SEND_ONLY_IMM},
+	[WQE_OP_SEND_INV] = {ROCE_SEND_MIDDLE, ROCE_SEND_FIRST, ROCE_SEND_LAST_INV,
+			     ROCE_SEND_ONLY_INV},
+	[WQE_OP_WRITE] = {ROCE_WRITE_MIDDLE, ROCE_WRITE_FIRST, ROCE_WRITE_LAST, ROCE_WRITE_ONLY},
+	[WQE_OP_WRITE_IMM] = {ROCE_WRITE_MIDDLE, ROCE_WRITE_FIRST, ROCE_WRITE_LAST_IMM,
+			      ROCE_WRITE_ONLY_IMM},
 };
 
 uint32_t
@@ -44,14 +52,17 @@ soft_read_part_at(const struct soft_qp *qp, const struct soft_send *send, uint32
 	uint32_t packet = psn - first_psn, end, offset;
 
 	if (psn + 1 == first_psn)
-		return (struct soft_read_part){ first_psn, send->length - 1, 1, true };
-	end = RTE_MIN(RTE_ALIGN_FLOOR(packet, SOFT_READ_PART) + SOFT_READ_PART, send->psn + send->packets - first_psn);
+		return (struct soft_read_part){first_psn, send->length - 1, 1, true};
+	end = RTE_MIN(RTE_ALIGN_FLOOR(packet, SOFT_READ_PART) + SOFT_READ_PART,
+		      send->psn + send->packets - first_psn);
 	offset = packet << qp->mtu_shift;
-	return (struct soft_read_part){ first_psn + end, offset, RTE_MIN(end << qp->mtu_shift, send->length) - offset, false };
+	return (struct soft_read_part){first_psn + end, offset,
+				       RTE_MIN(end << qp->mtu_shift, send->length) - offset, false};
 }
 
 static __rte_always_inline bool
-begin_request(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, uint8_t opcode, uint8_t flags, uint32_t psn, uint32_t payload_len, struct soft_frame *frame)
+begin_request(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, uint8_t opcode, uint8_t flags,
+	      uint32_t psn, uint32_t payload_len, struct soft_frame *frame)
 {
 	if (unlikely(!soft_packet_begin(qp, opcode, flags, psn, payload_len, frame)))
 		return false;
@@ -75,13 +86,16 @@ send_data(struct soft_qp *qp, uint32_t index, struct soft_send *send, uint32_t p
 	uint32_t offset = (psn - send->psn) << qp->mtu_shift;
 	uint32_t length = RTE_MIN(send->length - offset, (uint32_t)qp->mtu);
 	bool last = offset + length == send->length;
-	uint8_t opcode = qp->service | data_opcodes[send->opcode][(offset == 0 ? FIRST : 0) | (last ? LAST : 0)];
+	uint8_t opcode = qp->service |
+			 data_opcodes[send->opcode][(offset == 0 ? FIRST : 0) | (last ? LAST : 0)];
 	uint8_t headers = roce_opcodes[opcode].flags;
-	bool solicited = unlikely(ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_SOLICITED)) && last && send->opcode != WQE_OP_WRITE;
+	bool solicited = unlikely(ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_SOLICITED)) && last &&
+			 send->opcode != WQE_OP_WRITE;
 	uint32_t ack_request = (ask || last) && qp->service != ROCE_UC ? ROCE_BTH_ACK_REQUEST : 0;
 	struct soft_frame frame;
 
-	if (!begin_request(qp, ctrl, opcode, solicited ? ROCE_BTH_SOLICITED : 0, (psn & ROCE_24_BITS) | ack_request, length, &frame))
+	if (!begin_request(qp, ctrl, opcode, solicited ? ROCE_BTH_SOLICITED : 0,
+			   (psn & ROCE_24_BITS) | ack_request, length, &frame))
 		return false;
 	if (headers & ROCE_HAS_RETH) {
 		put_remote(&frame, ctrl);
@@ -89,7 +103,8 @@ send_data(struct soft_qp *qp, uint32_t index, struct soft_send *send, uint32_t p
 	}
 	if (headers & (ROCE_HAS_IMM | ROCE_HAS_IETH))
 		soft_frame_put(&frame, &ctrl->imm, sizeof(ctrl->imm));
-	if (unlikely(!soft_frame_gather(qp, &frame, send, soft_wqe_data(qp, ctrl, send->opcode), offset, length))) {
+	if (unlikely(!soft_frame_gather(qp, &frame, send, soft_wqe_data(qp, ctrl, send->opcode),
+					offset, length))) {
 		send->syndrome = WQE_ERR_LOCAL_PROTECTION;
 		return false;
 	}
@@ -118,13 +133,15 @@ send_question(struct soft_qp *qp, uint32_t index, uint32_t psn, uint32_t end_psn
 	struct soft_read_part part;
 	struct soft_frame frame;
 
-	if (!begin_request(qp, ctrl, qp->service | opcodes[send->opcode], 0, (psn & ROCE_24_BITS) | ROCE_BTH_ACK_REQUEST, payload_len, &frame))
+	if (!begin_request(qp, ctrl, qp->service | opcodes[send->opcode], 0,
+			   (psn & ROCE_24_BITS) | ROCE_BTH_ACK_REQUEST, payload_len, &frame))
 		return false;
 	switch (send->opcode) {
 	case WQE_OP_READ:
 		part = soft_read_part_at(qp, send, psn);
 		put_remote(&frame, ctrl);
-		roce_store64(frame.at - offsetof(struct roce_reth, length), rte_be_to_cpu_64(remote->raddr) + part.offset);
+		roce_store64(frame.at - offsetof(struct roce_reth, length),
+			     rte_be_to_cpu_64(remote->raddr) + part.offset);
 		soft_frame_put32(&frame, RTE_MIN(part.length, (end_psn - psn) << qp->mtu_shift));
 		break;
 	case WQE_OP_FLUSH:
@@ -168,7 +185,8 @@ resend(struct soft_qp *qp, struct soft_resend *range, bool reread, unsigned int 
 			end = soft_read_part_at(qp, send, psn).end_psn;
 		if (reread && soft_psn_before(range->end, end))
 			end = range->end;
-		if (!(answered ? send_question(qp, index, psn, end) : send_data(qp, index, send, psn, end == range->end))) {
+		if (!(answered ? send_question(qp, index, psn, end) :
+				 send_data(qp, index, send, psn, end == range->end))) {
 			if (send->syndrome == WQE_OK)
 				return sent;
 			continue;
@@ -208,7 +226,8 @@ ask(struct soft_qp *qp, const struct soft_send *send, uint32_t psn)
 	uint32_t end = soft_read_part_at(qp, send, psn).end_psn;
 	bool fresh = psn == req->psn_high;
 
-	if ((fresh && req->requests_out >= req->max_requests) || !send_question(qp, req->sending, psn, end))
+	if ((fresh && req->requests_out >= req->max_requests) ||
+	    !send_question(qp, req->sending, psn, end))
 		return psn;
 	req->requests_out += fresh;
 	return end;
@@ -218,7 +237,9 @@ static __rte_always_inline unsigned int
 send_in_order(struct soft_qp *qp, unsigned int budget)
 {
 	struct soft_requester *req = &qp->req;
-	uint32_t window = qp->service == ROCE_UC ? UINT32_MAX : unlikely(req->rnr_trying) ? 1 : req->window;
+	uint32_t window = qp->service == ROCE_UC    ? UINT32_MAX :
+			  unlikely(req->rnr_trying) ? 1 :
+						      req->window;
 	unsigned int sent = 0;
 
 	while (sent < budget) {
@@ -241,8 +262,10 @@ send_in_order(struct soft_qp *qp, unsigned int budget)
 			if (req->psn_next == psn)
 				break;
 		} else {
-			/* Whenever a pause may follow, ask for an ACK: some peers send none unasked. */
-			bool pauses = sent + 1 == budget || in_flight + 1 >= window || qp->rate.ps_per_byte != 0;
+			/* Whenever a pause may follow, ask for an ACK: some peers send none
+			 * unasked. */
+			bool pauses = sent + 1 == budget || in_flight + 1 >= window ||
+				      qp->rate.ps_per_byte != 0;
 
 			if (unlikely(!send_data(qp, req->sending, send, psn, pauses)))
 				break;

@@ -36,7 +36,8 @@ complete_message(struct soft_qp *qp, const struct roce_packet *packet, uint8_t o
 	if (unlikely(entry == NULL))
 		return OPERATION_FAILED;
 	if (opcode != WQE_CQE_RECV_SEND)
-		memcpy(&entry->cqe.immed_rss_invalid, roce_packet_payload(packet) - ROCE_WORD_LEN, ROCE_WORD_LEN);
+		memcpy(&entry->cqe.immed_rss_invalid, roce_packet_payload(packet) - ROCE_WORD_LEN,
+		       ROCE_WORD_LEN);
 	soft_receive_publish(qp, entry, opcode, packet->bth->flags & ROCE_BTH_SOLICITED);
 	return EXECUTED;
 }
@@ -50,7 +51,8 @@ execute_send(struct soft_qp *qp, struct soft_rx *rx)
 
 	if (unlikely(!soft_receive_take(qp)))
 		return NOT_READY;
-	if (unlikely(flags & ROCE_HAS_IETH) && !soft_window_invalidate(qp, roce_load32(data - ROCE_WORD_LEN)))
+	if (unlikely(flags & ROCE_HAS_IETH) &&
+	    !soft_window_invalidate(qp, roce_load32(data - ROCE_WORD_LEN)))
 		return ACCESS_VIOLATION;
 	syndrome = soft_receive_place(qp, &rx->frame, data, packet->payload_len);
 	if (unlikely(syndrome != WQE_OK)) {
@@ -60,7 +62,10 @@ execute_send(struct soft_qp *qp, struct soft_rx *rx)
 	}
 	if (!(flags & ROCE_ENDS))
 		return EXECUTED;
-	return complete_message(qp, packet, flags & ROCE_HAS_IMM ? WQE_CQE_RECV_SEND_IMM : flags & ROCE_HAS_IETH ? WQE_CQE_RECV_SEND_INV : WQE_CQE_RECV_SEND);
+	return complete_message(qp, packet,
+				flags & ROCE_HAS_IMM  ? WQE_CQE_RECV_SEND_IMM :
+				flags & ROCE_HAS_IETH ? WQE_CQE_RECV_SEND_INV :
+							WQE_CQE_RECV_SEND);
 }
 
 static __rte_always_inline enum outcome
@@ -78,11 +83,15 @@ execute_write(struct soft_qp *qp, const struct roce_packet *packet)
 		resp->write_rkey = rte_be_to_cpu_32(reth->rkey);
 		resp->write_left = resp->write_length = checked = rte_be_to_cpu_32(reth->length);
 	}
-	if (unlikely(!(qp->access & RTE_RDMA_ACCESS_REMOTE_WRITE) || resp->write_left > ROCE_MAX_MESSAGE || (flags & ROCE_ENDS ? length != resp->write_left : length > resp->write_left)))
+	if (unlikely(!(qp->access & RTE_RDMA_ACCESS_REMOTE_WRITE) ||
+		     resp->write_left > ROCE_MAX_MESSAGE ||
+		     (flags & ROCE_ENDS ? length != resp->write_left : length > resp->write_left)))
 		return INVALID_REQUEST;
-	/* The whole range at the first packet, and the key again at each, since it may have gone. */
+	/* The whole range at the first packet, and the key again at each, since it may have gone.
+	 */
 	if (likely(checked != 0)) {
-		to = soft_key_resolve(qp, qp->pd, resp->write_rkey, resp->write_va, checked, RTE_RDMA_ACCESS_REMOTE_WRITE);
+		to = soft_key_resolve(qp, qp->pd, resp->write_rkey, resp->write_va, checked,
+				      RTE_RDMA_ACCESS_REMOTE_WRITE);
 		if (unlikely(to == NULL))
 			return ACCESS_VIOLATION;
 	}
@@ -119,7 +128,9 @@ check_read(struct soft_qp *qp, const struct soft_reply *reply)
 {
 	if (!(qp->access & RTE_RDMA_ACCESS_REMOTE_READ) || reply->length > ROCE_MAX_MESSAGE)
 		return INVALID_REQUEST;
-	if (reply->length != 0 && soft_key_resolve(qp, qp->pd, reply->rkey, reply->va, reply->length, RTE_RDMA_ACCESS_REMOTE_READ) == NULL)
+	if (reply->length != 0 &&
+	    soft_key_resolve(qp, qp->pd, reply->rkey, reply->va, reply->length,
+			     RTE_RDMA_ACCESS_REMOTE_READ) == NULL)
 		return ACCESS_VIOLATION;
 	return EXECUTED;
 }
@@ -129,7 +140,8 @@ find_word(struct soft_qp *qp, const struct soft_reply *reply, uint32_t access, u
 {
 	if (!(qp->access & access) || reply->va % sizeof(uint64_t) != 0)
 		return INVALID_REQUEST;
-	*word = (void *)soft_key_resolve(qp, qp->pd, reply->rkey, reply->va, sizeof(uint64_t), access);
+	*word = (void *)soft_key_resolve(qp, qp->pd, reply->rkey, reply->va, sizeof(uint64_t),
+					 access);
 	if (*word == NULL)
 		return ACCESS_VIOLATION;
 	return (uintptr_t)*word % sizeof(uint64_t) == 0 ? EXECUTED : INVALID_REQUEST;
@@ -140,7 +152,8 @@ execute_atomic(struct soft_qp *qp, const struct roce_packet *packet, struct soft
 {
 	const struct roce_atomic_eth *eth = roce_packet_eth(packet);
 	struct soft_replies *replies = qp->resp.replies;
-	uint64_t *word, operand = rte_be_to_cpu_64(eth->swap_add), original = rte_be_to_cpu_64(eth->compare);
+	uint64_t *word, operand = rte_be_to_cpu_64(eth->swap_add),
+			original = rte_be_to_cpu_64(eth->compare);
 	enum outcome outcome = find_word(qp, reply, RTE_RDMA_ACCESS_REMOTE_ATOMIC, &word);
 
 	if (outcome != EXECUTED)
@@ -148,15 +161,18 @@ execute_atomic(struct soft_qp *qp, const struct roce_packet *packet, struct soft
 	if ((packet->bth->opcode & ~ROCE_SERVICE_MASK) == ROCE_FETCH_ADD)
 		original = __atomic_fetch_add(word, operand, __ATOMIC_SEQ_CST);
 	else
-		__atomic_compare_exchange_n(word, &original, operand, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
-	replies->atomics[replies->nb_atomics++ % SOFT_MAX_RD_ATOMIC] = (struct soft_atomic_result){ original, reply->psn, true };
+		__atomic_compare_exchange_n(word, &original, operand, false, __ATOMIC_SEQ_CST,
+					    __ATOMIC_SEQ_CST);
+	replies->atomics[replies->nb_atomics++ % SOFT_MAX_RD_ATOMIC] =
+		(struct soft_atomic_result){original, reply->psn, true};
 	reply->va = original;
 	reply->atomic = true;
 	return EXECUTED;
 }
 
 static enum outcome
-execute_atomic_write(struct soft_qp *qp, const struct roce_packet *packet, const struct soft_reply *reply)
+execute_atomic_write(struct soft_qp *qp, const struct roce_packet *packet,
+		     const struct soft_reply *reply)
 {
 	const struct roce_reth *reth = roce_packet_eth(packet);
 	uint64_t *word, value;
@@ -176,10 +192,12 @@ static enum outcome
 execute_flush(struct soft_qp *qp, const struct roce_packet *packet, const struct soft_reply *reply)
 {
 	const struct roce_reth *reth = roce_packet_eth(packet);
-	const struct soft_key *key = SOFT_TABLE_GET(&qp->engine->dev->keys, reply->rkey, struct soft_key);
+	const struct soft_key *key =
+		SOFT_TABLE_GET(&qp->engine->dev->keys, reply->rkey, struct soft_key);
 	uint32_t feth = roce_load32((const uint8_t *)reth - ROCE_WORD_LEN);
 	uint32_t level = feth >> ROCE_FETH_LEVEL_SHIFT & 3;
-	uint32_t access = (feth & RTE_RDMA_FLUSH_GLOBAL ? RTE_RDMA_ACCESS_FLUSH_GLOBAL : 0) | (feth & RTE_RDMA_FLUSH_PERSISTENT ? RTE_RDMA_ACCESS_FLUSH_PERSISTENT : 0);
+	uint32_t access = (feth & RTE_RDMA_FLUSH_GLOBAL ? RTE_RDMA_ACCESS_FLUSH_GLOBAL : 0) |
+			  (feth & RTE_RDMA_FLUSH_PERSISTENT ? RTE_RDMA_ACCESS_FLUSH_PERSISTENT : 0);
 	uint64_t va = reply->va, length = rte_be_to_cpu_32(reth->length);
 	uint8_t *at;
 
@@ -195,7 +213,9 @@ execute_flush(struct soft_qp *qp, const struct roce_packet *packet, const struct
 	if (at == NULL)
 		return ACCESS_VIOLATION;
 	rte_smp_mb();
-	return !(feth & RTE_RDMA_FLUSH_PERSISTENT) || soft_memory_persist(at, length) ? EXECUTED : OPERATION_FAILED;
+	return !(feth & RTE_RDMA_FLUSH_PERSISTENT) || soft_memory_persist(at, length) ?
+		       EXECUTED :
+		       OPERATION_FAILED;
 }
 
 static __rte_noinline enum outcome
@@ -204,7 +224,8 @@ execute_question(struct soft_qp *qp, const struct roce_packet *packet)
 	struct soft_reply reply = reply_to(qp, packet, qp->resp.psn);
 	enum outcome outcome;
 
-	if (!soft_replies_have_room(qp) || (packet->payload_len != 0 && !(packet->op.flags & ROCE_HAS_PAYLOAD)))
+	if (!soft_replies_have_room(qp) ||
+	    (packet->payload_len != 0 && !(packet->op.flags & ROCE_HAS_PAYLOAD)))
 		return INVALID_REQUEST;
 	if (packet->op.kind == ROCE_KIND_READ)
 		outcome = check_read(qp, &reply);
@@ -225,9 +246,12 @@ execute_question(struct soft_qp *qp, const struct roce_packet *packet)
 static __rte_noinline bool
 enter_xrc_domain(struct soft_qp *qp, const struct roce_packet *packet)
 {
-	struct soft_srq *srq = SOFT_TABLE_GET(&qp->engine->dev->srqs, roce_load32(packet->bth + 1) & ROCE_24_BITS, struct soft_srq);
+	struct soft_srq *srq =
+		SOFT_TABLE_GET(&qp->engine->dev->srqs, roce_load32(packet->bth + 1) & ROCE_24_BITS,
+			       struct soft_srq);
 
-	if (srq == NULL || srq->base.attr.xrcd != qp->base.init.xrcd || (srq != qp->srq && qp->resp.receive.taken))
+	if (srq == NULL || srq->base.attr.xrcd != qp->base.init.xrcd ||
+	    (srq != qp->srq && qp->resp.receive.taken))
 		return false;
 	qp->srq = srq;
 	qp->pd = srq->base.pd;
@@ -242,7 +266,8 @@ execute(struct soft_qp *qp, struct soft_rx *rx)
 	const struct roce_opcode op = packet->op;
 	enum outcome outcome;
 
-	if (unlikely(!continues_properly(qp, packet)) || (unlikely(qp->service == ROCE_XRC) && !enter_xrc_domain(qp, packet)))
+	if (unlikely(!continues_properly(qp, packet)) ||
+	    (unlikely(qp->service == ROCE_XRC) && !enter_xrc_domain(qp, packet)))
 		return INVALID_REQUEST;
 	if (op.kind == ROCE_KIND_WRITE)
 		outcome = execute_write(qp, packet);
@@ -272,12 +297,17 @@ refuse(struct soft_qp *qp, enum outcome outcome)
 		uint8_t counter, nak, receive_syndrome;
 		int8_t event;
 	} refusals[] = {
-		[NOT_READY] = { SOFT_C_OUT_OF_BUFFER, ROCE_AETH_RNR, WQE_OK, SOFT_NO_EVENT },
-		[INVALID_REQUEST] = { SOFT_C_INVALID_REQUESTS, ROCE_NAK_INVALID_REQUEST, WQE_OK, RTE_RDMA_EVENT_QP_REQ_ERR },
-		[ACCESS_VIOLATION] = { SOFT_C_ACCESS_ERRORS, ROCE_NAK_ACCESS, WQE_OK, RTE_RDMA_EVENT_QP_ACCESS_ERR },
-		[TOO_LONG] = { SOFT_C_LENGTH_ERRORS, ROCE_NAK_INVALID_REQUEST, WQE_ERR_LOCAL_LENGTH, SOFT_NO_EVENT },
-		[BAD_RECEIVE] = { SOFT_C_LOCAL_ERRORS, ROCE_NAK_OPERATION, WQE_ERR_LOCAL_PROTECTION, SOFT_NO_EVENT },
-		[OPERATION_FAILED] = { SOFT_C_LOCAL_ERRORS, ROCE_NAK_OPERATION, WQE_OK, RTE_RDMA_EVENT_QP_FATAL },
+		[NOT_READY] = {SOFT_C_OUT_OF_BUFFER, ROCE_AETH_RNR, WQE_OK, SOFT_NO_EVENT},
+		[INVALID_REQUEST] = {SOFT_C_INVALID_REQUESTS, ROCE_NAK_INVALID_REQUEST, WQE_OK,
+				     RTE_RDMA_EVENT_QP_REQ_ERR},
+		[ACCESS_VIOLATION] = {SOFT_C_ACCESS_ERRORS, ROCE_NAK_ACCESS, WQE_OK,
+				      RTE_RDMA_EVENT_QP_ACCESS_ERR},
+		[TOO_LONG] = {SOFT_C_LENGTH_ERRORS, ROCE_NAK_INVALID_REQUEST, WQE_ERR_LOCAL_LENGTH,
+			      SOFT_NO_EVENT},
+		[BAD_RECEIVE] = {SOFT_C_LOCAL_ERRORS, ROCE_NAK_OPERATION, WQE_ERR_LOCAL_PROTECTION,
+				 SOFT_NO_EVENT},
+		[OPERATION_FAILED] = {SOFT_C_LOCAL_ERRORS, ROCE_NAK_OPERATION, WQE_OK,
+				      RTE_RDMA_EVENT_QP_FATAL},
 	};
 	struct soft_responder *resp = &qp->resp;
 
@@ -310,8 +340,10 @@ take_request(struct soft_qp *qp, struct soft_rx *rx)
 	bool asks = rx->packet.bth->psn & RTE_BE32(ROCE_BTH_ACK_REQUEST);
 	enum outcome outcome;
 
-	/* Only a fence promises it, but let an earlier READ see the old bytes where that is cheap. */
-	if (unlikely(qp->resp.nb_replies != 0) && rx->packet.op.kind != ROCE_KIND_READ && soft_qp_path_ready(qp)) {
+	/* Only a fence promises it, but let an earlier READ see the old bytes where that is cheap.
+	 */
+	if (unlikely(qp->resp.nb_replies != 0) && rx->packet.op.kind != ROCE_KIND_READ &&
+	    soft_qp_path_ready(qp)) {
 		soft_replies_run(qp, soft_answer_room(qp->engine));
 		if (qp->state == RTE_RDMA_QPS_ERR)
 			return false;
@@ -388,7 +420,9 @@ handle_early(struct soft_qp *qp, struct soft_rx *rx, uint32_t psn)
 	soft_count(qp, SOFT_C_OUT_OF_SEQUENCE, 1);
 	if (resp->gap == SOFT_GAP_RNR)
 		return;
-	result = psn - resp->psn < UINT16_MAX ? soft_hold_add(qp->engine, &resp->requests, psn, rx) : SOFT_NOT_HELD;
+	result = psn - resp->psn < UINT16_MAX ?
+			 soft_hold_add(qp->engine, &resp->requests, psn, rx) :
+			 SOFT_NOT_HELD;
 	if (resp->gap == SOFT_GAP_REPORTED) {
 		/* The newest packet again is a probe: our NAK was lost. */
 		if (result == SOFT_HELD_ALREADY && resp->requests.last->psn == psn)
@@ -431,18 +465,24 @@ handle_duplicate(struct soft_qp *qp, const struct roce_packet *packet, uint32_t 
 	reply = reply_to(qp, packet, psn);
 	reply.repeated = true;
 	if (qp->service == ROCE_XRC) {
-		const struct soft_srq *srq = SOFT_TABLE_GET(&qp->engine->dev->srqs, roce_load32(packet->bth + 1) & ROCE_24_BITS, struct soft_srq);
+		const struct soft_srq *srq = SOFT_TABLE_GET(
+			&qp->engine->dev->srqs, roce_load32(packet->bth + 1) & ROCE_24_BITS,
+			struct soft_srq);
 
-		reply.pd = srq != NULL && srq->base.attr.xrcd == qp->base.init.xrcd ? srq->base.pd : NULL;
+		reply.pd = srq != NULL && srq->base.attr.xrcd == qp->base.init.xrcd ? srq->base.pd :
+										      NULL;
 	}
 	if (packet->op.kind == ROCE_KIND_ATOMIC && !recall_atomic(qp, &reply))
 		return;
-	if (packet->op.kind == ROCE_KIND_READ && (!(qp->access & RTE_RDMA_ACCESS_REMOTE_READ) || soft_packets_for(qp, reply.length) > resp->psn - psn))
+	if (packet->op.kind == ROCE_KIND_READ &&
+	    (!(qp->access & RTE_RDMA_ACCESS_REMOTE_READ) ||
+	     soft_packets_for(qp, reply.length) > resp->psn - psn))
 		return;
 	soft_reply_queue(qp, &reply);
 }
 
-/* UC takes up the peer's numbering, and resumes at the next message. @return Whether this starts one. */
+/* UC takes up the peer's numbering, and resumes at the next message. @return Whether this starts
+ * one. */
 static bool
 resynchronise(struct soft_qp *qp, const struct roce_packet *packet, uint32_t psn)
 {

@@ -37,11 +37,14 @@ seg_mbuf(const struct wqe_data_seg *seg)
 static inline const struct wqe_data_seg *
 seg_after(const struct wqe_data_seg *seg)
 {
-	return seg + (seg_is_inline(seg) ? (seg_length(seg) + sizeof(seg->byte_count) + WQE_UNIT - 1) / WQE_UNIT : 1);
+	return seg + (seg_is_inline(seg) ? (seg_length(seg) + sizeof(seg->byte_count) + WQE_UNIT -
+					    1) / WQE_UNIT :
+					   1);
 }
 
 uint32_t
-soft_gather_next(struct soft_qp *qp, struct soft_gather *gather, uint32_t wanted, const uint8_t **piece)
+soft_gather_next(struct soft_qp *qp, struct soft_gather *gather, uint32_t wanted,
+		 const uint8_t **piece)
 {
 	for (;;) {
 		const struct wqe_data_seg *seg = gather->seg;
@@ -98,11 +101,13 @@ chain_has_length(const struct rte_mbuf *mbuf, uint32_t length)
 
 /* Add up the list, and check it whole, so that a bad entry fails the request before any packet. */
 static void
-measure_list(struct soft_qp *qp, struct soft_send *send, const struct wqe_ctrl_seg *ctrl, uint32_t access)
+measure_list(struct soft_qp *qp, struct soft_send *send, const struct wqe_ctrl_seg *ctrl,
+	     uint32_t access)
 {
 	const struct wqe_data_seg *end = soft_wqe_end(ctrl);
 
-	for (const struct wqe_data_seg *seg = soft_wqe_data(qp, ctrl, send->opcode); seg < end; seg = seg_after(seg)) {
+	for (const struct wqe_data_seg *seg = soft_wqe_data(qp, ctrl, send->opcode); seg < end;
+	     seg = seg_after(seg)) {
 		uint32_t length = seg_length(seg);
 
 		send->length += length;
@@ -110,7 +115,8 @@ measure_list(struct soft_qp *qp, struct soft_send *send, const struct wqe_ctrl_s
 			send->flags |= SOFT_SEND_MBUFS;
 			if (!chain_has_length(seg_mbuf(seg), length))
 				send->syndrome = WQE_ERR_LOCAL_LENGTH;
-		} else if (!seg_is_inline(seg) && soft_seg_resolve(qp, qp->pd, seg, 0, length, access) == NULL) {
+		} else if (!seg_is_inline(seg) &&
+			   soft_seg_resolve(qp, qp->pd, seg, 0, length, access) == NULL) {
 			send->syndrome = WQE_ERR_LOCAL_PROTECTION;
 		}
 	}
@@ -121,7 +127,8 @@ completions_ever(const struct soft_cq *cq)
 {
 	uint32_t total = 0;
 
-	for (const struct soft_cq_ring *ring = __atomic_load_n(&cq->rings, __ATOMIC_ACQUIRE); ring != NULL; ring = ring->next)
+	for (const struct soft_cq_ring *ring = __atomic_load_n(&cq->rings, __ATOMIC_ACQUIRE);
+	     ring != NULL; ring = ring->next)
 		total += __atomic_load_n(&ring->total, __ATOMIC_ACQUIRE);
 	return total;
 }
@@ -130,7 +137,8 @@ completions_ever(const struct soft_cq *cq)
 static bool
 execute_wait(struct soft_qp *qp, struct soft_send *send, const struct wqe_sync_seg *seg)
 {
-	const struct soft_cq *cq = SOFT_TABLE_GET(&qp->engine->dev->cqs, rte_be_to_cpu_32(seg->number), struct soft_cq);
+	const struct soft_cq *cq = SOFT_TABLE_GET(&qp->engine->dev->cqs,
+						  rte_be_to_cpu_32(seg->number), struct soft_cq);
 
 	if (cq == NULL) {
 		send->syndrome = WQE_ERR_LOCAL_QP_OP;
@@ -144,11 +152,15 @@ execute_wait(struct soft_qp *qp, struct soft_send *send, const struct wqe_sync_s
 static uint8_t
 execute_enable(struct soft_qp *qp, bool sends, const struct wqe_sync_seg *seg)
 {
-	struct soft_qp *target = SOFT_TABLE_GET(&qp->engine->dev->qps, rte_be_to_cpu_32(seg->number), struct soft_qp);
+	struct soft_qp *target = SOFT_TABLE_GET(&qp->engine->dev->qps,
+						rte_be_to_cpu_32(seg->number), struct soft_qp);
 
-	if (target == NULL || !__atomic_load_n(sends ? &target->req.synchronised : &target->resp.synchronised, __ATOMIC_RELAXED))
+	if (target == NULL ||
+	    !__atomic_load_n(sends ? &target->req.synchronised : &target->resp.synchronised,
+			     __ATOMIC_RELAXED))
 		return WQE_ERR_LOCAL_QP_OP;
-	__atomic_add_fetch(sends ? &target->req.enabled : &target->resp.enabled, rte_be_to_cpu_32(seg->count), __ATOMIC_RELEASE);
+	__atomic_add_fetch(sends ? &target->req.enabled : &target->resp.enabled,
+			   rte_be_to_cpu_32(seg->count), __ATOMIC_RELEASE);
 	if (sends)
 		wqe_bell_ring(&target->bell);
 	return WQE_OK;
@@ -185,7 +197,9 @@ plan(struct soft_qp *qp, struct soft_send *send, const struct wqe_ctrl_seg *ctrl
 		send->syndrome = soft_window_bind(qp, first_seg);
 		break;
 	case WQE_OP_LOCAL_INV:
-		if (!soft_window_invalidate(qp, rte_be_to_cpu_32(((const struct wqe_local_inv_seg *)first_seg)->key)))
+		if (!soft_window_invalidate(
+			    qp,
+			    rte_be_to_cpu_32(((const struct wqe_local_inv_seg *)first_seg)->key)))
 			send->syndrome = WQE_ERR_LOCAL_QP_OP;
 		break;
 	case WQE_OP_CQ_WAIT:
@@ -229,7 +243,9 @@ soft_sq_fetch(struct soft_qp *qp)
 
 	if (ctrl == NULL || unlikely(qp->state != RTE_RDMA_QPS_RTS))
 		return false;
-	if (unlikely(req->synchronised || req->looping || (ctrl->fence_size & WQE_FENCE) || (ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_LOOPBACK))) && !may_start(qp, ctrl))
+	if (unlikely(req->synchronised || req->looping || (ctrl->fence_size & WQE_FENCE) ||
+		     (ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_LOOPBACK))) &&
+	    !may_start(qp, ctrl))
 		return false;
 	*send = (struct soft_send){
 		.psn = req->psn_fetch,
@@ -248,7 +264,8 @@ free_mbufs(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl)
 {
 	const struct wqe_data_seg *end = soft_wqe_end(ctrl);
 
-	for (const struct wqe_data_seg *seg = soft_wqe_data(qp, ctrl, opcode_of(ctrl)); seg < end && seg_is_mbuf(seg); seg++)
+	for (const struct wqe_data_seg *seg = soft_wqe_data(qp, ctrl, opcode_of(ctrl));
+	     seg < end && seg_is_mbuf(seg); seg++)
 		rte_pktmbuf_free(seg_mbuf(seg));
 }
 
@@ -262,14 +279,18 @@ soft_sq_retire(struct soft_qp *qp)
 		const struct soft_send *send = soft_send_at(qp, index);
 		uint8_t syndrome = send->syndrome;
 
-		if (likely(syndrome == WQE_OK) && soft_psn_before(req->psn_done, send->psn + send->packets))
+		if (likely(syndrome == WQE_OK) &&
+		    soft_psn_before(req->psn_done, send->psn + send->packets))
 			break;
 		req->completed++;
-		if (likely(syndrome == WQE_OK && !(send->flags & (SOFT_SEND_MBUFS | SOFT_SEND_SIGNALED))))
+		if (likely(syndrome == WQE_OK &&
+			   !(send->flags & (SOFT_SEND_MBUFS | SOFT_SEND_SIGNALED))))
 			continue;
 		if (send->flags & SOFT_SEND_MBUFS)
 			free_mbufs(qp, soft_wqe_at(qp, index));
-		if ((syndrome != WQE_OK || (send->flags & SOFT_SEND_SIGNALED)) && unlikely(!soft_complete_send(qp, index, send->opcode, send->length, syndrome))) {
+		if ((syndrome != WQE_OK || (send->flags & SOFT_SEND_SIGNALED)) &&
+		    unlikely(
+			    !soft_complete_send(qp, index, send->opcode, send->length, syndrome))) {
 			soft_qp_fail(qp, RTE_RDMA_EVENT_QP_FATAL);
 			return;
 		}
@@ -297,7 +318,8 @@ drop_all(struct soft_qp *qp, bool complete)
 
 		if (ctrl == NULL)
 			break;
-		if (!soft_psn_before(req->completed, req->fetched) || (soft_send_at(qp, req->completed)->flags & SOFT_SEND_MBUFS))
+		if (!soft_psn_before(req->completed, req->fetched) ||
+		    (soft_send_at(qp, req->completed)->flags & SOFT_SEND_MBUFS))
 			free_mbufs(qp, ctrl);
 		if (complete)
 			soft_complete_send(qp, req->completed, WQE_OP_NOP, 0, WQE_ERR_FLUSHED);

@@ -66,7 +66,8 @@ struct soft_read_part {
 	bool discarded;	 /**< It only proves that the range's end is readable. */
 };
 
-struct soft_read_part soft_read_part_at(const struct soft_qp *qp, const struct soft_send *send, uint32_t psn);
+struct soft_read_part soft_read_part_at(const struct soft_qp *qp, const struct soft_send *send,
+					uint32_t psn);
 /** The WQE that an unacknowledged PSN belongs to. */
 uint32_t soft_send_index_of(const struct soft_qp *qp, uint32_t psn);
 
@@ -101,14 +102,21 @@ void soft_datagram_input(struct soft_qp *qp, struct soft_rx *rx, bool may_keep);
 void soft_datagram_refuse(struct soft_engine *engine, const struct soft_rx *rx);
 struct soft_group *soft_group_find(const struct soft_dev *dev, const union rte_rdma_gid *gid);
 uint32_t soft_group_id(const union rte_rdma_gid *gid);
-void soft_packet_gids(const struct roce_packet *packet, union rte_rdma_gid *source, union rte_rdma_gid *destination);
+void soft_packet_gids(const struct roce_packet *packet, union rte_rdma_gid *source,
+		      union rte_rdma_gid *destination);
 
 /* hold.c: packets that arrived past a gap. */
 int soft_holds_init(struct soft_engine *engine, uint32_t count);
-enum soft_hold_result { SOFT_HELD, SOFT_HELD_ALREADY, SOFT_NOT_HELD };
-enum soft_hold_result soft_hold_add(struct soft_engine *engine, struct soft_hold *hold, uint32_t psn, struct soft_rx *rx);
+enum soft_hold_result {
+	SOFT_HELD,
+	SOFT_HELD_ALREADY,
+	SOFT_NOT_HELD
+};
+enum soft_hold_result soft_hold_add(struct soft_engine *engine, struct soft_hold *hold,
+				    uint32_t psn, struct soft_rx *rx);
 /** Drop the packets before `psn`, and take that one if it is held. The caller frees its frame. */
-bool soft_hold_take(struct soft_engine *engine, struct soft_hold *hold, uint32_t psn, struct soft_rx *rx);
+bool soft_hold_take(struct soft_engine *engine, struct soft_hold *hold, uint32_t psn,
+		    struct soft_rx *rx);
 void soft_hold_clear(struct soft_engine *engine, struct soft_hold *hold);
 
 /* congestion.c: the window and the rate. */

@@ -20,7 +20,8 @@ source_port_from(uint32_t entropy)
 }
 
 void
-soft_route_make(const struct soft_dev *dev, const struct rte_rdma_ah_attr *attr, const struct rte_rdma_gid_attr *sgid, struct soft_route *route)
+soft_route_make(const struct soft_dev *dev, const struct rte_rdma_ah_attr *attr,
+		const struct rte_rdma_gid_attr *sgid, struct soft_route *route)
 {
 	int mbps = rte_rdma_rate_to_mbps(attr->static_rate);
 	bool tagged = sgid->netdev.vlan_id != RTE_RDMA_NO_VLAN && sgid->netdev.vlan_id != 0;
@@ -31,26 +32,34 @@ soft_route_make(const struct soft_dev *dev, const struct rte_rdma_ah_attr *attr,
 		.flow_label = attr->grh.flow_label,
 		.rate_mbps = mbps > 0 ? mbps : 0,
 		.vlan_id = tagged ? sgid->netdev.vlan_id : 0,
-		.udp_source_port = source_port_from(attr->grh.flow_label != 0 ? attr->grh.flow_label : soft_group_id(&attr->grh.dgid)),
+		.udp_source_port = source_port_from(attr->grh.flow_label != 0 ?
+							    attr->grh.flow_label :
+							    soft_group_id(&attr->grh.dgid)),
 		.fixed_dmac = attr->ah_flags & RTE_RDMA_AH_DMAC,
 		.tagged = tagged,
-		.net = sgid->gid_type != RTE_RDMA_GID_TYPE_ROCE_V2 ? ROCE_NET_V1 : rte_rdma_gid_is_ipv4(&sgid->gid) ? ROCE_NET_IPV4 : ROCE_NET_IPV6,
+		.net = sgid->gid_type != RTE_RDMA_GID_TYPE_ROCE_V2 ? ROCE_NET_V1 :
+		       rte_rdma_gid_is_ipv4(&sgid->gid)		   ? ROCE_NET_IPV4 :
+								     ROCE_NET_IPV6,
 		.priority = attr->sl & 7,
-		.traffic_class = attr->grh.traffic_class != 0 ? attr->grh.traffic_class : dev->args->traffic_class,
+		.traffic_class = attr->grh.traffic_class != 0 ? attr->grh.traffic_class :
+								dev->args->traffic_class,
 		.hop_limit = attr->grh.hop_limit != 0 ? attr->grh.hop_limit : DEFAULT_HOP_LIMIT,
 	};
 	memcpy(route->dmac, attr->dmac, sizeof(route->dmac));
 }
 
 /*
- * The port is varied by both QP numbers, and is one whose Toeplitz hash ends as the peer's QP number
- * does. If the peer is one of ours, its port's RSS then brings the frames to that QP's engine.
+ * The port is varied by both QP numbers, and is one whose Toeplitz hash ends as the peer's QP
+ * number does. If the peer is one of ours, its port's RSS then brings the frames to that QP's
+ * engine.
  */
 void
 soft_route_choose_port(struct soft_route *route, uint32_t qpn, uint32_t dest_qpn)
 {
 	size_t length = route->net == ROCE_NET_IPV4 ? sizeof(uint32_t) : sizeof(route->sgid);
-	uint32_t entropy = (qpn * UINT64_C(0x9e3779b97f4a7c15) + dest_qpn * UINT64_C(0xc2b2ae3d27d4eb4f)) >> 50;
+	uint32_t entropy =
+		(qpn * UINT64_C(0x9e3779b97f4a7c15) + dest_qpn * UINT64_C(0xc2b2ae3d27d4eb4f)) >>
+		50;
 	uint8_t addresses[2 * sizeof(route->sgid)];
 	struct roce_flow_hasher hasher;
 
@@ -61,13 +70,18 @@ soft_route_choose_port(struct soft_route *route, uint32_t qpn, uint32_t dest_qpn
 	roce_flow_use_toeplitz(&hasher, roce_rss_default_key);
 	for (uint32_t tries = 0; tries < 1u << SOURCE_PORT_BITS; tries++) {
 		route->udp_source_port = FIRST_SOURCE_PORT | (entropy + tries);
-		if ((hasher.hash(&hasher, addresses, length, (uint32_t)route->udp_source_port << 16 | ROCE_UDP_PORT) ^ dest_qpn) % SOFT_RSS_SPREAD == 0)
+		if ((hasher.hash(&hasher, addresses, length,
+				 (uint32_t)route->udp_source_port << 16 | ROCE_UDP_PORT) ^
+		     dest_qpn) %
+			    SOFT_RSS_SPREAD ==
+		    0)
 			break;
 	}
 }
 
 void
-soft_route_describe(struct soft_engine *engine, const struct soft_route *route, struct rte_rdma_ah_attr *attr)
+soft_route_describe(struct soft_engine *engine, const struct soft_route *route,
+		    struct rte_rdma_ah_attr *attr)
 {
 	struct soft_path path;
 
@@ -79,7 +93,8 @@ soft_route_describe(struct soft_engine *engine, const struct soft_route *route, 
 
 /* Every engine is claimed. */
 static void
-point(struct soft_dev *dev, struct soft_ah *ah, const struct rte_rdma_ah_attr *attr, const struct rte_rdma_gid_attr *sgid)
+point(struct soft_dev *dev, struct soft_ah *ah, const struct rte_rdma_ah_attr *attr,
+      const struct rte_rdma_gid_attr *sgid)
 {
 	soft_route_make(dev, attr, sgid, &ah->route);
 	ah->version = ++dev->ah_versions;
@@ -100,7 +115,8 @@ soft_op_create_ah(struct rte_rdma_ah *base)
 }
 
 int
-soft_op_modify_ah(struct rte_rdma_ah *base, const struct rte_rdma_ah_attr *attr, const struct rte_rdma_gid_attr *sgid)
+soft_op_modify_ah(struct rte_rdma_ah *base, const struct rte_rdma_ah_attr *attr,
+		  const struct rte_rdma_gid_attr *sgid)
 {
 	struct soft_dev *dev = soft_dev_of(base->obj.dev);
 
@@ -147,7 +163,8 @@ open_group(struct soft_dev *dev, const union rte_rdma_gid *gid, struct soft_grou
 	int error;
 
 	if (dev->groups.count == SOFT_MAX_GROUPS)
-		return RTE_RDMA_REFUSE(ENOSPC, "the device has its %u multicast groups", SOFT_MAX_GROUPS);
+		return RTE_RDMA_REFUSE(ENOSPC, "the device has its %u multicast groups",
+				       SOFT_MAX_GROUPS);
 	*group = calloc(1, sizeof(**group));
 	error = *group == NULL ? -ENOMEM : soft_net_join(dev, gid, true);
 	if (error != 0) {
@@ -170,7 +187,8 @@ attach(struct soft_dev *dev, struct soft_qp *qp, const union rte_rdma_gid *gid)
 	if (error != 0)
 		return error;
 	if (group->nb_qps == SOFT_MAX_GROUP_QPS)
-		return RTE_RDMA_REFUSE(ENOSPC, "the multicast group has its %u QPs", SOFT_MAX_GROUP_QPS);
+		return RTE_RDMA_REFUSE(ENOSPC, "the multicast group has its %u QPs",
+				       SOFT_MAX_GROUP_QPS);
 	qps = realloc(group->qps, (group->nb_qps + 1) * sizeof(struct soft_qp *));
 	if (qps == NULL) {
 		if (group->nb_qps == 0)
@@ -183,7 +201,8 @@ attach(struct soft_dev *dev, struct soft_qp *qp, const union rte_rdma_gid *gid)
 }
 
 int
-soft_op_attach_mcast(struct rte_rdma_qp *qp, const union rte_rdma_gid *gid, uint16_t lid __rte_unused)
+soft_op_attach_mcast(struct rte_rdma_qp *qp, const union rte_rdma_gid *gid,
+		     uint16_t lid __rte_unused)
 {
 	struct soft_dev *dev = soft_dev_of(qp->obj.dev);
 	int error;
@@ -195,7 +214,8 @@ soft_op_attach_mcast(struct rte_rdma_qp *qp, const union rte_rdma_gid *gid, uint
 }
 
 int
-soft_op_detach_mcast(struct rte_rdma_qp *qp, const union rte_rdma_gid *gid, uint16_t lid __rte_unused)
+soft_op_detach_mcast(struct rte_rdma_qp *qp, const union rte_rdma_gid *gid,
+		     uint16_t lid __rte_unused)
 {
 	struct soft_dev *dev = soft_dev_of(qp->obj.dev);
 	struct soft_group *group = soft_group_find(dev, gid);

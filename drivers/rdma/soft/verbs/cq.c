@@ -62,7 +62,8 @@ poll_ring(struct soft_cq *cq, struct soft_cq_ring *ring, struct rte_rdma_wc *wcs
 	if (entry_if_ready(ring, __atomic_load_n(&ring->consumed, __ATOMIC_RELAXED)) == NULL)
 		return 0;
 	lock(cq);
-	for (index = ring->consumed; count < n && (entry = entry_if_ready(ring, index)) != NULL; index++)
+	for (index = ring->consumed; count < n && (entry = entry_if_ready(ring, index)) != NULL;
+	     index++)
 		decode(entry, &wcs[count++]);
 	__atomic_store_n(&ring->consumed, index, __ATOMIC_RELEASE);
 	unlock(cq);
@@ -109,7 +110,8 @@ move_entry(struct soft_cqe *entries, uint32_t mask, uint32_t index, const struct
 
 	/* A poller may be looking at the owner bit, which must not flicker. */
 	memmove(to, from, offsetof(struct soft_cqe, cqe.owner_sr_opcode));
-	__atomic_store_n(&to->cqe.owner_sr_opcode, opcode | wqe_cqe_owner(index, mask), __ATOMIC_RELAXED);
+	__atomic_store_n(&to->cqe.owner_sr_opcode, opcode | wqe_cqe_owner(index, mask),
+			 __ATOMIC_RELAXED);
 }
 
 struct soft_cq_ring *
@@ -167,7 +169,7 @@ soft_op_create_cq(struct rte_rdma_cq *base)
 	struct soft_dev *dev = soft_dev_of(base->obj.dev);
 
 	base->attr.cqe = rte_align32pow2(base->attr.cqe);
-	base->fp = (struct rte_rdma_cq_fp){ poll_cq, cq };
+	base->fp = (struct rte_rdma_cq_fp){poll_cq, cq};
 	cq->wqe.cq_num = cq->entry.id = soft_new_id(dev, &dev->cqs, UINT32_MAX);
 	soft_dev_claim(dev);
 	soft_table_add(&dev->cqs, &cq->entry);
@@ -178,7 +180,7 @@ soft_op_create_cq(struct rte_rdma_cq *base)
 static int
 resize_rings(const struct soft_dev *dev, struct soft_cq *cq, uint32_t wanted, uint32_t size)
 {
-	struct soft_cqe *fresh[RTE_RDMA_MAX_ENGINES] = { NULL };
+	struct soft_cqe *fresh[RTE_RDMA_MAX_ENGINES] = {NULL};
 	struct soft_cq_ring *ring;
 	uint32_t waiting = 0;
 	int error = 0;
@@ -186,7 +188,8 @@ resize_rings(const struct soft_dev *dev, struct soft_cq *cq, uint32_t wanted, ui
 	for (ring = cq->rings; ring != NULL; ring = ring->next)
 		waiting += ring->produced - ring->consumed;
 	if (waiting > wanted)
-		return RTE_RDMA_REFUSE(EINVAL, "cqe is %u, and the CQ holds %u completions", wanted, waiting);
+		return RTE_RDMA_REFUSE(EINVAL, "cqe is %u, and the CQ holds %u completions", wanted,
+				       waiting);
 	for (ring = cq->rings; ring != NULL && error == 0; ring = ring->next) {
 		fresh[ring->engine] = new_entries(dev, size, ring->consumed);
 		error = fresh[ring->engine] == NULL ? -ENOMEM : 0;
@@ -197,7 +200,8 @@ resize_rings(const struct soft_dev *dev, struct soft_cq *cq, uint32_t wanted, ui
 			continue;
 		}
 		for (uint32_t i = ring->consumed; i != ring->produced; i++)
-			move_entry(fresh[ring->engine], size - 1, i, &ring->entries[i & ring->mask]);
+			move_entry(fresh[ring->engine], size - 1, i,
+				   &ring->entries[i & ring->mask]);
 		rte_free(ring->entries);
 		ring->entries = fresh[ring->engine];
 		ring->mask = size - 1;
@@ -223,7 +227,10 @@ soft_op_resize_cq(struct rte_rdma_cq *base, uint32_t cqe)
 int
 soft_op_req_notify_cq(struct rte_rdma_cq *base, enum rte_rdma_notify when)
 {
-	__atomic_fetch_or(&((struct soft_cq *)base)->arming, when == RTE_RDMA_NOTIFY_SOLICITED ? SOFT_CQ_ARMED_SOLICITED : SOFT_CQ_ARMED, __ATOMIC_SEQ_CST);
+	__atomic_fetch_or(&((struct soft_cq *)base)->arming,
+			  when == RTE_RDMA_NOTIFY_SOLICITED ? SOFT_CQ_ARMED_SOLICITED :
+							      SOFT_CQ_ARMED,
+			  __ATOMIC_SEQ_CST);
 	return 0;
 }
 

@@ -11,7 +11,8 @@
 static bool
 index_is_taken(const struct soft_dev *dev, uint32_t key)
 {
-	for (const struct soft_entry *entry = soft_table_chain(&dev->keys, key); entry != NULL; entry = entry->next)
+	for (const struct soft_entry *entry = soft_table_chain(&dev->keys, key); entry != NULL;
+	     entry = entry->next)
 		if ((entry->id ^ key) <= UINT8_MAX)
 			return true;
 	return key <= (WQE_LKEY_END | UINT8_MAX);
@@ -32,7 +33,9 @@ static int
 check_chosen_key(const struct soft_dev *dev, uint32_t key)
 {
 	if (key >= WQE_LKEY_END && key <= WQE_LKEY_MBUF + 1)
-		return RTE_RDMA_REFUSE(EINVAL, "rkey %#x is reserved; any outside %#x to %#x is accepted", key, WQE_LKEY_END, WQE_LKEY_MBUF + 1);
+		return RTE_RDMA_REFUSE(EINVAL,
+				       "rkey %#x is reserved; any outside %#x to %#x is accepted",
+				       key, WQE_LKEY_END, WQE_LKEY_MBUF + 1);
 	if (soft_table_find(&dev->keys, key) != NULL || soft_window_find(dev, key) != NULL)
 		return RTE_RDMA_REFUSE(EEXIST, "rkey %#x is taken", key);
 	return 0;
@@ -45,7 +48,8 @@ describe(struct soft_key *key, const struct rte_rdma_pd *pd, struct rte_rdma_mr_
 	key->iova = attr->access & RTE_RDMA_ACCESS_ZERO_BASED ? 0 : attr->iova;
 	key->length = attr->length;
 	key->host = (uintptr_t)attr->addr;
-	key->access = attr->access | SOFT_KEY_REGION | (attr->access & RTE_RDMA_ACCESS_ON_DEMAND ? 0 : SOFT_KEY_RESIDENT);
+	key->access = attr->access | SOFT_KEY_REGION |
+		      (attr->access & RTE_RDMA_ACCESS_ON_DEMAND ? 0 : SOFT_KEY_RESIDENT);
 	attr->lkey = key->entry.id;
 	attr->rkey = key->entry.id;
 }
@@ -79,11 +83,13 @@ refuse_if_bound(const struct soft_mr *mr)
 {
 	if (mr->windows == 0)
 		return 0;
-	return RTE_RDMA_REFUSE(EBUSY, "region %#x has %u windows bound to it", mr->key.entry.id, mr->windows);
+	return RTE_RDMA_REFUSE(EBUSY, "region %#x has %u windows bound to it", mr->key.entry.id,
+			       mr->windows);
 }
 
 int
-soft_op_rereg_mr(struct rte_rdma_mr *base, uint32_t mask __rte_unused, struct rte_rdma_pd *pd, struct rte_rdma_mr_attr *attr)
+soft_op_rereg_mr(struct rte_rdma_mr *base, uint32_t mask __rte_unused, struct rte_rdma_pd *pd,
+		 struct rte_rdma_mr_attr *attr)
 {
 	struct soft_mr *mr = (struct soft_mr *)base;
 	struct soft_dev *dev = soft_dev_of(base->obj.dev);

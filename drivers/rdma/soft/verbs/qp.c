@@ -43,7 +43,10 @@ choose_engine(struct soft_dev *dev, const struct rte_rdma_qp_init_attr *init)
 
 	if (init->flags & RTE_RDMA_QP_ON_ENGINE) {
 		if (bound && init->engine != needed)
-			return RTE_RDMA_REFUSE(EINVAL, "engine is %u; the QP's SRQ or XRC domain runs on engine %u", init->engine, needed);
+			return RTE_RDMA_REFUSE(
+				EINVAL,
+				"engine is %u; the QP's SRQ or XRC domain runs on engine %u",
+				init->engine, needed);
 		return init->engine;
 	}
 	if (bound || init->qp_type == RTE_RDMA_QPT_GSI)
@@ -80,7 +83,9 @@ make_rings(struct soft_qp *qp)
 		cap->max_recv_sge = 0;
 	sq_size = (size_t)qp->sq.mask + 1;
 	rq_size = qp->takes_mbufs ? 0 : (size_t)qp->rq.mask + 1;
-	shared_segs = qp->srq != NULL ? qp->srq->rq.max_sge : qp->type == RTE_RDMA_QPT_XRC_RECV ? WQE_MAX_SGE : 0;
+	shared_segs = qp->srq != NULL			? qp->srq->rq.max_sge :
+		      qp->type == RTE_RDMA_QPT_XRC_RECV ? WQE_MAX_SGE :
+							  0;
 
 	sq_at = reserve(&total, sq_size << qp->sq.stride_shift);
 	sends_at = reserve(&total, sq_size * sizeof(struct soft_send));
@@ -115,11 +120,11 @@ initialise(struct soft_qp *qp)
 {
 	const struct soft_dev *dev = qp->engine->dev;
 
-	qp->req = (struct soft_requester){ .sends = qp->req.sends };
+	qp->req = (struct soft_requester){.sends = qp->req.sends};
 	qp->resp = (struct soft_responder){
 		.replies = qp->resp.replies,
 		.srq_copy = qp->resp.srq_copy,
-		.receive = { .pd = qp->base.pd, .cq_ring = qp->recv_ring, .nb_segs = qp->rq.max_sge },
+		.receive = {.pd = qp->base.pd, .cq_ring = qp->recv_ring, .nb_segs = qp->rq.max_sge},
 	};
 	if (qp->resp.replies != NULL)
 		memset(qp->resp.replies->atomics, 0, sizeof(qp->resp.replies->atomics));
@@ -136,7 +141,7 @@ initialise(struct soft_qp *qp)
 	qp->mtu = rte_rdma_mtu_bytes(dev->active_mtu);
 	qp->mtu_shift = rte_log2_u32(qp->mtu);
 	soft_qp_unschedule(qp);
-	soft_qp_use_route(qp, &(struct soft_route){ 0 });
+	soft_qp_use_route(qp, &(struct soft_route){0});
 }
 
 int
@@ -161,7 +166,7 @@ soft_op_create_qp(struct rte_rdma_qp *base)
 	qp->sq.doorbell = qp->rq.doorbell = &qp->bell;
 	qp->sq.signal_all = init->flags & RTE_RDMA_QP_SIGNAL_ALL ? WQE_CTRL_SIGNALED : 0;
 	qp->sq.qp_num = qp->rq.number = qp->entry.id;
-	base->fp = (struct rte_rdma_qp_fp){ post_send, &qp->sq, soft_post_recv, &qp->rq };
+	base->fp = (struct rte_rdma_qp_fp){post_send, &qp->sq, soft_post_recv, &qp->rq};
 
 	error = join_cq(qp, init->send_cq, &qp->send_ring);
 	error = error != 0 ? error : join_cq(qp, init->recv_cq, &qp->recv_ring);

@@ -14,11 +14,13 @@ ack_timeout_ns(uint8_t code)
 }
 
 static void
-make_route(const struct soft_qp *qp, const struct rte_rdma_qp_attr *attr, const struct rte_rdma_ah_attr *ah_attr, const struct rte_rdma_gid_attr *sgid, struct soft_route *route)
+make_route(const struct soft_qp *qp, const struct rte_rdma_qp_attr *attr,
+	   const struct rte_rdma_ah_attr *ah_attr, const struct rte_rdma_gid_attr *sgid,
+	   struct soft_route *route)
 {
 	const struct soft_dev *dev = qp->engine->dev;
 
-	*route = (struct soft_route){ 0 };
+	*route = (struct soft_route){0};
 	if (sgid != NULL) {
 		soft_route_make(dev, ah_attr, sgid, route);
 		soft_route_choose_port(route, qp->entry.id, attr->dest_qp_num);
@@ -42,19 +44,22 @@ apply_paths(struct soft_qp *qp, const struct rte_rdma_qp_change *change)
 		make_route(qp, attr, &attr->ah_attr, change->sgid, &route);
 		soft_qp_use_route(qp, &route);
 	}
-	if (change->alt_sgid != NULL && (mask & (RTE_RDMA_QP_ALT_PATH | RTE_RDMA_QP_PATH_OPTIONS))) {
+	if (change->alt_sgid != NULL &&
+	    (mask & (RTE_RDMA_QP_ALT_PATH | RTE_RDMA_QP_PATH_OPTIONS))) {
 		make_route(qp, attr, &attr->alt_ah_attr, change->alt_sgid, &qp->alt_route);
 		qp->alt_pkey_index = attr->alt_pkey_index;
 		qp->alt_ack_timeout_ns = ack_timeout_ns(attr->alt_timeout);
 	}
 	if (mask & RTE_RDMA_QP_PATH_MIG_STATE) {
-		if (attr->path_mig_state == RTE_RDMA_MIG_MIGRATED && qp->mig_state != RTE_RDMA_MIG_MIGRATED)
+		if (attr->path_mig_state == RTE_RDMA_MIG_MIGRATED &&
+		    qp->mig_state != RTE_RDMA_MIG_MIGRATED)
 			soft_qp_migrate(qp);
 		qp->mig_state = attr->path_mig_state;
 	}
 	if (mask & RTE_RDMA_QP_PATH_OPTIONS) {
 		qp->checks_pkey = !(attr->path_flags & RTE_RDMA_PATH_NO_PKEY_CHECK);
-		soft_counter_set_join(qp, attr->path_flags & RTE_RDMA_PATH_COUNTER ? attr->counter_index : -1);
+		soft_counter_set_join(
+			qp, attr->path_flags & RTE_RDMA_PATH_COUNTER ? attr->counter_index : -1);
 	}
 }
 
@@ -64,7 +69,8 @@ apply_requester(struct soft_qp *qp, const struct rte_rdma_qp_attr *attr, uint32_
 	struct soft_requester *req = &qp->req;
 
 	if (mask & RTE_RDMA_QP_SQ_PSN)
-		req->psn_fetch = req->psn_next = req->psn_high = req->psn_done = req->psn_executed = req->psn_recovered = attr->sq_psn;
+		req->psn_fetch = req->psn_next = req->psn_high = req->psn_done = req->psn_executed =
+			req->psn_recovered = attr->sq_psn;
 	if (mask & RTE_RDMA_QP_TIMEOUT)
 		req->ack_timeout_ns = ack_timeout_ns(attr->timeout);
 	if (mask & RTE_RDMA_QP_RETRY_CNT)
@@ -102,7 +108,8 @@ enter_state(struct soft_qp *qp, const struct rte_rdma_qp_attr *attr, uint32_t ma
 	bool posts_receives = qp->srq == NULL && qp->service != ROCE_XRC && !qp->takes_mbufs;
 
 	__atomic_store_n(&qp->rq.open, posts_receives, __ATOMIC_RELAXED);
-	__atomic_store_n(&qp->sq.open, next >= RTE_RDMA_QPS_RTS && qp->send_ring != NULL, __ATOMIC_RELAXED);
+	__atomic_store_n(&qp->sq.open, next >= RTE_RDMA_QPS_RTS && qp->send_ring != NULL,
+			 __ATOMIC_RELAXED);
 	if (next == RTE_RDMA_QPS_ERR) {
 		qp->resp.nb_replies = 0;
 		soft_qp_fail(qp, SOFT_NO_EVENT);
@@ -113,7 +120,8 @@ enter_state(struct soft_qp *qp, const struct rte_rdma_qp_attr *attr, uint32_t ma
 		return;
 	if (next == RTE_RDMA_QPS_SQD && qp->state == RTE_RDMA_QPS_RTS) {
 		qp->req.draining = true;
-		qp->req.notify_drained = (mask & RTE_RDMA_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify;
+		qp->req.notify_drained =
+			(mask & RTE_RDMA_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify;
 	} else if (next != RTE_RDMA_QPS_SQD) {
 		qp->req.draining = false;
 	}
@@ -134,13 +142,21 @@ check(const struct soft_qp *qp, const struct rte_rdma_qp_change *change)
 	bool busy = qp->req.completed != qp->req.fetched || qp->resp.nb_replies != 0;
 
 	if ((change->mask & RTE_RDMA_QP_PATH_MTU) && attr->path_mtu > dev->active_mtu)
-		return RTE_RDMA_REFUSE(EINVAL, "path_mtu is %u bytes; the port's MTU of %u carries at most %u", rte_rdma_mtu_bytes(attr->path_mtu), dev->link.mtu, rte_rdma_mtu_bytes(dev->active_mtu));
+		return RTE_RDMA_REFUSE(
+			EINVAL, "path_mtu is %u bytes; the port's MTU of %u carries at most %u",
+			rte_rdma_mtu_bytes(attr->path_mtu), dev->link.mtu,
+			rte_rdma_mtu_bytes(dev->active_mtu));
 	if ((change->mask & RTE_RDMA_QP_PATH_MTU) && busy)
-		return RTE_RDMA_REFUSE(EBUSY, "path_mtu cannot change while messages are in flight");
-	if ((change->mask & RTE_RDMA_QP_PATH_MIG_STATE) && attr->path_mig_state != RTE_RDMA_MIG_MIGRATED && change->alt_sgid == NULL)
-		return RTE_RDMA_REFUSE(EINVAL, "path_mig_state is %u; that needs an alternate path", attr->path_mig_state);
-	if ((change->mask & RTE_RDMA_QP_VENDOR_CLASS_3) && (qp->srq != NULL || qp->takes_mbufs || qp->service == ROCE_XRC))
-		return RTE_RDMA_REFUSE(EINVAL, "vendor class 3 needs a QP that posts its own receives");
+		return RTE_RDMA_REFUSE(EBUSY,
+				       "path_mtu cannot change while messages are in flight");
+	if ((change->mask & RTE_RDMA_QP_PATH_MIG_STATE) &&
+	    attr->path_mig_state != RTE_RDMA_MIG_MIGRATED && change->alt_sgid == NULL)
+		return RTE_RDMA_REFUSE(EINVAL, "path_mig_state is %u; that needs an alternate path",
+				       attr->path_mig_state);
+	if ((change->mask & RTE_RDMA_QP_VENDOR_CLASS_3) &&
+	    (qp->srq != NULL || qp->takes_mbufs || qp->service == ROCE_XRC))
+		return RTE_RDMA_REFUSE(EINVAL,
+				       "vendor class 3 needs a QP that posts its own receives");
 	return 0;
 }
 

@@ -21,7 +21,8 @@ random_number(const struct soft_dev *dev)
 {
 	unsigned int own_bits = 24 - dev->link.id_prefix_bits;
 
-	return dev->link.id_prefix << own_bits | (rte_rdma_dev_random(dev->base.dev_id) & ((UINT32_C(1) << own_bits) - 1));
+	return dev->link.id_prefix << own_bits |
+	       (rte_rdma_dev_random(dev->base.dev_id) & ((UINT32_C(1) << own_bits) - 1));
 }
 
 static bool
@@ -55,11 +56,14 @@ take_chosen(struct soft_dev *dev, uint32_t qpn)
 }
 
 int
-soft_qpn_take(struct soft_dev *dev, const struct rte_rdma_qp_init_attr *init, uint16_t engine, uint32_t *qpn)
+soft_qpn_take(struct soft_dev *dev, const struct rte_rdma_qp_init_attr *init, uint16_t engine,
+	      uint32_t *qpn)
 {
 	if (init->qp_type == RTE_RDMA_QPT_GSI) {
 		*qpn = 1;
-		return soft_table_find(&dev->qps, 1) == NULL ? 0 : RTE_RDMA_REFUSE(EEXIST, "the port has its QP1 already");
+		return soft_table_find(&dev->qps, 1) == NULL ?
+			       0 :
+			       RTE_RDMA_REFUSE(EEXIST, "the port has its QP1 already");
 	}
 	if (init->flags & RTE_RDMA_QP_CHOSEN_QPN) {
 		*qpn = init->qp_num;
@@ -76,7 +80,8 @@ soft_qpn_take(struct soft_dev *dev, const struct rte_rdma_qp_init_attr *init, ui
 void
 soft_qpn_give_back(struct soft_dev *dev, const struct rte_rdma_qp_init_attr *init, uint32_t qpn)
 {
-	if ((init->flags & RTE_RDMA_QP_CHOSEN_QPN) && !is_special(qpn) && dev->link.ops->claim_qpn != NULL)
+	if ((init->flags & RTE_RDMA_QP_CHOSEN_QPN) && !is_special(qpn) &&
+	    dev->link.ops->claim_qpn != NULL)
 		dev->link.ops->claim_qpn(dev, qpn, false);
 }
 
@@ -86,9 +91,11 @@ soft_op_reserve_qpn_range(struct rte_rdma_dev *rdma, uint8_t log2_count, uint32_
 	struct soft_dev *dev = soft_dev_of(rdma);
 
 	if (log2_count > MOST_LOG2_RANGE)
-		return RTE_RDMA_REFUSE(EINVAL, "log2_count is %u; it takes 0 to %u", log2_count, MOST_LOG2_RANGE);
+		return RTE_RDMA_REFUSE(EINVAL, "log2_count is %u; it takes 0 to %u", log2_count,
+				       MOST_LOG2_RANGE);
 	for (unsigned int tries = 0; tries < MOST_TRIES; tries++) {
-		uint32_t count = UINT32_C(1) << log2_count, first = RTE_ALIGN_FLOOR(random_number(dev), count);
+		uint32_t count = UINT32_C(1) << log2_count,
+			 first = RTE_ALIGN_FLOOR(random_number(dev), count);
 		struct soft_qpn_range *range;
 
 		if (!are_free(dev, first, count))
@@ -101,7 +108,8 @@ soft_op_reserve_qpn_range(struct rte_rdma_dev *rdma, uint8_t log2_count, uint32_
 		LIST_INSERT_HEAD(&dev->qpn_ranges, range, link);
 		return 0;
 	}
-	return RTE_RDMA_REFUSE(ENOSPC, "no aligned range of %u QP numbers is free", 1u << log2_count);
+	return RTE_RDMA_REFUSE(ENOSPC, "no aligned range of %u QP numbers is free",
+			       1u << log2_count);
 }
 
 int
@@ -122,7 +130,8 @@ soft_op_release_qpn_range(struct rte_rdma_dev *rdma, uint32_t base)
 void
 soft_qpn_ranges_free(struct soft_dev *dev)
 {
-	for (struct soft_qpn_range *range = LIST_FIRST(&dev->qpn_ranges), *next; range != NULL; range = next) {
+	for (struct soft_qpn_range *range = LIST_FIRST(&dev->qpn_ranges), *next; range != NULL;
+	     range = next) {
 		next = LIST_NEXT(range, link);
 		free(range);
 	}

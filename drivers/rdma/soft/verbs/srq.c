@@ -30,7 +30,8 @@ make_ring(const struct soft_dev *dev, struct wqe_rq *rq, struct rte_rdma_srq_att
 
 	wqe_rq_fit(rq, &attr->max_wr, &attr->max_sge);
 	size = ((size_t)rq->mask + 1) << rq->stride_shift;
-	rq->ring = soft_alloc_rings(dev, size + ((size_t)rq->mask + 1) * sizeof(*rq->wr_ids), "an SRQ");
+	rq->ring = soft_alloc_rings(dev, size + ((size_t)rq->mask + 1) * sizeof(*rq->wr_ids),
+				    "an SRQ");
 	if (rq->ring == NULL)
 		return -ENOMEM;
 	rq->wr_ids = (uint64_t *)(rq->ring + size);
@@ -53,8 +54,9 @@ soft_op_create_srq(struct rte_rdma_srq *base)
 	}
 	if (make_ring(dev, &srq->rq, &base->attr) != 0)
 		return -ENOMEM;
-	base->fp = (struct rte_rdma_srq_fp){ soft_post_recv, &srq->rq };
-	base->attr.srq_num = srq->rq.number = srq->entry.id = soft_new_id(dev, &dev->srqs, ROCE_24_BITS);
+	base->fp = (struct rte_rdma_srq_fp){soft_post_recv, &srq->rq};
+	base->attr.srq_num = srq->rq.number = srq->entry.id =
+		soft_new_id(dev, &dev->srqs, ROCE_24_BITS);
 	srq->rq.open = true;
 	soft_dev_claim(dev);
 	soft_table_add(&dev->srqs, &srq->entry);
@@ -69,7 +71,8 @@ resize(struct soft_srq *srq, uint32_t max_wr)
 	struct wqe_rq *rq = &srq->rq, fresh = *rq;
 
 	if (rq->head - rq->tail > max_wr)
-		return RTE_RDMA_REFUSE(EINVAL, "max_wr is %u, and the SRQ holds %u requests", max_wr, rq->head - rq->tail);
+		return RTE_RDMA_REFUSE(EINVAL, "max_wr is %u, and the SRQ holds %u requests",
+				       max_wr, rq->head - rq->tail);
 	attr.max_wr = max_wr;
 	if (make_ring(srq->engine->dev, &fresh, &attr) != 0)
 		return -ENOMEM;
@@ -115,7 +118,8 @@ evict_xrc_qps(struct soft_dev *dev, const struct soft_srq *srq)
 {
 	struct soft_entry *entry;
 
-	SOFT_TABLE_FOREACH(entry, &dev->qps) {
+	SOFT_TABLE_FOREACH(entry, &dev->qps)
+	{
 		struct soft_qp *qp = container_of(entry, struct soft_qp, entry);
 
 		if (qp->srq != srq)

@@ -8,7 +8,8 @@
 
 #define NAME(id, name) [SOFT_C_##id] = #name,
 
-static const char *const names[SOFT_NB_COUNTERS] = { SOFT_QP_COUNTERS(NAME) SOFT_ENGINE_COUNTERS(NAME) };
+static const char *const names[SOFT_NB_COUNTERS] = {SOFT_QP_COUNTERS(NAME)
+							    SOFT_ENGINE_COUNTERS(NAME)};
 
 static void
 add(uint64_t *sums, const uint64_t *counters, unsigned int n)
@@ -45,13 +46,14 @@ static void
 add_engines(const struct soft_dev *dev, uint64_t *sums, uint16_t first, uint16_t end)
 {
 	for (uint16_t i = first; i < end; i++)
-		add_claimed(soft_engine_at(dev, i), sums, soft_engine_at(dev, i)->counters, SOFT_NB_COUNTERS);
+		add_claimed(soft_engine_at(dev, i), sums, soft_engine_at(dev, i)->counters,
+			    SOFT_NB_COUNTERS);
 }
 
 uint64_t
 soft_counter_total(struct soft_dev *dev, enum soft_counter counter)
 {
-	uint64_t sums[SOFT_NB_COUNTERS] = { 0 };
+	uint64_t sums[SOFT_NB_COUNTERS] = {0};
 
 	add_engines(dev, sums, 0, dev->nb_engines);
 	return sums[counter];
@@ -70,7 +72,8 @@ collect(struct soft_dev *dev, const struct rte_rdma_xstats_scope *scope, uint64_
 		return SOFT_NB_QP_COUNTERS;
 	case RTE_RDMA_XSTATS_COUNTER:
 		add(sums, dev->counter_sets[scope->index], SOFT_NB_QP_COUNTERS);
-		SOFT_TABLE_FOREACH(entry, &dev->qps) {
+		SOFT_TABLE_FOREACH(entry, &dev->qps)
+		{
 			qp = container_of(entry, struct soft_qp, entry);
 			if (qp->counter_set == scope->index)
 				add_claimed(qp->engine, sums, qp->counters, SOFT_NB_QP_COUNTERS);
@@ -86,9 +89,10 @@ collect(struct soft_dev *dev, const struct rte_rdma_xstats_scope *scope, uint64_
 }
 
 int
-soft_op_xstats_get(struct rte_rdma_dev *rdma, const struct rte_rdma_xstats_scope *scope, struct rte_rdma_xstat *xstats, unsigned int n)
+soft_op_xstats_get(struct rte_rdma_dev *rdma, const struct rte_rdma_xstats_scope *scope,
+		   struct rte_rdma_xstat *xstats, unsigned int n)
 {
-	uint64_t sums[SOFT_NB_COUNTERS] = { 0 };
+	uint64_t sums[SOFT_NB_COUNTERS] = {0};
 	unsigned int count = collect(soft_dev_of(rdma), scope, sums);
 
 	for (unsigned int i = 0; i < count && i < n; i++) {
@@ -108,7 +112,8 @@ soft_op_xstats_reset(struct rte_rdma_dev *rdma)
 	for (uint16_t i = 0; i < dev->nb_engines; i++)
 		memset(soft_engine_at(dev, i)->counters, 0, sizeof(uint64_t) * SOFT_NB_COUNTERS);
 	SOFT_TABLE_FOREACH(entry, &dev->qps)
-		memset(container_of(entry, struct soft_qp, entry)->counters, 0, sizeof(uint64_t) * SOFT_NB_QP_COUNTERS);
+	memset(container_of(entry, struct soft_qp, entry)->counters, 0,
+	       sizeof(uint64_t) * SOFT_NB_QP_COUNTERS);
 	memset(dev->counter_sets, 0, sizeof(dev->counter_sets));
 	soft_dev_release(dev);
 	return 0;
