@@ -165,7 +165,11 @@ pass_on_event(void)
 	}
 	event->cma.id = &id->cma;
 	event->cma.event = native.type;
-	event->cma.status = native.status;
+	/* To programs a peer that died is one that disconnected, as Linux reports it. */
+	event->cma.status =
+		native.type == RTE_RDMA_CM_EVENT_DISCONNECTED && native.status == -ECONNRESET ?
+			0 :
+			native.status;
 	parameters_from_native(event, &native);
 	cm_event_deliver(event);
 	return true;
