@@ -25,7 +25,7 @@ preload_sources = files(
     'sysfs_libc.c',
 )
 
-have_preload = ibverbs_dep.found() and rdmacm_dep.found() and driver_names.contains('net_host')
+have_preload = ibverbs_dep.found() and rdmacm_dep.found() and driver_names.contains('rdma_soft')
 if not have_preload
     message('Building without rdmadev-run: it needs the headers of libibverbs and librdmacm')
     subdir_done()
@@ -46,7 +46,7 @@ shared_library('rdmadev-preload', preload_sources, include_directories: preload_
     link_depends: 'preload.map', install: true, install_dir: preload_install_dir)
 
 shared_library('rdmadev-engine', 'engine.c', 'engine_libc.c',
-    dependencies: [dpdk_dep, cm_static_dep, rdma_soft_static_dep, net_host_static_dep],
+    dependencies: [dpdk_dep, cm_static_dep, rdma_soft_static_dep, get_variable('net_host_static_dep', [])],
     link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'engine.map',
                 # Nothing calls the mempool driver: it registers from a constructor.
                 '-L' + dpdk_libdir, '-Wl,--push-state,--no-as-needed', '-lrte_mempool_ring',
