@@ -148,6 +148,45 @@ add_capture(struct words *device, const char *path)
 }
 
 static int
+move_gid_up(uint16_t dev_id, const struct rte_rdma_gid_attr *held)
+{
+	struct rte_rdma_gid_conf conf = RTE_RDMA_INIT(
+		conf, .index = held->index + 1, .vlan_id = held->netdev.vlan_id, .gid = held->gid,
+		.gid_type = held->gid_type, .prefix_len = held->prefix_len);
+	int ret;
+
+	rte_rdma_put_gid_attr(held);
+	ret = rte_rdma_del_gid(dev_id, 1, conf.index - 1);
+	return ret < 0 ? ret : rte_rdma_add_gid(dev_id, 1, &conf);
+}
+
+/* A port's device has only the addresses that it was given. Programs expect them from index 1. */
+static int
+put_link_local_first(uint16_t dev_id)
+{
+	struct rte_rdma_gid_conf conf =
+		RTE_RDMA_INIT(conf, .gid_type = RTE_RDMA_GID_TYPE_ROCE_V2, .prefix_len = 64);
+	struct rte_rdma_port_attr port = RTE_RDMA_INIT(port);
+	const uint8_t *mac = port.mac;
+	int ret = rte_rdma_query_port(dev_id, 1, &port);
+
+	if (ret < 0 || (rte_rdma_query_gid(dev_id, 1, 0, &conf.gid) == 0 &&
+			rte_rdma_gid_is_link_local(&conf.gid)))
+		return ret;
+	for (int index = port.gid_tbl_len - 1; index >= 0 && ret >= 0; index--) {
+		const struct rte_rdma_gid_attr *held = rte_rdma_get_gid_attr(dev_id, 1, index);
+
+		if (held != NULL)
+			ret = move_gid_up(dev_id, held);
+	}
+	conf.gid = (union rte_rdma_gid){.raw = {0xfe, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xff,
+						0xfe, mac[3], mac[4], mac[5]}};
+	if (ret >= 0)
+		ret = rte_rdma_add_gid(dev_id, 1, &conf);
+	return ret == -EEXIST ? 0 : ret;
+}
+
+static int
 create_device(const char *named)
 {
 	static struct words parts;
@@ -175,7 +214,9 @@ create_device(const char *named)
 	free(arguments);
 	if (dev_id < 0)
 		return dev_id;
-	ret = rte_rdma_dev_start(dev_id);
+	ret = named != NULL ? put_link_local_first(dev_id) : 0;
+	if (ret >= 0)
+		ret = rte_rdma_dev_start(dev_id);
 	if (ret < 0)
 		rte_rdma_dev_close(dev_id);
 	return ret < 0 ? ret : dev_id;

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include "objects.h"
 
+#define NO_VENDOR 0xffffff /* As rxe says it; programs take 0 for an error. */
+
 /* Private to rdma-core, yet its tools and pyverbs call it. The type is 0 for v1, 1 for RoCE v2. */
 int ibv_query_gid_type(struct ibv_context *context, uint8_t port, unsigned int index, int *type);
 
@@ -48,7 +50,7 @@ ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 		.sys_image_guid = info->sys_image_guid,
 		.max_mr_size = info->max_mr_size,
 		.page_size_cap = info->page_size_cap,
-		.vendor_id = info->vendor_id,
+		.vendor_id = info->vendor_id != 0 ? info->vendor_id : NO_VENDOR,
 		.vendor_part_id = info->vendor_part_id,
 		.hw_ver = info->hw_ver,
 		.max_qp = as_int(info->max_qp),

@@ -186,6 +186,8 @@ main(int argc, char **argv)
 		cmocka_set_test_filter(argv[2]);
 	if (strcmp(group, "verbs") == 0)
 		return run_verbs_tests();
+	if (strcmp(group, "raw") == 0)
+		return run_raw_tests();
 	if (strcmp(group, "process") == 0)
 		return run_process_tests();
 	if (strcmp(group, "connections") == 0)

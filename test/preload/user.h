@@ -53,6 +53,7 @@ pid_t fork_child(void);
 void assert_exits_cleanly(pid_t child);
 
 int run_verbs_tests(void);
+int run_raw_tests(void);
 int run_process_tests(void);
 int run_connection_tests(void);
 int run_with_own_dpdk(bool dpdk_first);

@@ -364,6 +364,17 @@ rss_spreads_steered_frames_over_work_queues(void **state __attribute__((unused))
 	end_close(&end);
 }
 
+/* They need a port that receives what it sends. */
+int
+run_raw_tests(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(rss_spreads_steered_frames_over_work_queues),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
 int
 run_verbs_tests(void)
 {
@@ -377,7 +388,6 @@ run_verbs_tests(void)
 		cmocka_unit_test(closing_a_context_revokes_what_is_left_on_it),
 		cmocka_unit_test(threads_share_one_qp_and_one_cq),
 		cmocka_unit_test(one_file_names_one_xrc_domain),
-		cmocka_unit_test(rss_spreads_steered_frames_over_work_queues),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -47,6 +47,11 @@ def test_a_program_of_the_real_libraries(built, tmp_path, group):
     assert "PASSED" in result.output
 
 
+def test_raw_packets_on_a_port_that_echoes(built):
+    options = "--no-huge --no-pci --vdev net_ring0 --vdev rdma_soft0,port=net_ring0,ip=192.0.2.1/24"
+    assert "PASSED" in run([RUN, "--eal", options, built("test/verbs_user"), "raw"]).output
+
+
 @pytest.mark.parametrize("words, status, message", [
     (["sh", "-c", "exit 7"], 7, ""),
     (["--loss", " 1% ", "--seed", "0x10", "--memory", "2g", "--log-level", "INFO", "true"], 0, ""),
