@@ -4,6 +4,8 @@
 build = false
 examples = {
     'first_write': files('first_write.c'),
+    'cm_client': files('cm_client.c'),
+    'cm_server': files('cm_server.c'),
     'capture': files('capture.c', 'capture_ring.c'),
 }
 foreach example, example_sources : examples

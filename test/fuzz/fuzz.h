@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef FUZZ_H
+#define FUZZ_H
+
+/* An input is read as a list of small decisions. Past its end, all of them are 0. */
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <rte_common.h>
+#include <rte_log.h>
+
+#include "rig.h"
+
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+#define REQUIRE(condition)                                                                       \
+	do {                                                                                     \
+		if (!(condition)) {                                                              \
+			fprintf(stderr, "%s:%d: %s is false\n", __FILE__, __LINE__, #condition); \
+			abort();                                                                 \
+		}                                                                                \
+	} while (0)
+
+struct input {
+	const uint8_t *data;
+	size_t size;
+};
+
+static inline uint8_t
+take8(struct input *input)
+{
+	if (input->size == 0)
+		return 0;
+	input->size--;
+	return *input->data++;
+}
+
+static inline uint16_t
+take16(struct input *input)
+{
+	uint16_t low = take8(input);
+
+	return low | take8(input) << 8;
+}
+
+static inline void
+take_bytes(struct input *input, void *bytes, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		((uint8_t *)bytes)[i] = take8(input);
+}
+
+/* Mostly nothing; sometimes change a few of the first 256 bytes. */
+static inline void
+take_damage(struct input *input, uint8_t *bytes, size_t size)
+{
+	for (int count = take8(input) % 8 - 4; count > 0; count--) {
+		size_t at = take8(input) % size;
+
+		bytes[at] ^= take8(input);
+	}
+}
+
+/* Refusals are still formatted, so that their arguments are checked, but not shown. */
+static inline void
+start_quiet_eal(void)
+{
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	rig_start_eal(256);
+	if (getenv("FUZZ_VERBOSE") == NULL)
+		rte_openlog_stream(fopen("/dev/null", "w"));
+}
+
+#endif /* FUZZ_H */

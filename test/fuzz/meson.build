@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+link_drivers = false
+deps = ['cm', 'rdma_soft']
+includes = [include_directories('../cm')]
+rig = files('../cm/rig.c')
+programs += {
+    'name': 'fuzz_frames',
+    'sources': [files('frames.c', 'victim.c'), rig],
+    'fuzzer': true,
+}
+programs += {'name': 'fuzz_cm', 'sources': [files('cm.c'), rig], 'fuzzer': true}
+programs += {
+    'name': 'fuzz_args',
+    'sources': [files('args.c'), rig],
+    'fuzzer': true,
+    'args': ['-dict=' + meson.current_source_dir() / 'args.dict'],
+}
