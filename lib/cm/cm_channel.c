@@ -533,6 +533,30 @@ promise_deadline(struct rte_rdma_cm_channel *channel)
 	return deadline;
 }
 
+static int
+arm(struct rte_rdma_cm_channel *channel)
+{
+	struct cm_hub *hub = channel->hub;
+	int error = 0;
+
+	pthread_mutex_lock(&hub->wake_lock);
+	if (!channel->is_armed)
+		LIST_INSERT_HEAD(&hub->armed, channel, armed_link);
+	channel->is_armed = true;
+	pthread_mutex_unlock(&hub->wake_lock);
+	if (hub->dev != NULL && hub->ops->arm != NULL)
+		error = hub->ops->arm(hub->manager);
+	/* What came just before the request for a wake-up causes none. */
+	poll_manager(hub);
+	if (error == 0 && channel->nb_events != 0)
+		error = -EAGAIN;
+	if (error != 0)
+		disarm_one(channel, false);
+	else
+		promise_deadline(channel);
+	return error;
+}
+
 int
 rte_rdma_cm_arm(struct rte_rdma_cm_channel *channel)
 {
@@ -541,26 +565,12 @@ rte_rdma_cm_arm(struct rte_rdma_cm_channel *channel)
 	if (channel->notify == NULL)
 		return RTE_RDMA_REFUSE(EINVAL, "%s: the channel has no notify function", __func__);
 
-	struct cm_hub *hub = channel->hub;
-	int error = 0;
+	cm_lock(channel->hub);
+	poll_manager(channel->hub);
 
-	cm_lock(hub);
-	pthread_mutex_lock(&hub->wake_lock);
-	if (!channel->is_armed)
-		LIST_INSERT_HEAD(&hub->armed, channel, armed_link);
-	channel->is_armed = true;
-	pthread_mutex_unlock(&hub->wake_lock);
-	if (hub->dev != NULL && hub->ops->arm != NULL)
-		error = hub->ops->arm(hub->manager);
-	/* What came before the request for a wake-up causes none. */
-	poll_manager(hub);
-	if (error == 0 && channel->nb_events != 0)
-		error = -EAGAIN;
-	if (error != 0)
-		disarm_one(channel, false);
-	else
-		promise_deadline(channel);
-	cm_unlock(hub);
+	int error = channel->nb_events == 0 ? arm(channel) : -EAGAIN;
+
+	cm_unlock(channel->hub);
 	return error;
 }
 

@@ -182,6 +182,8 @@ threads_share_one_manager(void **state __rte_unused)
 	pthread_t threads[RTE_DIM(ports)];
 	void *failure;
 
+	/* The device waits until its announcements have been taken. */
+	rig_settle();
 	for (size_t i = 0; i < RTE_DIM(ports); i++)
 		assert_ok(pthread_create(&threads[i], NULL, cycle_on_own_channel, &ports[i]));
 	for (size_t i = 0; i < RTE_DIM(ports); i++) {

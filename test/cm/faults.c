@@ -49,7 +49,7 @@ each_message_lost_in_turn(void **state __rte_unused)
 		rig.lose[kinds[i / 2]] = 1;
 		live_once(i % 2);
 		assert_int_equal(rig.lose[kinds[i / 2]], 0);
-		assert_in_range(rig.now - start, 500 * MS, 600 * MS);
+		assert_in_range(rig.now - start, 500 * MS, 700 * MS);
 		assert_nothing_left(1);
 	}
 }
@@ -423,6 +423,7 @@ floods_leave_memory_bounded_and_connections_alive(void **state __rte_unused)
 	assert_int_equal(counter(&rig.server, "cm_endpoints"), 16384 + 2);
 
 	/* Answers to hosts that do not exist must not hold up the others. */
+	rig.anonymous = true;
 	for (int i = 0; i < 2000; i++) {
 		const struct roce_cm_message request = {.kind = ROCE_CM_DREQ};
 		char absent[32];

@@ -257,6 +257,8 @@ rig_forge_mad(struct host *to, const char *from, const void *mad)
 	};
 
 	memcpy(frame, to->mac, sizeof(to->mac));
+	if (rig.anonymous)
+		memset(frame + sizeof(to->mac), 0, sizeof(to->mac));
 	memcpy(frame + IP, &ip, sizeof(ip));
 	ip.hdr_checksum = (uint16_t)~rte_raw_cksum(frame + IP, sizeof(ip));
 	memcpy(frame + IP, &ip, sizeof(ip));
