@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+sources = files(
+    'datagram.c',
+    'errors.c',
+    'lifetime.c',
+    'main.c',
+    'memory.c',
+    'paths.c',
+    'queues.c',
+    'transfer.c',
+)
+deps = ['test_common', 'cm']
