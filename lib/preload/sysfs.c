@@ -70,9 +70,8 @@ describe_guid(const char *path UNUSED, char text[SYSFS_TEXT_MAX])
 static bool
 list_interface(const char *path UNUSED, char text[SYSFS_TEXT_MAX])
 {
-	if (getenv(SETTING_EAL) == NULL)
-		main_interface(text);
-	return true;
+	main_interface(text);
+	return getenv(SETTING_EAL) == NULL;
 }
 
 static bool

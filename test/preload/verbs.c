@@ -330,7 +330,7 @@ rss_spreads_steered_frames_over_work_queues(void **state __attribute__((unused))
 		struct ibv_wq_init_attr attr = {
 			.max_wr = 4, .max_sge = 1, .pd = end.pd, .cq = end.cq};
 		struct ibv_sge sge = {(uintptr_t)end.buffer, 2048, end.mr->lkey};
-		struct ibv_recv_wr *bad, wr = {.wr_id = i, .sg_list = &sge, .num_sge = 1};
+		struct ibv_recv_wr *bad, wr = {.wr_id = 10 + i, .sg_list = &sge, .num_sge = 1};
 
 		assert_non_null(wqs[i] = ibv_create_wq(end.context, &attr));
 		assert_false(ibv_modify_wq(wqs[i],
@@ -353,7 +353,7 @@ rss_spreads_steered_frames_over_work_queues(void **state __attribute__((unused))
 
 		frame[26] = i << 7;
 		assert_int_equal(ibv_post_send(sender, &wr, &bad), 0);
-		assert_int_equal(next_completion(end.cq).wr_id, i);
+		assert_int_equal(next_completion(end.cq).wr_id, 10 + i);
 		assert_memory_equal(end.buffer, frame, sizeof(frame));
 	}
 	assert_int_equal(ibv_destroy_wq(wqs[0]), EBUSY);

@@ -13,7 +13,8 @@ SHIPPED = Path("/usr/share/doc/rdma-core/tests")
 # Prints one line for each case; the suite's own runner mixes them with the library's messages.
 RUNNER = """
 import sys, unittest
-from tests.args_parser import parser
+sys.path.append("tests")
+from args_parser import parser
 sys.argv[1:] = ["--dev", "rdmadev0"]
 parser.parse_args()
 
