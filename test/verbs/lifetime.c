@@ -280,7 +280,7 @@ every_capability_has_a_test(void **state)
 	const uint64_t tested_here = CAP(BAD_PKEY_CNTR) | CAP(BAD_QKEY_CNTR) | CAP(AUTO_PATH_MIG) |
 				     CAP(CURR_QP_STATE_MOD) | CAP(SYS_IMAGE_GUID) |
 				     CAP(RC_RNR_NAK_GEN) | CAP(SRQ_RESIZE) | CAP(MEM_WINDOW) |
-				     CAP(MEM_WINDOW_TYPE_2B) | CAP(XRC);
+				     CAP(MEM_WINDOW_TYPE_2B) | CAP(XRC) | CAP(SEND_W_INV);
 	const uint64_t tested_with_ports = CAP(PORT_ACTIVE_EVENT);
 	const uint64_t tested_with_packets = CAP(RAW_IP_CSUM) | CAP(MANAGED_FLOW_STEERING);
 	const uint64_t features_here =
