@@ -36,8 +36,9 @@ soft_wqe_data(const struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, uint8_t
 	const struct wqe_data_seg *after_ctrl = (const struct wqe_data_seg *)(ctrl + 1);
 
 	if (opcode == WQE_OP_SEND || opcode == WQE_OP_SEND_IMM || opcode == WQE_OP_SEND_INV)
-		return after_ctrl +
-		       (qp->service == ROCE_UD ? sizeof(struct wqe_datagram_seg) / WQE_UNIT : 0);
+		return after_ctrl + (qp->service == ROCE_UD && qp->type != RTE_RDMA_QPT_RAW_PACKET ?
+					     sizeof(struct wqe_datagram_seg) / WQE_UNIT :
+					     0);
 	if (opcode == WQE_OP_WRITE || opcode == WQE_OP_WRITE_IMM || opcode == WQE_OP_READ)
 		return after_ctrl + 1;
 	if (opcode == WQE_OP_COMPARE_SWAP || opcode == WQE_OP_FETCH_ADD)
