@@ -224,6 +224,21 @@ soft_recovery_read_gap(struct soft_qp *qp)
 	}
 }
 
+/* Of a READ, all that is missing: once asked for a later piece, Linux never repeats an earlier one. */
+static uint32_t
+last_request(const struct soft_qp *qp)
+{
+	uint32_t psn = qp->req.psn_next - 1;
+	const struct soft_send *send = soft_send_at(qp, soft_send_index_of(qp, psn));
+
+	if (send->opcode == WQE_OP_READ) {
+		struct soft_read_part part = soft_read_part_at(qp, send, psn);
+
+		psn -= part.discarded ? 0 : (part.offset >> qp->mtu_shift) % SOFT_READ_PART;
+	}
+	return soft_psn_before(psn, qp->req.psn_done) ? qp->req.psn_done : psn;
+}
+
 /*
  * The first probe repeats the last packet: if all is well that costs one duplicate, and if not the
  * peer sees a gap and names it. Later ones, and those during a repair, repeat the oldest.
@@ -239,7 +254,7 @@ probe(struct soft_qp *qp)
 		reread(qp, true);
 	} else if (req->psn_next != req->psn_done) {
 		bool oldest = repair_lost || req->probes != 0;
-		uint32_t psn = oldest ? req->psn_done : req->psn_next - 1;
+		uint32_t psn = oldest ? req->psn_done : last_request(qp);
 
 		resend(qp, &req->repair, psn, psn + 1, true);
 		req->repairing = oldest;
