@@ -178,7 +178,6 @@ answer(struct tunnel *tunnel, const struct rte_rdma_cm_event *request)
 
 	if (!read_hello(request, &incarnation, &attempt) ||
 	    !is_welcome(tunnel, request->id, incarnation, attempt)) {
-		rte_rdma_cm_reject(request->id, NULL, 0);
 		rte_rdma_cm_destroy_id(request->id);
 		return 0;
 	}

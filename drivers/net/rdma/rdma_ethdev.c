@@ -27,7 +27,7 @@ get_info(struct rte_eth_dev *eth, struct rte_eth_dev_info *info)
 	info->max_tx_queues = MAX_QUEUES;
 	info->max_mac_addrs = MAX_MAC_ADDRS;
 	info->min_mtu = RTE_ETHER_MIN_MTU;
-	info->max_mtu = RTE_MIN(port->max_frame_len - RTE_ETHER_HDR_LEN, UINT16_MAX - 1u);
+	info->max_mtu = port->max_mtu;
 	info->max_rx_pktlen = info->max_mtu + RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN;
 	info->rx_desc_lim = depths;
 	info->tx_desc_lim = depths;

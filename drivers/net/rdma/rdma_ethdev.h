@@ -56,7 +56,7 @@ struct net_rdma {
 	uint8_t ack_timeout;
 
 	struct rte_rdma_pd *pd;
-	uint32_t max_frame_len;
+	uint16_t max_mtu;
 
 	struct rte_rdma_flow *flows[MAX_FLOWS];
 	unsigned int nb_flows;

@@ -185,7 +185,8 @@ join_device(struct net_rdma *port)
 	port->nb_engines = info.nb_engines;
 	for (uint16_t i = 0; i < info.nb_engines; i++)
 		port->pollers[i].engine = rte_rdma_engine_get(port->dev_id, i);
-	port->max_frame_len = port->reliable ? MAX_RC_MTU + RTE_ETHER_HDR_LEN : attr.max_frame_len;
+	port->max_mtu = port->reliable ? MAX_RC_MTU :
+					 attr.max_frame_len - RTE_ETHER_HDR_LEN - RTE_VLAN_HLEN;
 	if (rte_is_zero_ether_addr(data->mac_addrs) && port->reliable)
 		rte_eth_random_addr(data->mac_addrs->addr_bytes);
 	else if (rte_is_zero_ether_addr(data->mac_addrs))

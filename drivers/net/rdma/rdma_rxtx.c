@@ -10,7 +10,7 @@
 #define IDLE_ALARM_US 1000
 #define BUSY_ALARM_US 10000
 #define DRAIN_STEP_US 100
-#define DRAIN_STEPS 2000
+#define DRAIN_MS 200
 
 #define HINT_GET(hint) __atomic_load_n(&(hint), __ATOMIC_RELAXED)
 #define HINT_SET(hint, value) __atomic_store_n(&(hint), value, __ATOMIC_RELAXED)
@@ -117,7 +117,9 @@ net_rdma_poll_engines(struct net_rdma *port)
 void
 net_rdma_drain(struct net_rdma *port)
 {
-	for (unsigned int step = 0; step < DRAIN_STEPS; step++) {
+	uint64_t until = rte_get_timer_cycles() + rte_get_timer_hz() * DRAIN_MS / MS_PER_S;
+
+	for (;;) {
 		uint32_t outstanding = 0;
 
 		net_rdma_poll_engines(port);
@@ -127,7 +129,7 @@ net_rdma_drain(struct net_rdma *port)
 			outstanding += port->reliable ? tunnel_outstanding(tunnel) :
 							frame_sender_reap(&tunnel->sender);
 		}
-		if (outstanding == 0)
+		if (outstanding == 0 || rte_get_timer_cycles() > until)
 			return;
 		rte_delay_us_sleep(DRAIN_STEP_US);
 	}

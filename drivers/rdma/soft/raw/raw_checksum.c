@@ -21,6 +21,25 @@ l4_checksum_offset(const struct roce_flow *flow)
 						 offsetof(struct rte_udp_hdr, dgram_cksum);
 }
 
+/* Not rte_raw_cksum_mbuf(), which loses carries after a segment of odd length. */
+static uint16_t
+sum_chain(const struct rte_mbuf *part, uint32_t offset, uint32_t len)
+{
+	uint32_t sum = 0;
+
+	for (uint32_t done = 0; part != NULL && done < len; part = part->next) {
+		uint32_t skipped = RTE_MIN(offset, (uint32_t)part->data_len);
+		uint32_t used = RTE_MIN(len - done, part->data_len - skipped);
+		uint16_t piece =
+			rte_raw_cksum(rte_pktmbuf_mtod_offset(part, void *, skipped), used);
+
+		sum += done % 2 ? rte_bswap16(piece) : piece;
+		offset -= skipped;
+		done += used;
+	}
+	return rte_raw_cksum(&sum, sizeof(sum));
+}
+
 /* The sum over the pseudo-header and the segment. False if the frame is cut short. */
 static bool
 sum_l4(const struct rte_mbuf *frame, const uint8_t *start, const struct roce_flow *flow,
@@ -33,8 +52,9 @@ sum_l4(const struct rte_mbuf *frame, const uint8_t *start, const struct roce_flo
 				sizeof(*v6) + rte_be_to_cpu_16(v6->payload_len);
 	uint16_t len = ip_len - (flow->l4 - flow->l3), parts[4];
 
-	if (rte_raw_cksum_mbuf(frame, flow->l4 - start, len, &parts[0]) != 0)
+	if (flow->l3 - start + ip_len > frame->pkt_len)
 		return false;
+	parts[0] = sum_chain(frame, flow->l4 - start, len);
 	parts[1] = is_v4 ? rte_raw_cksum(&v4->src_addr, 2 * sizeof(v4->src_addr)) :
 			   rte_raw_cksum(&v6->src_addr, 2 * sizeof(v6->src_addr));
 	parts[2] = rte_cpu_to_be_16(flow->types & ROCE_FLOW_ANY_TCP ? IPPROTO_TCP : IPPROTO_UDP);

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * What a foreign frame costs an embedded device, what a crossing between engines costs, and what
+ * the capture example spends on a packet. Figures are time-stamp counter cycles, the median of
+ * many bursts.
+ */
+
+#include <netinet/in.h>
+#include <stdlib.h>
+
+#include <rte_launch.h>
+
+#include "capture_protocol.h"
+#include "capture_ring.h"
+#include "fixture.h"
+
+#define BURST 32
+#define SAMPLES 20001
+
+static uint64_t samples[SAMPLES];
+
+static int
+compare(const void *a, const void *b)
+{
+	return (*(const uint64_t *)a > *(const uint64_t *)b) -
+	       (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+static double
+median(uint64_t *values, unsigned int per)
+{
+	qsort(values, SAMPLES, sizeof(values[0]), compare);
+	return (double)values[(SAMPLES - 1) / 2] / per;
+}
+
+static void
+time_foreign_frames(const char *label, uint8_t protocol)
+{
+	enum {
+		REPEATS = 16
+	};
+	struct host *host = open_host(0, 1, "embedded=1");
+	struct rte_rdma_engine *engine = rte_rdma_engine_get(host->dev, 0);
+	struct rte_mbuf *frames[BURST];
+
+	for (unsigned int i = 0; i < BURST; i++)
+		frames[i] = make_frame((struct frame){host->mac, .flow = i, .protocol = protocol});
+	for (unsigned int i = 0; i < SAMPLES; i++) {
+		uint64_t start = rte_rdtsc();
+		unsigned int back = 0;
+
+		for (unsigned int repeat = 0; repeat < REPEATS; repeat++)
+			back += rte_rdma_engine_input(engine, frames, BURST);
+		samples[i] = rte_rdtsc() - start;
+		assert_int_equal(back, REPEATS * BURST);
+	}
+	printf("embedded device, foreign %s frame: %.1f\n", label,
+	       median(samples, REPEATS * BURST));
+	rte_pktmbuf_free_bulk(frames, BURST);
+	tear_down(NULL);
+}
+
+static uint64_t other_lcore_cycles;
+static bool stop;
+
+static int
+poll_and_time(void *engine)
+{
+	while (!__atomic_load_n(&stop, __ATOMIC_RELAXED)) {
+		uint64_t start = rte_rdtsc();
+
+		if (rte_rdma_engine_poll(engine) != 0)
+			__atomic_fetch_add(&other_lcore_cycles, rte_rdtsc() - start,
+					   __ATOMIC_RELAXED);
+	}
+	return 0;
+}
+
+/* The receiver's busy cycles for 64-byte WRITEs that land on engine 0, for a QP on `engine`. */
+static double
+time_receiver(uint16_t engine, bool own_lcore)
+{
+	struct rte_rdma_qp_init_attr attr = {.qp_type = RTE_RDMA_QPT_RC,
+					     .flags = RTE_RDMA_QP_ON_ENGINE};
+	struct endpoint from = open_endpoint(open_host(0, 1, ""), attr), to;
+	const struct rte_rdma_sge sge = {(uintptr_t)hosts[0].memory, 64,
+					 rte_rdma_mr_lkey(hosts[0].mr)};
+	struct rte_rdma_engine *second;
+	struct rte_rdma_wc wcs[BURST];
+
+	attr.engine = engine;
+	to = open_endpoint(open_host(1, 2, "queues=2"), attr);
+	second = rte_rdma_engine_get(hosts[1].dev, 1);
+	connect_endpoints(&from, &to);
+	stop = false;
+	if (own_lcore)
+		rte_eal_remote_launch(poll_and_time, second, 1);
+	for (unsigned int i = 0; i < SAMPLES; i++) {
+		samples[i] = 0;
+		for (unsigned int n = 0; n < BURST; n++)
+			post(&from,
+			     (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_RDMA_WRITE,
+						       .sg_list = &sge,
+						       .num_sge = 1,
+						       .remote = {(uintptr_t)hosts[1].memory,
+								  rte_rdma_mr_rkey(hosts[1].mr)}});
+		for (unsigned int done = 0; done < BURST;) {
+			uint64_t start;
+			unsigned int work;
+
+			poll_host(&hosts[0]);
+			move_frames(&hosts[0], &hosts[1]);
+			start = rte_rdtsc();
+			work = rte_rdma_engine_poll(rte_rdma_engine_get(hosts[1].dev, 0));
+			if (engine == 1 && !own_lcore)
+				work += rte_rdma_engine_poll(second);
+			samples[i] += work != 0 ? rte_rdtsc() - start : 0;
+			move_frames(&hosts[1], &hosts[0]);
+			done += rte_rdma_poll_cq_burst(from.send_cq, wcs, BURST);
+		}
+		samples[i] += __atomic_exchange_n(&other_lcore_cycles, 0, __ATOMIC_RELAXED);
+	}
+	__atomic_store_n(&stop, true, __ATOMIC_RELAXED);
+	rte_eal_mp_wait_lcore();
+	tear_down(NULL);
+	return median(samples, BURST);
+}
+
+static struct endpoint
+accept_capture(struct capture_ring *ring)
+{
+	struct endpoint sink = open_endpoint(
+		&hosts[1], (struct rte_rdma_qp_init_attr){.qp_type = RTE_RDMA_QPT_RC});
+	const struct capture_region region = {rte_cpu_to_be_64((uintptr_t)hosts[1].memory),
+					      rte_cpu_to_be_32(rte_rdma_mr_rkey(hosts[1].mr)),
+					      RTE_BE32(MEMORY_LEN)};
+	const struct rte_rdma_cm_conn_param param =
+		RTE_RDMA_INIT(param, .private_data = &region, .private_data_len = sizeof(region),
+			      .responder_resources = 1);
+	const struct sockaddr_in any = {AF_INET, RTE_BE16(CAPTURE_SERVICE)};
+	struct rte_rdma_cm_channel *channel = rte_rdma_cm_open(hosts[1].dev, NULL);
+	struct rte_rdma_cm_id *listener = rte_rdma_cm_create_id(channel, NULL);
+	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
+
+	assert_int_equal(rte_rdma_cm_bind(listener, (const struct sockaddr *)&any), 0);
+	assert_int_equal(rte_rdma_cm_listen(listener, 0), 0);
+	assert_int_equal(capture_ring_open(ring, hosts[0].dev, hosts[1].ip), 0);
+	STEP_UNTIL(capture_ring_poll(ring) && rte_rdma_cm_get_event(channel, &event) == 0);
+	assert_int_equal(rte_rdma_cm_attach_qp(event.id, sink.qp), 0);
+	assert_int_equal(rte_rdma_cm_accept(event.id, &param), 0);
+	STEP_UNTIL(capture_ring_poll(ring) && rte_rdma_cm_get_event(channel, &event) == 0);
+	for (unsigned int i = 0; i < DEPTH; i++)
+		post_receive(&sink, 0, 1);
+	return sink;
+}
+
+/* The writer's share: the records, the post, the device's frames and the acknowledgements. */
+static void
+time_capture(uint16_t len)
+{
+	struct capture_ring ring;
+	struct endpoint sink;
+	struct rte_rdma_wc wc;
+
+	open_host(0, 1, "embedded=1");
+	open_host(1, 1, "");
+	sink = accept_capture(&ring);
+	for (unsigned int i = 0; i < SAMPLES; i++) {
+		struct rte_mbuf *packets[BURST];
+		uint64_t start;
+
+		assert_int_equal(rte_pktmbuf_alloc_bulk(pool, packets, BURST), 0);
+		for (unsigned int n = 0; n < BURST; n++)
+			memset(rte_pktmbuf_append(packets[n], len), (int)n, len);
+		start = rte_rdtsc();
+		capture_ring_write(&ring, packets, BURST);
+		samples[i] = rte_rdtsc() - start;
+		while (ring.outstanding > 0) {
+			start = rte_rdtsc();
+			poll_host(&hosts[0]);
+			capture_ring_write(&ring, NULL, 0);
+			samples[i] += rte_rdtsc() - start;
+			move_frames(&hosts[0], &hosts[1]);
+			poll_host(&hosts[1]);
+			move_frames(&hosts[1], &hosts[0]);
+		}
+		while (rte_rdma_poll_cq_burst(sink.recv_cq, &wc, 1) == 1) {
+			ring.credit = rte_cpu_to_be_32(rte_be_to_cpu_32(wc.imm_data) + wc.byte_len);
+			post_receive(&sink, 0, 1);
+		}
+	}
+	assert_int_equal(ring.captured, SAMPLES * BURST);
+	printf("capture, packet of %u bytes: %.0f\n", len, median(samples, BURST));
+	tear_down(NULL);
+}
+
+int
+main(void)
+{
+	start_eal();
+	time_foreign_frames("TCP", IPPROTO_TCP);
+	time_foreign_frames("UDP", IPPROTO_UDP);
+	printf("64-byte WRITE received on its own engine: %.0f\n", time_receiver(0, false));
+	printf("  on another, of the same lcore: %.0f\n", time_receiver(1, false));
+	printf("  on another, of another lcore: %.0f\n", time_receiver(1, true));
+	time_capture(64);
+	time_capture(1500);
+	return rte_eal_cleanup();
+}

@@ -1,0 +1,395 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* net_rdma through the ethdev API. */
+
+#include <netinet/in.h>
+
+#include <rte_dev.h>
+#include <rte_ethdev.h>
+
+#include "fixture.h"
+
+#define BURST 32
+
+static const char *const names[] = {"net_rdma0", "net_rdma1"};
+static uint16_t ports[2];
+
+static int
+probe(unsigned int index, const char *args)
+{
+	int rc = rte_eal_hotplug_add("vdev", names[index], args);
+
+	if (rc == 0)
+		assert_int_equal(rte_eth_dev_get_port_by_name(names[index], &ports[index]), 0);
+	return rc;
+}
+
+static void
+start_port(unsigned int index, const char *args, uint16_t queues, struct rte_eth_conf conf)
+{
+	assert_int_equal(probe(index, args), 0);
+	assert_int_equal(rte_eth_dev_configure(ports[index], queues, queues, &conf), 0);
+	for (uint16_t i = 0; i < queues; i++) {
+		assert_int_equal(rte_eth_rx_queue_setup(ports[index], i, 64, 0, NULL, pool), 0);
+		assert_int_equal(rte_eth_tx_queue_setup(ports[index], i, 128, 0, NULL), 0);
+	}
+	assert_int_equal(rte_eth_dev_start(ports[index]), 0);
+}
+
+static void
+start_raw(uint16_t queues, struct rte_eth_conf conf)
+{
+	open_host(0, 1, queues > 1 ? "queues=2" : "");
+	start_port(0, "dev=rdma_soft0,mac=02:00:00:00:00:99", queues, conf);
+}
+
+/* The devices go first, as they do in the EAL's clean-up. */
+static int
+remove_ports(void **state)
+{
+	close_host(&hosts[0]);
+	close_host(&hosts[1]);
+	for (unsigned int i = 0; i < RTE_DIM(names); i++)
+		if (rte_eth_dev_get_port_by_name(names[i], &ports[i]) == 0)
+			assert_int_equal(rte_eal_hotplug_remove("vdev", names[i]), 0);
+	return tear_down(state);
+}
+
+static struct rte_eth_stats
+stats_of(unsigned int index)
+{
+	struct rte_eth_stats stats;
+
+	assert_int_equal(rte_eth_stats_get(ports[index], &stats), 0);
+	return stats;
+}
+
+static uint64_t
+xstat(unsigned int index, const char *name)
+{
+	uint64_t id, value;
+
+	assert_int_equal(rte_eth_xstats_get_id_by_name(ports[index], name, &id), 0);
+	assert_int_equal(rte_eth_xstats_get_by_id(ports[index], &id, &value, 1), 1);
+	return value;
+}
+
+static struct rte_mbuf *
+receive(unsigned int index, uint16_t queue)
+{
+	struct rte_mbuf *frame = NULL;
+
+	STEP_UNTIL(rte_eth_rx_burst(ports[index], queue, &frame, 1) == 1);
+	assert_int_equal(frame->port, ports[index]);
+	return frame;
+}
+
+static void
+transmit(unsigned int index, struct frame frame)
+{
+	struct rte_mbuf *mbuf = make_frame(frame);
+
+	assert_int_equal(rte_eth_tx_burst(ports[index], 0, &mbuf, 1), 1);
+}
+
+/* Whether a frame gets in: one that certainly does follows it. */
+static bool
+admits(struct frame frame)
+{
+	struct rte_mbuf *first;
+	bool admitted;
+
+	frame.serial = 1;
+	inject(&hosts[0], 0, make_frame(frame));
+	inject(&hosts[0], 0, make_frame((struct frame){(uint8_t[]){255, 255, 255, 255, 255, 255}}));
+	first = receive(0, 0);
+	admitted = serial_of(first) == 1;
+	rte_pktmbuf_free(first);
+	if (admitted)
+		rte_pktmbuf_free(receive(0, 0));
+	return admitted;
+}
+
+static void
+address_filters_work_as_on_a_nic(void **state __rte_unused)
+{
+	struct rte_ether_addr second = {{2, 0, 0, 0, 0, 5}}, group = {{1, 0, 0x5e, 0, 0, 7}};
+	const struct frame to_second = {second.addr_bytes}, to_group = {group.addr_bytes};
+
+	start_raw(1, (struct rte_eth_conf){0});
+	assert_true(admits((struct frame){0}) && !admits(to_second) && !admits(to_group));
+	assert_int_equal(rte_eth_promiscuous_enable(ports[0]), 0);
+	assert_true(admits(to_second) && admits(to_group));
+	assert_int_equal(rte_eth_promiscuous_disable(ports[0]), 0);
+	assert_int_equal(rte_eth_allmulticast_enable(ports[0]), 0);
+	assert_true(!admits(to_second) && admits(to_group));
+	assert_int_equal(rte_eth_allmulticast_disable(ports[0]), 0);
+	assert_false(admits(to_group));
+	assert_int_equal(rte_eth_dev_set_mc_addr_list(ports[0], &group, 1), 0);
+	assert_int_equal(rte_eth_dev_mac_addr_add(ports[0], &second, 0), 0);
+
+	assert_int_equal(rte_eth_dev_stop(ports[0]), 0);
+	assert_int_equal(rte_eth_dev_start(ports[0]), 0);
+	assert_true(admits(to_second) && admits(to_group));
+	assert_int_equal(rte_eth_dev_mac_addr_remove(ports[0], &second), 0);
+	assert_false(admits(to_second));
+	assert_int_equal(rte_eth_dev_default_mac_addr_set(ports[0], &second), 0);
+	assert_true(admits(to_second) && !admits((struct frame){0}));
+}
+
+static void
+the_mtu_holds_in_both_directions_and_all_is_counted(void **state __rte_unused)
+{
+	struct rte_eth_stats stats;
+
+	start_raw(1, (struct rte_eth_conf){0});
+	assert_true(admits((struct frame){.len = 1514}));
+	assert_int_equal(rte_eth_dev_set_mtu(ports[0], 60000), -EINVAL);
+	assert_int_equal(rte_eth_dev_set_mtu(ports[0], 1000), 0);
+	assert_int_equal(rte_eth_stats_reset(ports[0]), 0);
+	assert_true(admits((struct frame){.len = 1018, .vlan_id = 3}));
+	assert_false(admits((struct frame){.len = 1015}));
+	transmit(0, (struct frame){.len = 1015});
+	transmit(0, (struct frame){.len = 1014});
+	rte_pktmbuf_free(next_transmitted(&hosts[0]));
+	for (unsigned int i = 0; i < 64 + 9; i++)
+		inject(&hosts[0], 0, make_frame((struct frame){0}));
+	STEP_UNTIL(stats_of(0).imissed == 9);
+
+	assert_int_equal(rte_eth_dev_stop(ports[0]), 0);
+	stats = stats_of(0);
+	assert_true(stats.ipackets == 3 && stats.ibytes == 1018 + 2 * 64 && stats.ierrors == 1);
+	assert_true(stats.opackets == 1 && stats.obytes == 1014 && stats.oerrors == 1);
+	assert_int_equal(stats.imissed, 9);
+	assert_int_equal(xstat(0, "rdma_out_of_buffer"), 9);
+	assert_int_equal(rte_eth_xstats_reset(ports[0]), 0);
+	assert_int_equal(xstat(0, "rdma_out_of_buffer") + xstat(0, "rx_missed_errors"), 0);
+}
+
+static void
+checksum_offloads_agree_with_each_other(void **state __rte_unused)
+{
+	struct rte_mbuf *frame;
+
+	start_raw(1, (struct rte_eth_conf){.rxmode.offloads = RTE_ETH_RX_OFFLOAD_CHECKSUM,
+					   .txmode.offloads = RTE_ETH_TX_OFFLOAD_IPV4_CKSUM |
+							      RTE_ETH_TX_OFFLOAD_TCP_CKSUM});
+	frame = make_frame((struct frame){0});
+	frame->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_TCP_CKSUM;
+	assert_int_equal(rte_eth_tx_burst(ports[0], 0, &frame, 1), 1);
+	inject(&hosts[0], 0, next_transmitted(&hosts[0]));
+	frame = receive(0, 0);
+	assert_int_equal(frame->ol_flags,
+			 RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD);
+	rte_pktmbuf_free(frame);
+}
+
+static void
+expect_on_queue(uint16_t queue, uint32_t hash)
+{
+	struct rte_mbuf *frame;
+
+	inject(&hosts[0], 0, make_frame((struct frame){0}));
+	frame = receive(0, queue);
+	assert_int_equal(frame->ol_flags & RTE_MBUF_F_RX_RSS_HASH ? frame->hash.rss : 0, hash);
+	rte_pktmbuf_free(frame);
+}
+
+static void
+rss_calls_reach_the_context(void **state __rte_unused)
+{
+	struct rte_eth_rss_reta_entry64 reta[2] = {
+		[1] = {UINT64_C(1) << (120 - 64), {[120 - 64] = 1}}};
+	uint8_t key[RTE_RDMA_RSS_KEY_LEN];
+	struct rte_eth_rss_conf rss = {.rss_key = key, .rss_key_len = sizeof(key)};
+
+	start_raw(3, (struct rte_eth_conf){.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS,
+					   .rx_adv_conf.rss_conf.rss_hf = RTE_ETH_RSS_IPV4});
+	expect_on_queue(SAMPLE_L3_HASH % 128 % 3, SAMPLE_L3_HASH);
+	assert_int_equal(rte_eth_dev_rss_hash_conf_get(ports[0], &rss), 0);
+	assert_true(key[0] == 0x6d && key[39] == 0xfa && rss.rss_hf == RTE_ETH_RSS_IPV4);
+	rss.rss_hf = RTE_ETH_RSS_NONFRAG_IPV4_TCP;
+	assert_int_equal(rte_eth_dev_rss_hash_update(ports[0], &rss), 0);
+	expect_on_queue(120 % 3, SAMPLE_L4_HASH);
+	assert_int_equal(rte_eth_dev_rss_reta_update(ports[0], reta, 128), 0);
+	expect_on_queue(1, SAMPLE_L4_HASH);
+
+	rss.rss_key_len = 39;
+	assert_int_equal(rte_eth_dev_rss_hash_update(ports[0], &rss), -EINVAL);
+	assert_int_equal(rte_eth_dev_rss_reta_update(ports[0], reta + 1, 64), -EINVAL);
+	reta[1].mask = UINT64_MAX;
+	assert_int_equal(rte_eth_dev_rss_reta_query(ports[0], reta, 128), 0);
+	assert_true(reta[1].reta[120 - 64] == 1 && reta[1].reta[122 - 64] == 2);
+	expect_on_queue(1, SAMPLE_L4_HASH);
+	assert_int_equal(rte_eth_dev_rss_hash_update(ports[0], &(struct rte_eth_rss_conf){0}), 0);
+	expect_on_queue(0, 0);
+}
+
+static bool
+link_is_up(unsigned int index)
+{
+	struct rte_eth_link link;
+
+	assert_int_equal(rte_eth_link_get_nowait(ports[index], &link), 0);
+	return link.link_status;
+}
+
+static void
+start_rc(unsigned int index, bool knows_peer)
+{
+	char args[128];
+
+	open_host(index, 1, "");
+	snprintf(args, sizeof(args), "dev=rdma_soft%u, Mode = RC%s%s", index,
+		 knows_peer ? ",peer=" : "",
+		 !knows_peer ? "" :
+		 index	     ? "192.0.2.1" :
+			       "192.0.2.2");
+	start_port(index, args, 1,
+		   (struct rte_eth_conf){
+			   .rxmode = {.mtu = 9000, .offloads = RTE_ETH_RX_OFFLOAD_SCATTER}});
+}
+
+static struct frame
+nth_frame(uint32_t serial)
+{
+	return (struct frame){.serial = serial, .len = serial % 16 ? 60 + serial % 1400 : 9014};
+}
+
+static void
+stream(unsigned int from, uint32_t total)
+{
+	uint32_t sent = 0, received = 0;
+	struct rte_mbuf *frames[BURST];
+	uint64_t until = deadline();
+	uint8_t bytes[9014];
+
+	for (; received < total; step()) {
+		uint16_t n = RTE_MIN(total - sent, (uint32_t)BURST), taken;
+
+		assert_true(rte_get_timer_cycles() < until);
+		for (uint16_t i = 0; i < n; i++)
+			frames[i] = make_frame(nth_frame(sent + i));
+		taken = rte_eth_tx_burst(ports[from], 0, frames, n);
+		rte_pktmbuf_free_bulk(frames + taken, n - taken);
+		sent += taken;
+		n = rte_eth_rx_burst(ports[!from], 0, frames, 5);
+		for (uint16_t i = 0; i < n; i++)
+			expect_bytes(frames[i], bytes, write_frame(bytes, nth_frame(received++)));
+	}
+}
+
+static void
+rc_mode_keeps_order_on_a_lossy_link(void **state __rte_unused)
+{
+	start_rc(0, true);
+	start_rc(1, true);
+	STEP_UNTIL(link_is_up(0) && link_is_up(1));
+	wire.lose_one_in = 100;
+	stream(0, 1500);
+	stream(1, 500);
+	assert_true(wire.lost > 0 && xstat(0, "rdma_retransmits") > 0);
+	assert_int_equal(xstat(0, "connections_made"), 1);
+}
+
+/* No goodbye gets out, as if the process had been killed. */
+static void
+crash(unsigned int index)
+{
+	close_host(&hosts[index]);
+	assert_int_equal(rte_eal_hotplug_remove("vdev", names[index]), 0);
+}
+
+static void
+rc_mode_reconnects_when_the_peer_restarts(void **state __rte_unused)
+{
+	struct rte_mbuf *frame;
+
+	start_rc(0, true);
+	start_rc(1, true);
+	STEP_UNTIL(link_is_up(0) && link_is_up(1));
+	transmit(1, (struct frame){.serial = 77});
+	STEP_UNTIL(counter(&hosts[0], "rcvd_bytes") > 0 && stats_of(1).opackets == 1);
+	for (unsigned int i = 0; i < 10; i++)
+		step();
+
+	/* First the newcomer calls; then it only listens, and our probes must notice. */
+	for (uint64_t connections = 2; connections <= 3; connections++) {
+		crash(1);
+		start_rc(1, connections == 2);
+		STEP_UNTIL(xstat(0, "connections_made") == connections && link_is_up(1));
+		if (connections == 2) {
+			frame = receive(0, 0);
+			assert_int_equal(serial_of(frame), 77);
+			rte_pktmbuf_free(frame);
+		}
+		stream(0, 50);
+		stream(1, 50);
+	}
+	assert_int_equal(rte_eth_dev_stop(ports[1]), 0);
+	STEP_UNTIL(!link_is_up(0));
+	frame = make_frame((struct frame){0});
+	assert_int_equal(rte_eth_tx_burst(ports[0], 0, &frame, 1), 0);
+	rte_pktmbuf_free(frame);
+}
+
+static void
+the_alarm_alone_connects_and_acknowledges(void **state __rte_unused)
+{
+	uint64_t until = deadline(), held = 0;
+
+	start_rc(0, true);
+	start_rc(1, false);
+	while (held == 0 || counter(&hosts[1], "rcvd_bytes") < held + 3000) {
+		assert_true(rte_get_timer_cycles() < until);
+		move_frames(&hosts[0], &hosts[1]);
+		move_frames(&hosts[1], &hosts[0]);
+		if (held == 0 && link_is_up(0) && link_is_up(1)) {
+			held = counter(&hosts[1], "rcvd_bytes");
+			transmit(0, (struct frame){.len = 3000});
+		}
+		rte_delay_us_sleep(200);
+	}
+}
+
+static void
+bad_arguments_are_refused_by_name(void **state __rte_unused)
+{
+	static const char *const cases[][2] = {
+		{"", "dev=<rdmadev> is required"},
+		{"dev=rdma_soft9", "dev=rdma_soft9"},
+		{"dev=rdma_soft0,mode=ud", "raw or rc"},
+		{"dev=rdma_soft0,mode", "mode has no value"},
+		{"dev=rdma_soft0,colour=red", "colour"},
+		{"dev=rdma_soft0,peer=192.0.2.2", "mode=rc"},
+		{"dev=rdma_soft0,mode=rc,peer=nowhere", "peer=nowhere"},
+		{"dev=rdma_soft0,mode=rc,service=64k", "1 to 65535"},
+		{"dev=rdma_soft0,mac=01:00:00:00:00:01", "unicast"},
+	};
+
+	open_host(0, 1, "");
+	watch_log();
+	for (unsigned int i = 0; i < RTE_DIM(cases); i++) {
+		assert_true(probe(0, cases[i][0]) < 0);
+		expect_logged(cases[i][1]);
+	}
+}
+
+#define PORT_TEST(name) cmocka_unit_test_teardown(name, remove_ports)
+
+int
+run_ethdev_tests(void)
+{
+	const struct CMUnitTest tests[] = {
+		PORT_TEST(address_filters_work_as_on_a_nic),
+		PORT_TEST(the_mtu_holds_in_both_directions_and_all_is_counted),
+		PORT_TEST(checksum_offloads_agree_with_each_other),
+		PORT_TEST(rss_calls_reach_the_context),
+		PORT_TEST(rc_mode_keeps_order_on_a_lossy_link),
+		PORT_TEST(rc_mode_reconnects_when_the_peer_restarts),
+		PORT_TEST(the_alarm_alone_connects_and_acknowledges),
+		PORT_TEST(bad_arguments_are_refused_by_name),
+	};
+
+	return cmocka_run_group_tests_name("ethdev", tests, NULL, NULL);
+}

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef FIXTURE_H
+#define FIXTURE_H
+
+/* Software HCAs on ring ports whose other ends the test holds. */
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <rte_cycles.h>
+#include <rte_errno.h>
+#include <rte_mbuf.h>
+
+#include <rte_rdmadev.h>
+
+#define MAX_HOST_QUEUES 4
+#define MEMORY_LEN (1 << 18)
+#define DEPTH 256
+#define QKEY 0x1234
+#define PATIENCE_S 60
+
+struct host {
+	int dev;
+	uint16_t port;
+	uint16_t nb_queues, nb_engines;
+	bool embedded;
+	char name[32], ip[32];
+	uint8_t mac[6];
+	struct rte_ring *rx[MAX_HOST_QUEUES], *tx[MAX_HOST_QUEUES];
+	struct rte_rdma_pd *pd;
+	struct rte_rdma_mr *mr;
+	uint8_t *memory;
+};
+
+struct endpoint {
+	struct host *host;
+	struct rte_rdma_cq *send_cq, *recv_cq;
+	struct rte_rdma_qp *qp;
+	uint32_t qpn;
+	uint16_t engine;
+};
+
+/* What the wire does to frames between the two hosts. */
+struct wire {
+	unsigned int lose_one_in; /* 0 for no loss */
+	bool scatter;		  /* land on any queue, not on the one that sent */
+	uint64_t random, lost;
+	void (*watch)(const struct rte_mbuf *frame);
+};
+
+extern struct host hosts[2];
+extern struct wire wire;
+extern struct rte_mempool *pool;
+
+void start_eal(void);
+
+/* Host `index` is rdma_softINDEX at 192.0.2.(index + 1); `args` are further device arguments. */
+struct host *open_host(unsigned int index, uint16_t port_queues, const char *args);
+void close_host(struct host *host);
+/* Closes the hosts, and fails unless every mbuf is back in `pool`. */
+int tear_down(void **state);
+#define TEST(name) cmocka_unit_test_teardown(name, tear_down)
+
+void poll_host(struct host *host);
+void move_frames(struct host *from, struct host *to);
+/* Poll both hosts and, if both are open, carry their frames. */
+void step(void);
+
+uint64_t deadline(void);
+#define STEP_UNTIL(condition)                                    \
+	for (uint64_t until_ = deadline(); !(condition); step()) \
+		if (rte_get_timer_cycles() > until_)             \
+	fail_msg("waited too long for %s", #condition)
+
+/* `attr` gets its size, CQs and any capability that it leaves 0. Raw and UD QPs come in RTS. */
+struct endpoint open_endpoint(struct host *host, struct rte_rdma_qp_init_attr attr);
+void connect_endpoints(const struct endpoint *a, const struct endpoint *b);
+struct rte_rdma_ah_attr path_to(const struct host *host);
+struct rte_rdma_wc next_completion(struct rte_rdma_cq *cq);
+void post(const struct endpoint *from, struct rte_rdma_send_wr wr);
+void post_receive(const struct endpoint *to, uint32_t offset, uint32_t len);
+/* A NULL `mac` stands for a promiscuous rule; `vlan_id` 0 for any VLAN. */
+struct rte_rdma_flow *steer(const struct endpoint *to, const uint8_t *mac, uint16_t vlan_id);
+uint64_t counter(const struct host *host, const char *name);
+
+/* A frame of IPv4 and TCP or UDP; by default the first of Microsoft's RSS samples. */
+struct frame {
+	const uint8_t *mac; /* NULL for OTHER_MAC */
+	uint16_t vlan_id;
+	uint16_t len;	  /* 0 for 64 */
+	uint16_t flow;	  /* added to the source port */
+	uint8_t protocol; /* 0 for TCP */
+	uint32_t serial;  /* in its last four bytes */
+};
+
+#define SAMPLE_L3_HASH 0x323e8fc2u
+#define SAMPLE_L4_HASH 0x51ccc178u
+extern const uint8_t OTHER_MAC[6];
+
+uint16_t write_frame(uint8_t *bytes, struct frame frame);
+struct rte_mbuf *make_frame(struct frame frame);
+uint32_t serial_of(const struct rte_mbuf *frame);
+/* The bytes as a chain of mbufs that hold at most `segment` each. */
+struct rte_mbuf *make_chain(const uint8_t *bytes, uint32_t len, uint16_t segment);
+void fill_pattern(uint8_t *bytes, size_t len, uint32_t seed);
+/* Check an mbuf's bytes and structure, and free it. */
+void expect_bytes(struct rte_mbuf *mbuf, const uint8_t *bytes, uint32_t len);
+
+void inject(struct host *host, uint16_t queue, struct rte_mbuf *frame);
+/* The next frame that a lone host transmits on queue 0. */
+struct rte_mbuf *next_transmitted(struct host *host);
+
+/* Collect the log from now on. */
+void watch_log(void);
+/* The log since watch_log() names this; the watch begins again. */
+void expect_logged(const char *words);
+
+int run_raw_tests(void);
+int run_rss_tests(void);
+int run_mbuf_tests(void);
+int run_queue_tests(void);
+int run_embedded_tests(void);
+int run_ethdev_tests(void);
+
+#endif /* FIXTURE_H */

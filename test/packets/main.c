@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include <rte_eal.h>
+
+#include "fixture.h"
+
+int
+main(int argc, char **argv)
+{
+	int failed;
+
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
+	start_eal();
+	failed = run_raw_tests() + run_rss_tests() + run_mbuf_tests() + run_queue_tests() +
+		 run_embedded_tests();
+#ifdef RDMADEV_HAVE_SDK
+	failed += run_ethdev_tests();
+#endif
+	return rte_eal_cleanup() != 0 || failed != 0;
+}

@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+deps = ['rdmadev', 'cm', 'graph']
+sources = files('embedded.c', 'fixture.c', 'main.c', 'mbufs.c', 'queues.c', 'raw.c', 'rss.c')
+if have_sdk
+    sources += files('ethdev.c')
+endif
+includes = include_directories('../../apps/examples')
+programs += {
+    'name': 'bench_packets',
+    'sources': files('bench.c', 'fixture.c', '../../apps/examples/capture_ring.c'),
+    'test': false,
+    'optimization': '3',
+}

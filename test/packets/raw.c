@@ -1,0 +1,376 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Raw packet QPs: frames out, frames in, steering and checksums. */
+
+#include <rte_ether.h>
+#include <rte_ip.h>
+
+#include "fixture.h"
+
+#define RAW .qp_type = RTE_RDMA_QPT_RAW_PACKET
+#define SEND .opcode = RTE_RDMA_WR_SEND
+#define L3 RTE_ETHER_HDR_LEN
+#define L4 (L3 + 20)
+
+static const uint8_t third_mac[6] = {2, 0, 0, 0, 0, 0x33};
+static const uint8_t group_mac[6] = {1, 0, 0x5e, 0, 0, 9};
+
+static struct endpoint
+open_raw(uint32_t flags)
+{
+	if (hosts[0].nb_queues == 0)
+		open_host(0, 1, "");
+	return open_endpoint(&hosts[0], (struct rte_rdma_qp_init_attr){RAW, .flags = flags});
+}
+
+static void
+send_mbufs(const struct endpoint *end, struct rte_mbuf **mbufs, uint8_t n, uint16_t flags)
+{
+	post(end, (struct rte_rdma_send_wr){SEND, .mbufs = mbufs, .num_sge = n,
+					    .send_flags = RTE_RDMA_SEND_MBUF | flags});
+	assert_int_equal(next_completion(end->send_cq).status, RTE_RDMA_WC_SUCCESS);
+}
+
+static void
+gathered_and_inline_frames_leave_unchanged(void **state __rte_unused)
+{
+	struct endpoint end = open_raw(0);
+	uint8_t *bytes = end.host->memory;
+	uint32_t key = rte_rdma_mr_lkey(end.host->mr);
+
+	for (uint16_t len = 60; len <= 1514; len += len < 130 ? 1 : 173) {
+		const struct rte_rdma_sge list[] = {{(uintptr_t)bytes, 5, key},
+						    {(uintptr_t)bytes + 5, len - 5u, key}};
+		struct rte_rdma_wc wc;
+
+		write_frame(bytes, (struct frame){.len = len, .serial = len});
+		post(&end, (struct rte_rdma_send_wr){
+				   SEND, .wr_id = len, .sg_list = list, .num_sge = 2,
+				   .send_flags = len < 128 && len % 2 ? RTE_RDMA_SEND_INLINE : 0});
+		expect_bytes(next_transmitted(end.host), bytes, len);
+		wc = next_completion(end.send_cq);
+		assert_true(wc.status == RTE_RDMA_WC_SUCCESS && wc.wr_id == len);
+	}
+}
+
+static void
+an_mbuf_leaves_without_a_copy(void **state __rte_unused)
+{
+	struct endpoint end = open_raw(0);
+	struct rte_mbuf *frame = make_frame((struct frame){0});
+
+	send_mbufs(&end, &frame, 1, 0);
+	assert_ptr_equal(next_transmitted(end.host), frame);
+	rte_pktmbuf_free(frame);
+}
+
+static void
+chained_and_several_mbufs_make_one_frame(void **state __rte_unused)
+{
+	struct endpoint end = open_raw(0);
+	uint8_t bytes[900];
+	struct rte_mbuf *parts[2];
+
+	write_frame(bytes, (struct frame){.len = sizeof(bytes)});
+	parts[0] = make_chain(bytes, sizeof(bytes), 100);
+	send_mbufs(&end, parts, 1, 0);
+	expect_bytes(next_transmitted(end.host), bytes, sizeof(bytes));
+	parts[0] = make_chain(bytes, 300, 7);
+	parts[1] = make_chain(bytes + 300, 600, 600);
+	send_mbufs(&end, parts, 2, 0);
+	expect_bytes(next_transmitted(end.host), bytes, sizeof(bytes));
+}
+
+static void
+a_bad_frame_fails_and_flushes_the_next(void **state __rte_unused)
+{
+	static const struct {
+		uint32_t len, key_damage;
+		uint8_t status;
+	} cases[] = {{13, 0, RTE_RDMA_WC_LOC_LEN_ERR},
+		     {20000, 0, RTE_RDMA_WC_LOC_LEN_ERR},
+		     {64, 1 << 20, RTE_RDMA_WC_LOC_PROT_ERR}};
+
+	for (unsigned int i = 0; i < RTE_DIM(cases); i++) {
+		struct endpoint end = open_raw(0);
+		const struct rte_rdma_sge bad = {(uintptr_t)end.host->memory, cases[i].len,
+						 rte_rdma_mr_lkey(end.host->mr) ^
+							 cases[i].key_damage};
+		struct rte_mbuf *next = make_frame((struct frame){0});
+
+		post(&end, (struct rte_rdma_send_wr){SEND, .sg_list = &bad, .num_sge = 1});
+		post(&end, (struct rte_rdma_send_wr){SEND, .mbufs = &next, .num_sge = 1,
+						     .send_flags = RTE_RDMA_SEND_MBUF});
+		assert_int_equal(next_completion(end.send_cq).status, cases[i].status);
+		assert_int_equal(next_completion(end.send_cq).status, RTE_RDMA_WC_WR_FLUSH_ERR);
+	}
+	assert_int_equal(counter(&hosts[0], "sent_pkts"), 0);
+}
+
+static void
+a_full_port_delays_frames_and_loses_none(void **state __rte_unused)
+{
+	struct endpoint end = open_raw(0);
+	uint32_t posted = 0, completed = 0, total = 3000;
+	struct rte_rdma_wc wc;
+
+	for (uint32_t serial = 0; serial < total; serial++) {
+		struct rte_mbuf *frame;
+
+		do {
+			for (; posted < total && posted - completed < DEPTH; posted++) {
+				frame = make_frame((struct frame){.serial = posted});
+				post(&end,
+				     (struct rte_rdma_send_wr){SEND, .mbufs = &frame, .num_sge = 1,
+							       .send_flags = RTE_RDMA_SEND_MBUF});
+			}
+			step();
+			while (rte_rdma_poll_cq_burst(end.send_cq, &wc, 1) == 1)
+				completed++;
+		} while (serial == 0 && !rte_ring_full(end.host->tx[0]));
+		frame = next_transmitted(end.host);
+		assert_int_equal(serial_of(frame), serial);
+		rte_pktmbuf_free(frame);
+	}
+}
+
+static void
+checksums_are_filled_in_on_request(void **state __rte_unused)
+{
+	struct endpoint end = open_raw(0);
+	uint8_t bytes[333] __rte_aligned(2);
+
+	for (unsigned int i = 0; i < 16; i++) {
+		bool ip = i & 1, l4 = i & 2, udp = i & 4, chained = i & 8;
+		struct rte_ipv4_hdr *header = (struct rte_ipv4_hdr *)(bytes + L3);
+		uint16_t *l4_sum = (uint16_t *)(bytes + L4 + (udp ? 6 : 16));
+		struct rte_mbuf *frame;
+
+		write_frame(bytes, (struct frame){.len = sizeof(bytes),
+						  .protocol = udp ? IPPROTO_UDP : 0});
+		header->hdr_checksum = *l4_sum = 0x5555;
+		frame = make_chain(bytes, sizeof(bytes), chained ? 45 : sizeof(bytes));
+		send_mbufs(&end, &frame, 1,
+			   (ip ? RTE_RDMA_SEND_IP_CSUM : 0) | (l4 ? RTE_RDMA_SEND_L4_CSUM : 0));
+		if (ip) {
+			header->hdr_checksum = 0;
+			header->hdr_checksum = rte_ipv4_cksum(header);
+		}
+		if (l4) {
+			*l4_sum = 0;
+			*l4_sum = rte_ipv4_udptcp_cksum(header, bytes + L4);
+		}
+		expect_bytes(next_transmitted(end.host), bytes, sizeof(bytes));
+	}
+}
+
+static void
+checksums_are_verified_on_request(void **state __rte_unused)
+{
+	static const struct {
+		uint16_t damaged_at;
+		uint64_t flags;
+	} cases[] = {{8, RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD},
+		     {L3 + 8, RTE_MBUF_F_RX_IP_CKSUM_BAD | RTE_MBUF_F_RX_L4_CKSUM_GOOD},
+		     {400, RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_BAD}};
+	struct endpoint end = open_raw(RTE_RDMA_QP_RECV_MBUF | RTE_RDMA_QP_RECV_CSUM);
+	uint8_t bytes[401] __rte_aligned(2);
+	struct rte_ipv4_hdr *header = (struct rte_ipv4_hdr *)(bytes + L3);
+	uint16_t *tcp_sum = (uint16_t *)(bytes + L4 + 16);
+
+	steer(&end, NULL, 0);
+	for (unsigned int i = 0; i < 2 * RTE_DIM(cases); i++) {
+		struct rte_rdma_wc wc;
+
+		write_frame(bytes, (struct frame){.len = sizeof(bytes)});
+		*tcp_sum = 0;
+		*tcp_sum = rte_ipv4_udptcp_cksum(header, bytes + L4);
+		header->hdr_checksum = rte_ipv4_cksum(header);
+		bytes[cases[i / 2].damaged_at] ^= 4;
+		inject(end.host, 0, make_chain(bytes, sizeof(bytes), i % 2 ? 33 : sizeof(bytes)));
+		wc = next_completion(end.recv_cq);
+		assert_int_equal(wc.mbuf->ol_flags, cases[i / 2].flags);
+		assert_int_equal(!!(wc.wc_flags & RTE_RDMA_WC_IP_CSUM_OK), i / 2 == 0);
+		expect_bytes(wc.mbuf, bytes, sizeof(bytes));
+	}
+}
+
+static void
+posted_buffers_take_frames_that_fit(void **state __rte_unused)
+{
+	struct endpoint end = open_raw(0);
+	uint8_t bytes[200];
+	struct rte_rdma_wc wc;
+
+	steer(&end, OTHER_MAC, 0);
+	inject(end.host, 0, make_frame((struct frame){0}));
+	STEP_UNTIL(counter(end.host, "out_of_buffer") == 1);
+
+	post_receive(&end, 1000, sizeof(bytes));
+	inject(end.host, 0, make_frame((struct frame){.len = sizeof(bytes) + 1}));
+	write_frame(bytes, (struct frame){.len = sizeof(bytes), .serial = 7});
+	inject(end.host, 0, make_chain(bytes, sizeof(bytes), 5));
+	wc = next_completion(end.recv_cq);
+	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
+	assert_true(wc.wr_id == 1000 && wc.byte_len == sizeof(bytes) && wc.wc_flags == 0);
+	assert_memory_equal(end.host->memory + 1000, bytes, sizeof(bytes));
+	assert_int_equal(end.host->memory[1000 + sizeof(bytes)], 0);
+	assert_int_equal(counter(end.host, "resp_local_length_error"), 1);
+}
+
+static void
+frames_arrive_in_the_pool_that_was_named(void **state __rte_unused)
+{
+	struct rte_mempool *small = rte_pktmbuf_pool_create("small", 7, 0, 0, 128 + 200, 0);
+	struct host *host = open_host(0, 1, "");
+	struct endpoint end = open_endpoint(
+		host, (struct rte_rdma_qp_init_attr){RAW, .flags = RTE_RDMA_QP_RECV_MBUF,
+						     .recv_pool = small});
+	uint8_t bytes[1500];
+
+	steer(&end, NULL, 0);
+	for (uint16_t len = 60; len <= 1400; len += 134) {
+		struct rte_mbuf *got;
+
+		write_frame(bytes, (struct frame){.len = len});
+		inject(host, 0, make_chain(bytes, len, len));
+		got = next_completion(end.recv_cq).mbuf;
+		assert_ptr_equal(got->pool, small);
+		expect_bytes(got, bytes, len);
+	}
+	inject(host, 0, make_frame((struct frame){.len = 1401}));
+	STEP_UNTIL(counter(host, "out_of_buffer") == 1);
+	/* One that nobody polls goes back at the close. */
+	inject(host, 0, make_frame((struct frame){0}));
+	STEP_UNTIL(!rte_mempool_full(small));
+	close_host(host);
+	assert_true(rte_mempool_full(small));
+	rte_mempool_free(small);
+}
+
+/* A bit for each endpoint that gets the frame. */
+static unsigned int
+receivers_of(const struct endpoint *ends, unsigned int n, struct frame frame)
+{
+	uint64_t before = counter(&hosts[0], "rx_frames");
+	unsigned int receivers = 0;
+	uint8_t bytes[64];
+	struct rte_rdma_wc wc;
+
+	write_frame(bytes, frame);
+	inject(&hosts[0], 0, make_frame(frame));
+	STEP_UNTIL(counter(&hosts[0], "rx_frames") > before);
+	for (unsigned int i = 0; i < n; i++) {
+		while (rte_rdma_poll_cq_burst(ends[i].recv_cq, &wc, 1) == 1) {
+			assert_false(receivers & 1u << i);
+			receivers |= 1u << i;
+			assert_int_equal(rte_mbuf_refcnt_read(wc.mbuf), 1);
+			expect_bytes(wc.mbuf, bytes, sizeof(bytes));
+		}
+	}
+	return receivers;
+}
+
+#define RECEIVERS(...) receivers_of(ends, RTE_DIM(ends), (struct frame){__VA_ARGS__})
+
+static void
+the_most_exact_rule_takes_a_unicast_frame(void **state __rte_unused)
+{
+	struct rte_rdma_flow *tagged, *any_vlan, *promiscuous;
+	struct endpoint ends[4];
+
+	for (unsigned int i = 0; i < RTE_DIM(ends); i++)
+		ends[i] = open_raw(RTE_RDMA_QP_RECV_MBUF);
+	any_vlan = steer(&ends[0], OTHER_MAC, 0);
+	tagged = steer(&ends[1], OTHER_MAC, 100);
+	steer(&ends[2], third_mac, RTE_RDMA_NO_VLAN);
+	assert_int_equal(RECEIVERS(0), 1 << 0);
+	assert_int_equal(RECEIVERS(.vlan_id = 100), 1 << 1);
+	assert_int_equal(RECEIVERS(.vlan_id = 0xa000 | 100), 1 << 1);
+	assert_int_equal(RECEIVERS(.vlan_id = 101), 1 << 0);
+	assert_int_equal(RECEIVERS(third_mac), 1 << 2);
+	assert_int_equal(RECEIVERS(third_mac, .vlan_id = 100), 0);
+
+	promiscuous = steer(&ends[3], NULL, 0);
+	assert_int_equal(RECEIVERS(third_mac, .vlan_id = 100), 1 << 3);
+	assert_int_equal(rte_rdma_destroy_flow(tagged), 0);
+	assert_int_equal(RECEIVERS(.vlan_id = 100), 1 << 0);
+	assert_int_equal(rte_rdma_destroy_flow(any_vlan), 0);
+	assert_int_equal(RECEIVERS(0), 1 << 3);
+	assert_int_equal(rte_rdma_destroy_flow(promiscuous), 0);
+	assert_int_equal(RECEIVERS(0), 0);
+}
+
+static void
+each_listener_gets_one_copy_of_a_group_frame(void **state __rte_unused)
+{
+	const struct rte_rdma_flow_attr all =
+		RTE_RDMA_INIT(all, .type = RTE_RDMA_FLOW_ALL_MULTICAST, .port_num = 1);
+	struct endpoint ends[3];
+
+	for (unsigned int i = 0; i < RTE_DIM(ends); i++)
+		ends[i] = open_raw(RTE_RDMA_QP_RECV_MBUF);
+	steer(&ends[0], group_mac, 0);
+	steer(&ends[0], group_mac, 0);
+	steer(&ends[1], group_mac, 5);
+	assert_int_equal(RECEIVERS(group_mac), 1);
+	assert_non_null(rte_rdma_create_flow(ends[0].qp, &all));
+	assert_non_null(rte_rdma_create_flow(ends[2].qp, &all));
+	assert_int_equal(RECEIVERS(group_mac), 1 | 4);
+	assert_int_equal(RECEIVERS(group_mac, .vlan_id = 5), 1 | 2 | 4);
+	assert_int_equal(RECEIVERS(0), 0);
+}
+
+static void
+a_loopback_frame_stays_in_the_device(void **state __rte_unused)
+{
+	struct endpoint end = open_raw(RTE_RDMA_QP_RECV_MBUF);
+	struct rte_mbuf *frame = make_frame((struct frame){0});
+
+	steer(&end, OTHER_MAC, 0);
+	send_mbufs(&end, &frame, 1, RTE_RDMA_SEND_LOOPBACK);
+	assert_ptr_equal(next_completion(end.recv_cq).mbuf, frame);
+	rte_pktmbuf_free(frame);
+}
+
+static void
+a_promiscuous_qp_leaves_roce_alone(void **state __rte_unused)
+{
+	const struct rte_rdma_qp_init_attr rc = {.qp_type = RTE_RDMA_QPT_RC};
+	struct endpoint raw = open_raw(RTE_RDMA_QP_RECV_MBUF), near = open_endpoint(raw.host, rc);
+	struct endpoint far = open_endpoint(open_host(1, 1, ""), rc);
+	struct rte_rdma_wc wc;
+
+	steer(&raw, NULL, 0);
+	connect_endpoints(&near, &far);
+	post_receive(&near, 0, 64);
+	post(&far, (struct rte_rdma_send_wr){SEND});
+	assert_int_equal(next_completion(far.send_cq).status, RTE_RDMA_WC_SUCCESS);
+	while (rte_rdma_poll_cq_burst(raw.recv_cq, &wc, 1) == 1) {
+		assert_int_not_equal(rte_pktmbuf_mtod(wc.mbuf, struct rte_ether_hdr *)->ether_type,
+				     RTE_BE16(RTE_ETHER_TYPE_IPV4));
+		rte_pktmbuf_free(wc.mbuf);
+	}
+}
+
+int
+run_raw_tests(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(gathered_and_inline_frames_leave_unchanged),
+		TEST(an_mbuf_leaves_without_a_copy),
+		TEST(chained_and_several_mbufs_make_one_frame),
+		TEST(a_bad_frame_fails_and_flushes_the_next),
+		TEST(a_full_port_delays_frames_and_loses_none),
+		TEST(checksums_are_filled_in_on_request),
+		TEST(checksums_are_verified_on_request),
+		TEST(posted_buffers_take_frames_that_fit),
+		TEST(frames_arrive_in_the_pool_that_was_named),
+		TEST(the_most_exact_rule_takes_a_unicast_frame),
+		TEST(each_listener_gets_one_copy_of_a_group_frame),
+		TEST(a_loopback_frame_stays_in_the_device),
+		TEST(a_promiscuous_qp_leaves_roce_alone),
+	};
+
+	return cmocka_run_group_tests_name("raw", tests, NULL, NULL);
+}

@@ -1,0 +1,333 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Debian's testpmd over net_rdma, rdmadev-fwd and the examples, judged by scapy and by Linux."""
+
+import base64
+import os
+import re
+import signal
+
+import pytest
+from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP
+from scapy.layers.inet6 import IPv6, IPv6ExtHdrDestOpt
+from scapy.layers.l2 import Dot1Q, Ether
+from scapy.utils import RawPcapReader, wrpcap
+
+from testbed import EAL, run, wait_until
+
+OWN_MAC = "02:00:00:00:00:aa"
+FAR_MAC = "02:00:00:00:00:bb"
+CPUS = ",".join(map(str, sorted(os.sched_getaffinity(0))))
+TWO_LCORES = ["--no-huge", "-m", "1024", "--no-pci", "--no-shconf", "--no-telemetry",
+              f"--lcores=(0,1)@({CPUS})"]
+
+
+def ether():
+    return Ether(dst=OWN_MAC, src=FAR_MAC)
+
+
+def numbered(count, port=9):
+    head = bytes(ether() / IP(src="198.51.100.1", dst="198.51.100.2") / UDP(sport=9, dport=port))
+    return [head + i.to_bytes(4, "big") * (5 + i * 37 % 360) for i in range(count)]
+
+
+def frames_in(path):
+    """What a pcap file holds so far, less the device's own announcements."""
+    if not path.exists() or path.stat().st_size < 24:
+        return []
+    return [frame for frame, _ in RawPcapReader(str(path)) if not frame[0] & 1]
+
+
+def expect_frames(path, expected):
+    wait_until(lambda: len(frames_in(path)) >= len(expected), f"frames in {path.name}")
+    assert frames_in(path) == expected
+
+
+@pytest.fixture
+def pcap_port(tmp_path):
+    """pcap_port(name, frames) gives the EAL options of a port, and the file that it sends to."""
+    def make(name, frames=()):
+        source, sink = tmp_path / f"{name}-in.pcap", tmp_path / f"{name}-out.pcap"
+        wrpcap(str(source), [bytes(frame) for frame in frames], linktype=1)
+        return ["--vdev", f"{name},rx_pcap={source},tx_pcap={sink}"], sink
+    return make
+
+
+def soft_hca(port, number=1, extra=""):
+    return f"rdma_soft0,port={port},ip=192.0.2.{number}/24{extra}"
+
+
+def af_packet(interface):
+    return ["--vdev", f"net_af_packet0,iface={interface}"]
+
+
+class Prompt:
+    def __init__(self, process, prompt):
+        self.process = process
+        self.prompt = prompt
+        process.wait_for(prompt)
+
+    def __call__(self, *commands):
+        """Types commands and returns what they print on stdout."""
+        before = self.process.stdout
+        wanted = before.count(self.prompt) + len(commands)
+        self.process.write("".join(command + "\n" for command in commands))
+        wait_until(lambda: self.process.stdout.count(self.prompt) >= wanted
+                   or self.process.returncode is not None, commands)
+        assert self.process.returncode is None, str(self.process)
+        return self.process.stdout[len(before):]
+
+    def quit(self):
+        self.process.write("quit\n")
+        return self.process.wait()
+
+
+@pytest.fixture
+def testpmd(plugins, spawn, built):
+    if b"__asan_init" in built("drivers/librte_net_rdma.so").read_bytes():
+        pytest.skip("testpmd cannot load sanitized plug-ins")
+
+    def start(vdevs, *options, netns=None):
+        command = ["stdbuf", "-oL", "dpdk-testpmd", *TWO_LCORES, "-d", plugins, *vdevs, "--", "-i",
+                   "--no-flush-rx", "--no-mlockall", "--total-num-mbufs=16384", *options]
+        return Prompt(spawn(netns.cmd(*command) if netns else command), "testpmd> ")
+    return start
+
+
+def raw_ethdev(port):
+    return ["--vdev", soft_hca(port), "--vdev", f"net_rdma0,dev=rdma_soft0,mac={OWN_MAC}"]
+
+
+def test_testpmd_forwards_through_raw_mode(testpmd, pcap_port):
+    frames = numbered(300)
+    port, sink = pcap_port("net_pcap0", frames)
+    pmd = testpmd([*port, *raw_ethdev("net_pcap0")], "--forward-mode=macswap", "--txd=512")
+    pmd("start")
+    expect_frames(sink, [frame[6:12] + frame[:6] + frame[12:] for frame in frames])
+    pmd("stop")
+
+    size = sum(map(len, frames))
+    stats = pmd("show port stats 1")
+    assert re.search(rf"RX-packets: 300 +RX-missed: 0 +RX-bytes: +{size}\b", stats), stats
+    assert re.search(rf"TX-packets: 300 +TX-errors: 0 +TX-bytes: +{size}\b", stats), stats
+    assert "rdma_rcvd_pkts: 300" in pmd("show port xstats 1")
+
+    pmd("port stop 1", "port config mtu 1 1000", "port start 1")
+    assert re.search(r"Link status: up.*MTU: 1000", pmd("show port info 1"), re.DOTALL)
+    pmd("set fwd rxonly", "start tx_first")
+    wait_until(lambda: len(frames_in(sink)) == 300 + 32, "a burst after the restart")
+    assert "Port 1 is closed" in pmd("stop", "port stop 1", "port close 1")
+    pmd.quit()
+
+
+def test_offloaded_checksums_are_scapys(testpmd, pcap_port):
+    def samples(**checksum):
+        v4 = dict(src="198.51.100.1", dst="198.51.100.2", **checksum)
+        v6 = IPv6(src="2001:db8::1", dst="2001:db8::2")
+        networks = [IP(**v4), IP(options=[IPOption_NOP()] * 4, **v4), Dot1Q(vlan=7) / IP(**v4), v6]
+        return [ether() / network / transport(**checksum) / (b"odd length" * 3 + b"!")
+                for network in networks for transport in (TCP, UDP)]
+
+    port, sink = pcap_port("net_pcap0", samples(chksum=0x1234))
+    pmd = testpmd([*port, *raw_ethdev("net_pcap0")], "--forward-mode=csum",
+                  "--disable-device-start")
+    pmd("csum set ip hw 1", "csum set tcp hw 1", "csum set udp hw 1", "port start 1", "start")
+    wait_until(lambda: len(frames_in(sink)) >= 8, "eight frames")
+    assert [frame[12:] for frame in frames_in(sink)] == [bytes(s)[12:] for s in samples()]
+    pmd.quit()
+
+
+@pytest.mark.parametrize("types", ["ip", "udp"])
+def test_testpmd_shows_microsofts_hashes(testpmd, pcap_port, shared_data, types):
+    frames, expected = [], []
+    for row in (shared_data / "rss_toeplitz.csv").read_text().splitlines()[3:]:
+        src, sport, dst, dport, by_address, by_port = row.split(",")
+        ports = dict(sport=int(sport), dport=int(dport))
+        if ":" in src:
+            whole = IPv6(src=src, dst=dst) / IPv6ExtHdrDestOpt() / UDP(**ports)
+            by_address_only = IPv6(src=src, dst=dst, nh=59)
+        else:
+            whole = Dot1Q(vlan=9) / IP(src=src, dst=dst, options=[IPOption_NOP()]) / UDP(**ports)
+            by_address_only = IP(src=src, dst=dst, flags="MF") / UDP(**ports)
+        frames += [ether() / whole / bytes(30), ether() / by_address_only / bytes(30)]
+        expected += [int(by_port, 16)] if types == "udp" else [int(by_address, 16)] * 2
+
+    port, _ = pcap_port("net_pcap0", frames)
+    pmd = testpmd([*port, *raw_ethdev("net_pcap0")], "--rxq=4", "--txq=4", f"--rss-{types}",
+                  "--forward-mode=rxonly")
+    pmd("set verbose 1", "start")
+    wait_until(lambda: pmd.process.stdout.count("ol_flags") == len(frames), "every frame")
+    seen = re.findall(r"RSS hash=(\w+) - RSS queue=(\w+)",
+                      pmd.process.stdout.replace(pmd.prompt, ""))
+    assert sorted(seen) == sorted((hex(value), hex(value % 4)) for value in expected)
+    pmd("stop", "port config all rss tcp")
+    assert re.search(r"ipv4-tcp +ipv6-tcp", pmd("show port 1 rss-hash"))
+    pmd.quit()
+
+
+def test_testpmd_crosses_a_lossy_link_and_finds_a_restarted_peer(testpmd, pcap_port, netns):
+    def end(interface, number, frames=()):
+        port, sink = pcap_port(f"net_pcap{number}", frames)
+        vdevs = [*port, *af_packet(interface),
+                 "--vdev", soft_hca("net_af_packet0", number, ",loss=2%"),
+                 "--vdev", f"net_rdma0,dev=rdma_soft0,mode=rc,peer=192.0.2.{3 - number}"]
+        pmd = testpmd(vdevs, netns=netns)
+        pmd("set fwd io retry", "set burst tx delay 1000 retry 60000")
+        return pmd, sink
+
+    def connections(pmd):
+        return re.findall(r"connections_\w+: (\d+)", pmd("show port xstats 2"))
+
+    frames = numbered(2000)
+    netns.veth("a0", "b0")
+    first, first_sink = end("a0", 1, frames)
+    second, second_sink = end("b0", 2)
+    second("start")
+    first("start")
+    expect_frames(second_sink, frames)
+    assert not re.search(r"rdma_retransmits: 0\b", first("show port xstats 2"))
+
+    second.process.stop(signal.SIGKILL)
+    second, _ = end("b0", 2, frames[:500])
+    second("start")
+    expect_frames(first_sink, frames[:500])
+    assert connections(first) == ["2", "1"]
+    second.quit()
+    wait_until(lambda: connections(first) == ["2", "0"], "the link to go down")
+    first.quit()
+
+
+@pytest.fixture
+def fwd(built, spawn):
+    def start(ports, device, *options, netns=None):
+        command = [built("apps/rdmadev-fwd"), *TWO_LCORES, *ports, "--", "--dev", device, "-i",
+                   *options]
+        return Prompt(spawn(netns.cmd(*command) if netns else command), "fwd> ")
+    return start
+
+
+def queue_column(stats, column):
+    rows = [line.split() for line in stats.splitlines() if re.match(r" +\d+ ", line)]
+    return [int(row[1 + ["RX-packets", "RX-missed", "TX-packets"].index(column)]) for row in rows]
+
+
+@pytest.mark.parametrize("mode", ["io", "MacSwap"])
+def test_fwd_forwards(fwd, pcap_port, mode):
+    frames = numbered(300)
+    port, sink = pcap_port("net_pcap0", frames)
+    prompt = fwd(port, soft_hca("net_pcap0"), "-a", "--forward-mode", mode, "--stats-period=0.05")
+    expect_frames(sink, frames if mode == "io" else [f[6:12] + f[:6] + f[12:] for f in frames])
+    prompt.process.wait_for(r"all +300 +0 +300 +0 +0 ")
+    prompt.quit()
+
+
+def test_fwd_generates_frames_for_a_time(built):
+    command = [built("apps/rdmadev-fwd"), *TWO_LCORES, "--vdev", "net_null0,no-rx=1", "--", "--dev",
+               soft_hca("net_null0"), "--forward-mode=txonly", "--seconds=0.2"]
+    assert queue_column(run(command).stdout, "TX-packets")[0] > 0
+
+
+def test_fwd_prompt_spreads_flows(fwd):
+    def circulate():
+        """A burst from each queue comes back through the ring, and is counted where it lands."""
+        prompt("clear port stats all", "start tx_first")
+        wait_until(lambda: sum(received()) == 4 * 64, "every frame")
+        prompt("stop")
+        return received()
+
+    def received():
+        return queue_column(prompt("show port stats 0"), "RX-packets")
+
+    prompt = fwd(["--vdev", "net_ring0"], soft_hca("net_ring0", extra=",queues=2"), "--rxq=4",
+                 "--txonly-multi-flow", "--burst=0x40")
+    assert "Set rxonly" in prompt("  SET fwd  rxonly ")
+    assert min(circulate()) > 0
+    prompt("port config 0 rss reta " + ",".join(f"({entry},2)" for entry in range(128)))
+    assert circulate() == [0, 0, 256, 0]
+    prompt("port config all rss tcp", "port config 0 rss-hash-algo xor",
+           "port config 0 rss-hash-key ipv4 " + "6d5a" * 20)
+    assert "xor, ipv6-tcp ipv4-tcp\nKey: 6d5a6d5a" in prompt("show port 0 rss-hash key")
+    assert circulate() == [256, 0, 0, 0]
+
+    for command, complaint in [("port config 0 rss reta (1,4)", "reta queue"),
+                               ("port config 0 rss-hash-key 12", "80 hexadecimal"),
+                               ("show port stats 1", "port"), ("set fwd tcp", "macswap"),
+                               ("set fwd gateway", "needs an ethdev"), ("stop", "not started"),
+                               ("fly", "unknown command"), ("x" * 5000, "at most")]:
+        before = len(prompt.process.stderr)
+        prompt(command)
+        assert complaint in prompt.process.stderr[before:]
+    assert "QPN 0x" in prompt("set fwd udecho", "set fwd rxonly")
+    assert circulate() == [256, 0, 0, 0]
+    prompt.quit()
+
+
+@pytest.mark.parametrize("options, complaint", [
+    (["--forward-mode", "tcp"], "udecho"), (["--rxq=2", "--txq=3"], "equal"),
+    (["--burst=0"], "--burst"), (["--peer=there"], "--peer"), (["--colour"], "--colour")])
+def test_fwd_refuses_a_bad_option(built, options, complaint):
+    result = run([built("apps/rdmadev-fwd"), *options], check=False)
+    assert result.returncode == 2 and complaint in result.stderr
+
+
+def test_two_gateways_join_two_ethdevs(fwd, pcap_port, netns):
+    eastward, westward = numbered(1500), numbered(700, port=7)
+    netns.veth("a0", "b0")
+    west, west_sink = pcap_port("net_pcap0", eastward)
+    east, east_sink = pcap_port("net_pcap1", westward)
+    ends = [fwd([*west, *af_packet("a0")], soft_hca("net_af_packet0", 1, ",loss=1%"), "-a",
+                "--forward-mode=gateway", "--peer=192.0.2.2", netns=netns),
+            fwd([*east, *af_packet("b0")], soft_hca("net_af_packet0", 2), "-a",
+                "--forward-mode=gateway", "--eth-port=net_pcap1", netns=netns)]
+    expect_frames(east_sink, eastward)
+    expect_frames(west_sink, westward)
+    ends[0].quit()
+    ends[1].process.wait_for("connection down")
+    ends[1].quit()
+
+
+def test_udecho_answers_linux(fwd, rxe):
+    rxe.set_mtu(1500)
+    echo = fwd(af_packet(rxe.host_interface), soft_hca("net_af_packet0", 100), "-a",
+               "--forward-mode=udecho", "--service=7174", netns=rxe.netns)
+    assert "test complete" in rxe.run("udaddy", "-s", "192.0.2.100", "-C", "20").stdout
+    stats = echo("stop")
+    assert queue_column(stats, "RX-packets") == queue_column(stats, "TX-packets") == [20]
+    echo.quit()
+
+
+def test_first_write(built):
+    assert "now holds: Hello over RoCE" in run([built("apps/examples/first_write"), *EAL]).stdout
+
+
+def test_capture_fills_a_ring_on_linux(built, spawn, rxe, tmp_path):
+    """Packets come without end, so the ring wraps, waits for credit and drops."""
+    def bytes_to_guest():
+        return int(rxe.netns.run("cat", "/sys/class/net/tap1/statistics/tx_bytes").stdout)
+
+    ring = 65536
+    wanted = numbered(200, port=5000)
+    # Addressed to its own sender, so that the bridge spares the guest.
+    other = bytes(Ether(src=FAR_MAC, dst=FAR_MAC) / IP(dst="198.51.100.2") / UDP(dport=5001))
+    wrpcap(str(tmp_path / "tap.pcap"), [*wanted, other], linktype=1)
+    rxe.set_mtu(1500)
+    script = '"$0" /tmp/saved.pcap "$1" && base64 /tmp/saved.pcap'
+    sink = spawn(rxe.cmd("sh", "-c", f"exec 2>/tmp/sink.log; {script}",
+                         built("apps/examples/capture_sink"), ring))
+    rxe.run("sh", "-c", "until grep -qs Listening /tmp/sink.log; do sleep 0.1; done")
+    before = bytes_to_guest()
+    capture = spawn(rxe.netns.cmd(
+        built("apps/examples/capture"), *EAL,
+        "--vdev", f"net_pcap0,rx_pcap={tmp_path / 'tap.pcap'},infinite_rx=1",
+        *af_packet(rxe.host_interface), "--", "192.0.2.100/24", rxe.ip, "5000"))
+    capture.wait_for(f"ring of {ring} bytes")
+    wait_until(lambda: bytes_to_guest() > before + 12 * ring, "the ring to wrap")
+    capture.popen.send_signal(signal.SIGINT)
+    captured, dropped, passed = map(int, re.findall(r"\d+", capture.wait().stdout)[-3:])
+
+    summary, encoded = sink.wait().stdout.split("\n", 1)
+    (tmp_path / "saved.pcap").write_bytes(base64.b64decode(encoded))
+    saved = frames_in(tmp_path / "saved.pcap")
+    assert len(saved) == captured and set(saved) <= set(wanted)
+    assert sum(map(len, saved)) > ring and saved[:16] == wanted[:16]
+    assert 0 < int(summary.split()[-1]) <= dropped
+    assert passed >= (captured + dropped) // len(wanted) - 1
