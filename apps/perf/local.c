@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Running both ends in this process, on two lcores or in turn on one. */
+
+#include <errno.h>
+
+#include <rte_cycles.h>
+#include <rte_launch.h>
+#include <rte_lcore.h>
+
+#include "end.h"
+
+#define PING_ROUNDS 8
+#define PINGS_PER_ROUND 16
+#define PING_PATIENCE_NS (2 * NS_PER_MS)
+#define PING_OVER UINT32_MAX
+#define QUIET_STEPS 256
+#define QUIET_NS 200000
+#define HARDWARE_QUIET_NS (20 * NS_PER_MS)
+
+/* What the two lcores share. */
+struct meeting {
+	struct perf_end *server;
+	uint64_t duration_ns;
+	uint32_t ball[2] __rte_cache_aligned;
+	bool client_done __rte_cache_aligned;
+	bool server_done;
+	bool gave_up;
+};
+
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+
+/* The time that a cache line takes from one lcore to the other, at best. Both leave together. */
+static double
+ping_other_lcore(uint32_t *ball)
+{
+	uint64_t best = UINT64_MAX, patience = perf_cycles(PING_PATIENCE_NS);
+	uint32_t count = 0;
+
+	for (unsigned int round = 0; round < PING_ROUNDS; round++) {
+		uint64_t start = rte_rdtsc(), spent = 0;
+		unsigned int i;
+
+		for (i = 0; i < PINGS_PER_ROUND && spent < patience; i++) {
+			STORE(*ball, count + 1);
+			count += 2;
+			while (LOAD(*ball) != count)
+				;
+			spent = rte_rdtsc() - start;
+		}
+		best = RTE_MIN(best, spent / i);
+	}
+	STORE(*ball, PING_OVER);
+	return perf_ns(best * 1000) / 2000.0;
+}
+
+static void
+answer_other_lcore(uint32_t *ball)
+{
+	uint32_t count;
+
+	while ((count = LOAD(*ball)) != PING_OVER)
+		if (count % 2 == 1)
+			STORE(*ball, count + 1);
+}
+
+/* Step an end until both have finished and nothing more arrives. */
+static void
+run_end(struct perf_end *end, struct meeting *meeting, bool *done, const bool *other_done)
+{
+	perf_end_start(end, meeting->duration_ns);
+	while (!LOAD(meeting->gave_up)) {
+		bool last = *done && LOAD(*other_done);
+
+		if (last && perf_end_step(end) == 0)
+			break;
+		for (unsigned int i = 0; i < PERF_STEPS_PER_TICK && !last; i++)
+			perf_end_step(end);
+		if (perf_end_tick(end) && !*done)
+			STORE(*done, true);
+		if (end->failed)
+			STORE(meeting->gave_up, true);
+	}
+}
+
+static int
+run_server(void *argument)
+{
+	struct meeting *meeting = argument;
+
+	answer_other_lcore(&meeting->ball[0]);
+	run_end(meeting->server, meeting, &meeting->server_done, &meeting->client_done);
+	meeting->server->finished = rte_rdtsc();
+	answer_other_lcore(&meeting->ball[1]);
+	return 0;
+}
+
+static void
+run_on_two_lcores(struct perf_pair *pair, uint64_t duration_ns, unsigned int lcore)
+{
+	struct meeting meeting = {.server = pair->server, .duration_ns = duration_ns};
+	struct perf_end *client = pair->client;
+
+	if (rte_eal_remote_launch(run_server, &meeting, lcore) != 0) {
+		perf_end_fail(client, "lcore %u is busy", lcore);
+		return;
+	}
+	pair->ping_before_ns = ping_other_lcore(&meeting.ball[0]);
+	run_end(client, &meeting, &meeting.client_done, &meeting.server_done);
+	pair->ping_after_ns = ping_other_lcore(&meeting.ball[1]);
+	rte_eal_wait_lcore(lcore);
+	/* What is counted on arrival is timed until it has arrived. */
+	if (!perf_is_reliable(&client->test) && client->finished != 0 &&
+	    pair->server->finished > client->finished)
+		client->time_spent += pair->server->finished - client->finished;
+}
+
+static void
+run_on_one_lcore(struct perf_pair *pair, uint64_t duration_ns)
+{
+	bool client_done, server_done;
+
+	perf_end_start(pair->server, duration_ns);
+	perf_end_start(pair->client, duration_ns);
+	do {
+		for (unsigned int i = 0; i < PERF_STEPS_PER_TICK; i++) {
+			perf_end_step(pair->client);
+			perf_end_step(pair->server);
+		}
+		client_done = perf_end_tick(pair->client);
+		server_done = perf_end_tick(pair->server);
+	} while (!(client_done && server_done) && !pair->client->failed && !pair->server->failed);
+}
+
+/* Empty the link, so that the counts are final and the next test meets no frame of this one. */
+static void
+settle(struct perf_pair *pair)
+{
+	bool polled = pair->client->device->info.features & pair->server->device->info.features &
+		      RTE_RDMA_FEATURE_NEEDS_POLL;
+	uint64_t quiet = perf_cycles(polled ? QUIET_NS : HARDWARE_QUIET_NS), since = rte_rdtsc();
+	uint64_t limit = since + rte_get_tsc_hz();
+
+	for (unsigned int idle = 0; idle < QUIET_STEPS || rte_rdtsc() - since < quiet; idle++) {
+		if (perf_end_step(pair->client) + perf_end_step(pair->server) == 0)
+			continue;
+		idle = 0;
+		since = rte_rdtsc();
+		if (since > limit)
+			break;
+	}
+}
+
+int
+perf_pair_run(struct perf_pair *pair, uint64_t duration_ns)
+{
+	const struct perf_device *device = pair->client->device;
+	unsigned int lcore = rte_get_next_lcore(-1, true, false);
+	bool one_engine = device->id == pair->server->device->id &&
+			  (device->info.features & RTE_RDMA_FEATURE_NEEDS_POLL);
+
+	if (lcore < RTE_MAX_LCORE && !one_engine)
+		run_on_two_lcores(pair, duration_ns, lcore);
+	else
+		run_on_one_lcore(pair, duration_ns);
+	if (!pair->client->failed && !pair->server->failed)
+		settle(pair);
+	return pair->client->failed || pair->server->failed ? -EBADMSG : 0;
+}
+
+static void
+introduce(struct perf_end *end, const struct perf_end *other)
+{
+	end->peer = other->local;
+	for (uint64_t i = 0; i < end->test.qps && other->flows[i].qp != NULL; i++)
+		end->flows[i].peer_qpn = rte_rdma_qp_num(other->flows[i].qp);
+}
+
+int
+perf_pair_create(struct perf_pair *pair, struct perf_device devices[2], struct perf_test *test)
+{
+	int error;
+
+	*pair = (struct perf_pair){0};
+	if (perf_is_raw(test) && devices[0].id == devices[1].id) {
+		app_error("%s needs two ports, since one does not hear itself",
+			  perf_op_names[test->op]);
+		return -ENOTSUP;
+	}
+	pair->client = perf_end_create(&devices[0], test, true);
+	if (pair->client != NULL)
+		pair->server = perf_end_create(&devices[1], test, false);
+	if (pair->server == NULL)
+		return -EINVAL;
+	introduce(pair->client, pair->server);
+	introduce(pair->server, pair->client);
+	error = perf_end_connect(pair->server);
+	if (error == 0)
+		error = perf_end_connect(pair->client);
+	test->mtu = pair->client->test.mtu;
+	return error;
+}
+
+int
+perf_pair_result(struct perf_pair *pair, bool check, struct perf_result *result)
+{
+	struct perf_tally client, server;
+
+	perf_end_tally(pair->client, &client);
+	perf_end_tally(pair->server, &server);
+	if (check && !client.failed && !server.failed) {
+		perf_check_buffers(pair->client, &server);
+		perf_check_buffers(pair->server, &client);
+		client.failed = pair->client->failed;
+		server.failed = pair->server->failed;
+	}
+	if (pair->client->device->id == pair->server->device->id)
+		server.retransmits = 0;
+	perf_result_of(&pair->client->test, &client, &server, result);
+	result->core_ping_ns = (pair->ping_before_ns + pair->ping_after_ns) / 2;
+	return result->verified ? 0 : -EBADMSG;
+}
+
+void
+perf_pair_destroy(struct perf_pair *pair)
+{
+	perf_end_destroy(pair->client);
+	perf_end_destroy(pair->server);
+}
+
+int
+perf_run_local(struct perf_device devices[2], struct perf_test *test, struct perf_result *result)
+{
+	struct perf_pair pair;
+	int error = perf_pair_create(&pair, devices, test);
+
+	if (error == 0) {
+		perf_pair_run(&pair, test->duration_ns);
+		error = perf_pair_result(&pair, true, result);
+	}
+	perf_pair_destroy(&pair);
+	return error;
+}

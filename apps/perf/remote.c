@@ -1,0 +1,582 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * One end in each of two processes. A connection of its own carries, for each test:
+ *
+ *   client: TEST -> server: READY or REFUSED -> client: GO -> the traffic ->
+ *   client: DONE -> server: DONE -> each checks its buffers -> client: RESULT -> server: RESULT
+ */
+
+#include <endian.h>
+#include <errno.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <rte_cycles.h>
+#include <rte_errno.h>
+#include <rte_rdma_cm.h>
+
+#include "end.h"
+
+#define GREETING "rdmadev-perf 1"
+#define INBOXES 2
+#define CONTROL_DEPTH 8
+#define CONTROL_ACK_TIMEOUT 19 /* Two seconds: the peer does not poll while it fills buffers. */
+#define RESOLVE_MS 10000
+#define NAP_NS NS_PER_MS
+#define LINGER_NS (3 * NS_PER_MS)
+#define FAREWELL_NS (200 * NS_PER_MS)
+#define RAW_SILENCE_NS (2 * NS_PER_SECOND)
+#define TICKS_PER_LOOK 16
+
+enum kind {
+	TEST = 1,
+	READY,
+	REFUSED,
+	GO,
+	DONE,
+	RESULT,
+};
+
+/* Big-endian on the wire. */
+struct message {
+	struct {
+		uint64_t kind;
+		struct perf_test test;
+		struct perf_address address;
+		struct perf_tally tally;
+	} words;
+	uint32_t qpns[PERF_MAX_QPS];
+};
+
+struct perf_session {
+	struct perf_device *device;
+	const struct perf_options *options;
+	struct rte_rdma_cm_channel *channel;
+	struct rte_rdma_cm_id *id;
+	struct rte_rdma_pd *pd;
+	struct rte_rdma_mr *mr;
+	struct rte_rdma_cq *cq;
+	struct rte_rdma_qp *qp;
+	uint32_t awaited; /* The CM event that `event` should take. */
+	bool has_event;
+	bool ended;  /* The peer has gone, politely or not. */
+	bool broken; /* Not politely. */
+	unsigned int sending;
+	uint64_t arrived, taken;
+	uint64_t next_probe;
+	struct rte_rdma_cm_event event;
+	struct message last;
+	struct {
+		struct message out;
+		struct message in[INBOXES];
+	} registered;
+};
+
+static void
+swap_words(struct message *message)
+{
+	uint64_t *words = (uint64_t *)(void *)&message->words;
+
+	for (size_t i = 0; i < sizeof(message->words) / sizeof(*words); i++)
+		words[i] = htobe64(words[i]);
+}
+
+static void
+take_event(struct perf_session *session, const struct rte_rdma_cm_event *event)
+{
+	if (event->type == RTE_RDMA_CM_EVENT_CONNECT_REQUEST &&
+	    (session->id != NULL || memcmp(event->private_data, GREETING, sizeof(GREETING)) != 0)) {
+		rte_rdma_cm_reject(event->id, NULL, 0);
+		rte_rdma_cm_destroy_id(event->id);
+	} else if (event->type == session->awaited && !session->has_event) {
+		session->event = *event;
+		session->has_event = true;
+	} else if (event->type == RTE_RDMA_CM_EVENT_DISCONNECTED) {
+		session->ended = true;
+	} else if (event->status != 0 && !session->ended) {
+		app_error("no connection with %s: %s",
+			  session->options->listen ? "the client" : session->options->connect,
+			  rte_rdma_cm_status_str(event));
+		session->ended = session->broken = true;
+	}
+}
+
+static void
+post(struct perf_session *session, uint8_t opcode, uint32_t length)
+{
+	struct rte_rdma_sge sge = {(uintptr_t)&session->registered.out, length,
+				   rte_rdma_mr_lkey(session->mr)};
+	struct rte_rdma_send_wr wr = {.sg_list = &sge,
+				      .num_sge = length != 0,
+				      .opcode = opcode,
+				      .send_flags = RTE_RDMA_SEND_SIGNALED};
+
+	if (rte_rdma_post_send_burst(session->qp, &wr, 1) == 1)
+		session->sending++;
+	else
+		session->ended = session->broken = true;
+	session->next_probe = rte_rdtsc() + rte_get_tsc_hz();
+}
+
+/* Serve the control connection. An empty WRITE each second shows whether the peer still lives. */
+static void
+look(struct perf_session *session)
+{
+	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
+	struct rte_rdma_wc wc;
+
+	while (session->cq != NULL && rte_rdma_poll_cq_burst(session->cq, &wc, 1) == 1) {
+		if (wc.status == RTE_RDMA_WC_SUCCESS && (wc.opcode & RTE_RDMA_WC_RECV)) {
+			session->arrived++;
+		} else if (wc.status == RTE_RDMA_WC_SUCCESS) {
+			session->sending--;
+		} else if (!session->ended) {
+			session->ended = true;
+			session->broken = wc.status != RTE_RDMA_WC_WR_FLUSH_ERR;
+		}
+	}
+	while (!session->has_event && rte_rdma_cm_get_event(session->channel, &event) == 0)
+		take_event(session, &event);
+	if (session->next_probe != 0 && session->sending == 0 && !session->ended &&
+	    rte_rdtsc() > session->next_probe)
+		post(session, RTE_RDMA_WR_RDMA_WRITE, 0);
+}
+
+/* One turn of waiting; `end`, if there is one, goes on serving its peer. */
+static void
+idle(struct perf_session *session, struct perf_end *end)
+{
+	const struct perf_device *device = session->device;
+
+	if (end != NULL && !perf_is_raw(&end->test)) {
+		perf_end_step(end);
+	} else if (perf_device_poll(device) == 0) {
+		if (device->info.nb_engines == 1 &&
+		    (device->info.features & RTE_RDMA_FEATURE_NEEDS_POLL))
+			rte_rdma_engine_wait(device->engines[0], NAP_NS);
+		else
+			rte_delay_us_sleep(100);
+	}
+	look(session);
+}
+
+static void
+linger(struct perf_session *session, struct perf_end *end, uint64_t ns)
+{
+	for (uint64_t until = rte_rdtsc() + perf_cycles(ns); rte_rdtsc() < until;)
+		idle(session, end);
+}
+
+static int
+await_event(struct perf_session *session, int error, uint32_t type)
+{
+	if (error != 0) {
+		app_error("the connection manager refuses: %s", rte_strerror(-error));
+		return error;
+	}
+	session->awaited = type;
+	while (!session->has_event && !session->ended && !app_interrupted())
+		idle(session, NULL);
+	error = session->has_event ? 0 : -ECONNABORTED;
+	session->has_event = false;
+	session->awaited = UINT32_MAX;
+	return error;
+}
+
+static int
+lost_peer(const struct perf_session *session)
+{
+	app_error("the %s has %s", session->options->listen ? "client" : "server",
+		  session->broken ? "stopped answering" : "left");
+	return -ECONNRESET;
+}
+
+static int
+post_inbox(struct perf_session *session, unsigned int index)
+{
+	struct rte_rdma_sge sge = {(uintptr_t)&session->registered.in[index],
+				   sizeof(struct message), rte_rdma_mr_lkey(session->mr)};
+	struct rte_rdma_recv_wr wr = {.sg_list = &sge, .num_sge = 1};
+
+	return rte_rdma_post_recv_burst(session->qp, &wr, 1) == 1 ? 0 : -rte_errno;
+}
+
+/* Send what `end` has to say, and wait until it has arrived. */
+static int
+tell(struct perf_session *session, enum kind kind, struct perf_end *end)
+{
+	struct message *message = &session->registered.out;
+	bool with_qps = kind == TEST || kind == READY;
+	uint64_t count = with_qps && !perf_is_raw(&end->test) ? end->test.qps : 0;
+
+	memset(&message->words, 0, sizeof(message->words));
+	message->words.kind = kind;
+	if (end != NULL) {
+		message->words.test = end->test;
+		message->words.address = end->local;
+		perf_end_tally(end, &message->words.tally);
+	}
+	for (uint64_t i = 0; i < count; i++)
+		message->qpns[i] = htobe32(rte_rdma_qp_num(end->flows[i].qp));
+	swap_words(message);
+	post(session, RTE_RDMA_WR_SEND, sizeof(message->words) + count * sizeof(*message->qpns));
+	while (session->sending != 0 && !session->ended)
+		idle(session, kind >= DONE ? end : NULL);
+	/* The last word may arrive though its acknowledgement does not. */
+	return session->sending == 0 || kind == RESULT ? 0 : lost_peer(session);
+}
+
+/* Wait for the next message and leave it in `last`. -ENOTCONN, in silence, if none comes. */
+static int
+hear(struct perf_session *session, struct perf_end *end)
+{
+	unsigned int index = session->taken % INBOXES;
+
+	while (session->taken == session->arrived) {
+		if (session->ended)
+			return -ENOTCONN;
+		idle(session, end);
+	}
+	session->last = session->registered.in[index];
+	session->taken++;
+	swap_words(&session->last);
+	post_inbox(session, index);
+	return 0;
+}
+
+static int
+expect(struct perf_session *session, enum kind kind, struct perf_end *end)
+{
+	if (hear(session, end) != 0)
+		return lost_peer(session);
+	if (session->last.words.kind == kind)
+		return 0;
+	app_error(session->last.words.kind == REFUSED ?
+			  "the server refuses this test, and says why in its own output" :
+			  "the peer speaks another protocol");
+	return -EPROTO;
+}
+
+static int
+connect_end(struct perf_session *session, struct perf_end *end)
+{
+	end->peer = session->last.words.address;
+	if (end->peer.mtu < 256 || !rte_is_power_of_2(end->peer.mtu)) {
+		app_error("the peer speaks another protocol");
+		return -EPROTO;
+	}
+	for (uint64_t i = 0; i < end->test.qps; i++)
+		end->flows[i].peer_qpn = be32toh(session->last.qpns[i]);
+	return perf_end_connect(end);
+}
+
+/* The device is not polled meanwhile, so only the frames can tell a receiver when to stop. */
+static void
+receive_raw(struct perf_end *end)
+{
+	uint64_t silence = perf_cycles(RAW_SILENCE_NS), heard = rte_rdtsc();
+
+	while (!end->peer_left && !app_interrupted() && rte_rdtsc() - heard < silence) {
+		unsigned int work = 0;
+
+		for (unsigned int i = 0; i < PERF_STEPS_PER_TICK; i++)
+			work += perf_end_step(end);
+		if (work != 0)
+			heard = rte_rdtsc();
+	}
+}
+
+static void
+run_traffic(struct perf_session *session, struct perf_end *end)
+{
+	bool raw = perf_is_raw(&end->test);
+
+	/* The last acknowledgement must leave, and the server be listening, before raw frames do.
+	 */
+	if (raw)
+		linger(session, NULL, end->client ? 3 * LINGER_NS : LINGER_NS);
+	perf_end_start(end, end->test.duration_ns);
+	if (raw && !end->client) {
+		receive_raw(end);
+		return;
+	}
+	for (unsigned int ticks = 1; !session->ended; ticks++) {
+		for (unsigned int i = 0; i < PERF_STEPS_PER_TICK; i++)
+			perf_end_step(end);
+		if (perf_end_tick(end) && (end->client || session->arrived != session->taken))
+			break;
+		if (!raw && ticks % TICKS_PER_LOOK == 0)
+			look(session);
+		if (!end->client && app_interrupted())
+			session->ended = true;
+	}
+	if (raw)
+		perf_raw_leave(end);
+}
+
+static int
+exchange(struct perf_session *session, enum kind kind, struct perf_end *end)
+{
+	int error = end->client ? tell(session, kind, end) : 0;
+
+	if (error == 0)
+		error = expect(session, kind, end);
+	if (error != 0 || end->client)
+		return error;
+	/* Unacknowledged messages may trail the client's word. */
+	if (kind == DONE)
+		linger(session, end, LINGER_NS);
+	return tell(session, kind, end);
+}
+
+static int
+run_test(struct perf_session *session, struct perf_end *end, struct perf_result *result)
+{
+	const struct perf_tally *theirs = &session->last.words.tally;
+	struct perf_tally ours;
+	int error;
+
+	run_traffic(session, end);
+	if (!end->client && app_interrupted())
+		return -EINTR;
+	error = exchange(session, DONE, end);
+	if (error != 0)
+		return error;
+	if (end->client)
+		linger(session, end, LINGER_NS);
+	perf_check_buffers(end, theirs);
+	error = exchange(session, RESULT, end);
+	if (error != 0)
+		return error;
+	perf_end_tally(end, &ours);
+	if (theirs->failed && !ours.failed)
+		app_error("the test failed at the other end");
+	perf_result_of(&end->test, end->client ? &ours : theirs, end->client ? theirs : &ours,
+		       result);
+	return result->verified ? 0 : -EBADMSG;
+}
+
+int
+perf_run_remote(struct perf_session *session, struct perf_test *test, struct perf_result *result)
+{
+	struct perf_end *end = perf_end_create(session->device, test, true);
+	int error = end != NULL ? tell(session, TEST, end) : -EINVAL;
+
+	if (error == 0)
+		error = expect(session, READY, NULL);
+	if (error == 0)
+		error = connect_end(session, end);
+	if (error == 0)
+		error = tell(session, GO, end);
+	if (error == 0) {
+		test->mtu = end->test.mtu;
+		error = run_test(session, end, result);
+	}
+	perf_end_destroy(end);
+	return error;
+}
+
+static int
+serve_test(struct perf_session *session)
+{
+	struct perf_test test = session->last.words.test;
+	struct perf_end *end = NULL;
+	struct perf_result result;
+	int error;
+
+	if (session->last.words.kind == TEST && perf_test_complete(&test) == 0)
+		end = perf_end_create(session->device, &test, false);
+	error = end != NULL ? connect_end(session, end) : -EINVAL;
+	if (error != 0)
+		tell(session, REFUSED, NULL);
+	if (error == 0)
+		error = tell(session, READY, end);
+	if (error == 0)
+		error = expect(session, GO, NULL);
+	if (error == 0) {
+		error = run_test(session, end, &result);
+		if (error == 0 || error == -EBADMSG)
+			perf_report_result(&end->test, &result);
+	}
+	perf_end_destroy(end);
+	return error;
+}
+
+static int
+create_control_qp(struct perf_session *session)
+{
+	struct rte_rdma_cq_attr cq = RTE_RDMA_INIT(cq, .cqe = 2 * CONTROL_DEPTH);
+	struct rte_rdma_qp_init_attr qp = RTE_RDMA_INIT(qp, .qp_type = RTE_RDMA_QPT_RC,
+							.cap = {CONTROL_DEPTH, INBOXES, 1, 1});
+	struct rte_rdma_cm_id_info info = RTE_RDMA_INIT(info);
+	struct perf_device *device = session->device;
+	int error = rte_rdma_cm_query_id(session->id, &info);
+
+	if (error != 0)
+		return error;
+	/* The traffic takes the path that the connection found. */
+	if (session->options->ib_port == 0)
+		device->port = info.port_num;
+	if (session->options->gid_index == RTE_RDMA_GID_INDEX_ANY)
+		device->gid_index = info.path.grh.sgid_index;
+	session->pd = rte_rdma_alloc_pd(device->id);
+	if (session->pd != NULL)
+		session->mr =
+			rte_rdma_reg_mr(session->pd, &session->registered,
+					sizeof(session->registered), RTE_RDMA_ACCESS_LOCAL_WRITE);
+	if (session->mr != NULL)
+		qp.send_cq = qp.recv_cq = session->cq = rte_rdma_create_cq(device->id, &cq);
+	if (session->cq != NULL)
+		session->qp = rte_rdma_create_qp(session->pd, &qp);
+	if (session->qp == NULL)
+		return -rte_errno;
+	rte_rdma_cm_set_option(session->id, RTE_RDMA_CM_OPT_ACK_TIMEOUT, CONTROL_ACK_TIMEOUT);
+	error = rte_rdma_cm_attach_qp(session->id, session->qp);
+	for (unsigned int i = 0; i < INBOXES && error == 0; i++)
+		error = post_inbox(session, i);
+	return error;
+}
+
+static struct perf_session *
+open_session(const struct perf_options *options, struct perf_device *device)
+{
+	struct perf_session *session = calloc(1, sizeof(*session));
+
+	if (session == NULL) {
+		app_error("out of memory");
+		return NULL;
+	}
+	session->options = options;
+	session->device = device;
+	session->channel = rte_rdma_cm_open(device->id, NULL);
+	if (session->channel != NULL)
+		return session;
+	app_error("%s has no connection manager: %s", device->info.name, rte_strerror(rte_errno));
+	free(session);
+	return NULL;
+}
+
+void
+perf_disconnect(struct perf_session *session)
+{
+	if (session == NULL)
+		return;
+	if (session->next_probe != 0 && !session->broken) {
+		uint64_t until = rte_rdtsc() + perf_cycles(FAREWELL_NS);
+
+		rte_rdma_cm_disconnect(session->id);
+		session->next_probe = 0;
+		session->awaited = RTE_RDMA_CM_EVENT_DISCONNECTED;
+		for (bool second = session->ended;
+		     !second && !session->has_event && rte_rdtsc() < until;)
+			idle(session, NULL);
+		linger(session, NULL, LINGER_NS);
+	}
+	rte_rdma_cm_close(session->channel);
+	if (session->qp != NULL)
+		rte_rdma_destroy_qp(session->qp);
+	if (session->cq != NULL)
+		rte_rdma_destroy_cq(session->cq);
+	if (session->mr != NULL)
+		rte_rdma_dereg_mr(session->mr);
+	if (session->pd != NULL)
+		rte_rdma_dealloc_pd(session->pd);
+	free(session);
+}
+
+static struct rte_rdma_cm_conn_param
+control_parameters(void)
+{
+	struct rte_rdma_cm_conn_param parameters =
+		RTE_RDMA_INIT(parameters, .private_data = GREETING,
+			      .private_data_len = sizeof(GREETING), .responder_resources = 1,
+			      .initiator_depth = 1, .retry_count = 7, .rnr_retry_count = 7);
+
+	return parameters;
+}
+
+static int
+reach_server(struct perf_session *session)
+{
+	struct rte_rdma_cm_conn_param parameters = control_parameters();
+	const struct perf_options *options = session->options;
+	struct sockaddr_storage server;
+	int error;
+
+	if (rte_rdma_cm_parse_addr(app_is_word(options->connect, "localhost") ? "127.0.0.1" :
+										options->connect,
+				   options->port, &server) != 0) {
+		app_error("--connect takes an IPv4 or IPv6 address, not '%s'", options->connect);
+		return -EINVAL;
+	}
+	session->id = rte_rdma_cm_create_id(session->channel, NULL);
+	error = session->id == NULL ?
+			-rte_errno :
+			rte_rdma_cm_resolve_addr(session->id, NULL, (struct sockaddr *)&server,
+						 RESOLVE_MS);
+	if (await_event(session, error, RTE_RDMA_CM_EVENT_ADDR_RESOLVED) != 0 ||
+	    await_event(session, rte_rdma_cm_resolve_route(session->id, RESOLVE_MS),
+			RTE_RDMA_CM_EVENT_ROUTE_RESOLVED) != 0)
+		return -EHOSTUNREACH;
+	error = create_control_qp(session);
+	if (error == 0)
+		error = rte_rdma_cm_connect(session->id, &parameters);
+	return await_event(session, error, RTE_RDMA_CM_EVENT_ESTABLISHED);
+}
+
+struct perf_session *
+perf_connect(const struct perf_options *options, struct perf_device *device)
+{
+	struct perf_session *session = open_session(options, device);
+
+	if (session == NULL || reach_server(session) == 0)
+		return session;
+	perf_disconnect(session);
+	return NULL;
+}
+
+static int
+accept_client(struct perf_session *session)
+{
+	struct sockaddr_in6 any = {.sin6_family = AF_INET6,
+				   .sin6_port = htobe16(session->options->port)};
+	struct rte_rdma_cm_id *listener = rte_rdma_cm_create_id(session->channel, NULL);
+	struct rte_rdma_cm_conn_param parameters = control_parameters();
+	int error = listener == NULL ? -rte_errno : 0;
+
+	if (error == 0)
+		error = rte_rdma_cm_bind(listener, (struct sockaddr *)&any);
+	if (error == 0)
+		error = rte_rdma_cm_listen(listener, 0);
+	if (error == 0)
+		fprintf(stderr, "Listening on port %u of %s\n", be16toh(any.sin6_port),
+			session->device->info.name);
+	error = await_event(session, error, RTE_RDMA_CM_EVENT_CONNECT_REQUEST);
+	if (error != 0)
+		return error;
+	session->id = session->event.id;
+	error = create_control_qp(session);
+	if (error == 0)
+		error = rte_rdma_cm_accept(session->id, &parameters);
+	error = await_event(session, error, RTE_RDMA_CM_EVENT_ESTABLISHED);
+	session->next_probe = rte_rdtsc() + rte_get_tsc_hz();
+	return error;
+}
+
+int
+perf_serve(const struct perf_options *options, struct perf_device *device)
+{
+	struct perf_session *session = open_session(options, device);
+	int error = session != NULL ? accept_client(session) : -ENOTSUP;
+
+	if (error == 0)
+		perf_report_start(options, device);
+	while (error == 0 && hear(session, NULL) == 0)
+		error = serve_test(session);
+	if (error == 0 && session->broken)
+		error = lost_peer(session);
+	perf_disconnect(session);
+	return error;
+}

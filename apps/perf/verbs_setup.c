@@ -1,0 +1,289 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The RDMA objects of an end. */
+
+#include <endian.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include <rte_errno.h>
+
+#include "end.h"
+
+#define UNRELIABLE_RECEIVES 512
+#define MIN_RECEIVES 64
+#define MAX_SRQ_RECEIVES 4096
+/* A device that we poll ourselves never gets further ahead of our emptying its CQ. */
+#define POLLED_CQ_ENTRIES 16384
+#define RNR_TIMER_10_US 1
+#define RETRIES 7
+
+static int
+refused(const struct perf_end *end, const char *what, int error)
+{
+	app_error("%s cannot %s: %s", end->device->info.name, what, rte_strerror(error));
+	return error != 0 ? -error : -EINVAL;
+}
+
+static bool
+within(const struct perf_end *end, const char *option, uint64_t value, uint64_t most)
+{
+	if (value > most)
+		app_error("%s takes at most %" PRIu64 " on %s, not %" PRIu64, option, most,
+			  end->device->info.name, value);
+	return value <= most;
+}
+
+static int
+check_device(const struct perf_end *end)
+{
+	const struct rte_rdma_dev_info *info = &end->device->info;
+	const struct perf_test *test = &end->test;
+	const char *missing = NULL;
+
+	if (info->node_type == RTE_RDMA_NODE_RNIC)
+		missing = "QPs that connect by number, since it is an iWARP device";
+	else if (test->transport == PERF_UC && !(info->features & RTE_RDMA_FEATURE_UC))
+		missing = "UC transport";
+	else if (test->transport == PERF_UD && !(info->features & RTE_RDMA_FEATURE_UD))
+		missing = "UD transport";
+	else if (perf_is_atomic(test) && info->atomic_cap == RTE_RDMA_ATOMIC_NONE)
+		missing = "atomics";
+	else if (test->srq && info->max_srq == 0)
+		missing = "shared receive queues";
+	if (missing != NULL) {
+		app_error("%s has no %s", info->name, missing);
+		return -ENOTSUP;
+	}
+	if (!within(end, "--qps", test->qps, info->max_qp) ||
+	    !within(end, "--depth", test->depth, info->max_qp_wr) ||
+	    !within(end, "--inline", test->inline_size, info->max_inline_data))
+		return -EINVAL;
+	return 0;
+}
+
+static uint32_t
+receive_depth(const struct perf_end *end)
+{
+	const struct rte_rdma_dev_info *info = &end->device->info;
+	const struct perf_test *test = &end->test;
+	/* A WRITE is checked, or counted where it may be lost, through its immediate data. */
+	bool with_immediate = test->op == PERF_WRITE && !test->latency &&
+			      (test->verify || test->transport != PERF_RC);
+	uint64_t depth;
+
+	if ((test->op != PERF_SEND && !with_immediate) ||
+	    (end->client && !test->bidirectional && !test->latency))
+		return 0;
+	if (end->checks_each)
+		depth = end->flow_slots / 2;
+	else if (test->transport != PERF_RC)
+		depth = RTE_MAX(test->depth, (uint64_t)UNRELIABLE_RECEIVES);
+	else if (test->qps == 1)
+		depth = RTE_MAX(2 * test->depth, (uint64_t)MIN_RECEIVES);
+	else
+		depth = test->depth;
+	if (!test->srq)
+		return RTE_MIN(depth, (uint64_t)info->max_qp_wr);
+	depth = RTE_MIN(depth * test->qps, RTE_MAX(depth, (uint64_t)MAX_SRQ_RECEIVES));
+	return RTE_MIN(depth, (uint64_t)info->max_srq_wr);
+}
+
+static uint32_t
+cq_entries(const struct perf_end *end)
+{
+	const struct perf_verbs *verbs = end->state;
+	const struct rte_rdma_dev_info *info = &end->device->info;
+	const struct perf_test *test = &end->test;
+	uint64_t receives = (uint64_t)verbs->recv_depth * (test->srq ? 1 : test->qps);
+	uint64_t sends = (test->depth / test->cq_mod + 2) * test->qps;
+
+	if (info->features & RTE_RDMA_FEATURE_NEEDS_POLL)
+		receives = RTE_MIN(receives, (uint64_t)POLLED_CQ_ENTRIES);
+	return RTE_MIN(sends + receives, (uint64_t)info->max_cqe);
+}
+
+static uint32_t
+remote_access(const struct perf_test *test)
+{
+	if (perf_is_atomic(test))
+		return RTE_RDMA_ACCESS_REMOTE_ATOMIC;
+	if (test->op == PERF_READ)
+		return RTE_RDMA_ACCESS_REMOTE_READ;
+	return test->op == PERF_WRITE ? RTE_RDMA_ACCESS_REMOTE_WRITE : 0;
+}
+
+static int
+create_qp(struct perf_end *end, struct perf_flow *flow)
+{
+	static const uint8_t types[] = {RTE_RDMA_QPT_RC, RTE_RDMA_QPT_UC, RTE_RDMA_QPT_UD};
+	const struct perf_verbs *verbs = end->state;
+	const struct perf_test *test = &end->test;
+	struct rte_rdma_qp_init_attr init =
+		RTE_RDMA_INIT(init, .send_cq = verbs->cq, .recv_cq = verbs->cq, .srq = verbs->srq,
+			      .qp_type = types[test->transport]);
+	struct rte_rdma_qp_attr attr =
+		RTE_RDMA_INIT(attr, .qp_state = RTE_RDMA_QPS_INIT, .port_num = end->device->port,
+			      .qkey = PERF_QKEY, .qp_access_flags = remote_access(test));
+	uint32_t mask = RTE_RDMA_QP_STATE | RTE_RDMA_QP_PKEY_INDEX | RTE_RDMA_QP_PORT;
+	int error;
+
+	init.cap = (struct rte_rdma_qp_cap){
+		.max_send_wr = end->sends || test->latency ? test->depth : 1,
+		.max_recv_wr = verbs->srq != NULL ? 0 : RTE_MAX(verbs->recv_depth, 1u),
+		.max_send_sge = 1,
+		.max_recv_sge = verbs->srq == NULL,
+		.max_inline_data = test->inline_size,
+	};
+	flow->qp = rte_rdma_create_qp(verbs->pd, &init);
+	if (flow->qp == NULL)
+		return refused(end, "create a QP", rte_errno);
+	mask |= test->transport == PERF_UD ? RTE_RDMA_QP_QKEY : RTE_RDMA_QP_ACCESS_FLAGS;
+	error = rte_rdma_modify_qp(flow->qp, &attr, mask);
+	return error != 0 ? refused(end, "move a QP to INIT", -error) : 0;
+}
+
+static int
+create_objects(struct perf_end *end)
+{
+	struct rte_rdma_cq_attr cq = RTE_RDMA_INIT(cq);
+	struct perf_verbs *verbs;
+	int error = check_device(end);
+
+	if (error != 0)
+		return error;
+	verbs = end->state = calloc(1, sizeof(*verbs) + RTE_CACHE_LINE_SIZE);
+	if (verbs == NULL)
+		return refused(end, "begin a test", ENOMEM);
+	verbs->recv_depth = receive_depth(end);
+	verbs->pd = rte_rdma_alloc_pd(end->device->id);
+	if (verbs->pd == NULL)
+		return refused(end, "allocate a PD", rte_errno);
+	verbs->mr = rte_rdma_reg_mr(verbs->pd, end->source, 2 * (end->target - end->source),
+				    RTE_RDMA_ACCESS_LOCAL_WRITE | remote_access(&end->test));
+	if (verbs->mr == NULL)
+		return refused(end, "register the buffers", rte_errno);
+	end->local.rkey = rte_rdma_mr_rkey(verbs->mr);
+	cq.cqe = cq_entries(end);
+	verbs->cq = rte_rdma_create_cq(end->device->id, &cq);
+	if (verbs->cq == NULL)
+		return refused(end, "create a CQ", rte_errno);
+	if (end->test.srq && verbs->recv_depth != 0) {
+		struct rte_rdma_srq_attr srq =
+			RTE_RDMA_INIT(srq, .max_wr = verbs->recv_depth, .max_sge = 1);
+
+		verbs->srq = rte_rdma_create_srq(verbs->pd, &srq);
+		if (verbs->srq == NULL)
+			return refused(end, "create an SRQ", rte_errno);
+	}
+	for (uint64_t i = 0; i < end->test.qps && error == 0; i++)
+		error = create_qp(end, &end->flows[i]);
+	return error;
+}
+
+static struct rte_rdma_ah_attr
+path_to_peer(const struct perf_end *end)
+{
+	const struct perf_device *device = end->device;
+	struct rte_rdma_ah_attr path = {.dlid = end->peer.lid, .port_num = device->port};
+
+	if (rte_rdma_protocol_roce(device->id, device->port))
+		path.ah_flags = RTE_RDMA_AH_GRH;
+	path.grh.dgid.global.subnet_prefix = htole64(end->peer.gid[0]);
+	path.grh.dgid.global.interface_id = htole64(end->peer.gid[1]);
+	path.grh.sgid_index = device->gid_index;
+	path.grh.hop_limit = 64;
+	return path;
+}
+
+static int
+connect_qp(const struct perf_end *end, const struct perf_flow *flow)
+{
+	const struct perf_test *test = &end->test;
+	uint64_t our_reads = end->device->info.max_qp_init_rd_atom;
+	uint32_t to_rtr = RTE_RDMA_QP_STATE, to_rts = RTE_RDMA_QP_STATE | RTE_RDMA_QP_SQ_PSN;
+	struct rte_rdma_qp_attr attr = {
+		.size = sizeof(attr),
+		.qp_state = RTE_RDMA_QPS_RTR,
+		.ah_attr = path_to_peer(end),
+		.path_mtu = rte_log2_u32(test->mtu / 128),
+		.dest_qp_num = flow->peer_qpn,
+		.rq_psn = end->peer.psn,
+		.sq_psn = end->local.psn,
+		.max_dest_rd_atomic = perf_is_pull(test) ? end->local.read_depth : 0,
+		.max_rd_atomic = perf_is_pull(test) ? RTE_MIN(our_reads, end->peer.read_depth) : 0,
+		.min_rnr_timer = RNR_TIMER_10_US,
+		.timeout = test->qp_timeout,
+		.retry_cnt = RETRIES,
+		.rnr_retry = RETRIES,
+	};
+	int error;
+
+	if (test->transport != PERF_UD)
+		to_rtr |= RTE_RDMA_QP_AV | RTE_RDMA_QP_PATH_MTU | RTE_RDMA_QP_DEST_QPN |
+			  RTE_RDMA_QP_RQ_PSN;
+	if (test->transport == PERF_RC) {
+		to_rtr |= RTE_RDMA_QP_MAX_DEST_RD_ATOMIC | RTE_RDMA_QP_MIN_RNR_TIMER;
+		to_rts |= RTE_RDMA_QP_TIMEOUT | RTE_RDMA_QP_RETRY_CNT | RTE_RDMA_QP_RNR_RETRY |
+			  RTE_RDMA_QP_MAX_QP_RD_ATOMIC;
+	}
+	error = rte_rdma_modify_qp(flow->qp, &attr, to_rtr);
+	attr.qp_state = RTE_RDMA_QPS_RTS;
+	if (error == 0)
+		error = rte_rdma_modify_qp(flow->qp, &attr, to_rts);
+	return error != 0 ? refused(end, "connect a QP", -error) : 0;
+}
+
+static int
+connect_objects(struct perf_end *end)
+{
+	struct perf_verbs *verbs = end->state;
+	int error = 0;
+
+	if (end->test.transport == PERF_UD) {
+		struct rte_rdma_ah_attr path = path_to_peer(end);
+
+		verbs->ah = rte_rdma_create_ah(verbs->pd, &path);
+		if (verbs->ah == NULL)
+			return refused(end, "create an address handle", rte_errno);
+	}
+	if (perf_verbs_build_requests(end) != 0)
+		return refused(end, "begin a test", ENOMEM);
+	error = perf_verbs_fill_receive_queues(end);
+	for (uint64_t i = 0; i < end->test.qps && error == 0; i++)
+		error = connect_qp(end, &end->flows[i]);
+	return error;
+}
+
+static void
+destroy_objects(struct perf_end *end)
+{
+	struct perf_verbs *verbs = end->state;
+
+	for (uint64_t i = 0; i < end->test.qps && end->flows[i].qp != NULL; i++)
+		rte_rdma_destroy_qp(end->flows[i].qp);
+	if (verbs->ah != NULL)
+		rte_rdma_destroy_ah(verbs->ah);
+	if (verbs->srq != NULL)
+		rte_rdma_destroy_srq(verbs->srq);
+	if (verbs->cq != NULL)
+		rte_rdma_destroy_cq(verbs->cq);
+	if (verbs->mr != NULL)
+		rte_rdma_dereg_mr(verbs->mr);
+	if (verbs->pd != NULL)
+		rte_rdma_dealloc_pd(verbs->pd);
+	free(verbs->send_wrs);
+	free(verbs->recv_wrs);
+	free(verbs->send_sges);
+	free(verbs->recv_sges);
+	free(verbs);
+}
+
+const struct perf_mover perf_verbs_mover = {
+	.create = create_objects,
+	.connect = connect_objects,
+	.destroy = destroy_objects,
+	.send = perf_verbs_send,
+	.receive = perf_verbs_receive,
+};
