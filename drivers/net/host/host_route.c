@@ -1,0 +1,450 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The data path: which member a frame is for, and moving frames through the rings. */
+
+#include <sched.h>
+
+#include <roce_mad.h>
+
+#include "host.h"
+
+#define ETHER_LEN 14
+#define SHORTEST_FRAME (ETHER_LEN + 20 + 8 + 12)
+#define CM_QPN 1
+/* A member that reads nothing for this long is stopped, and loses frames so that others need not
+ * wait for it. */
+#define PATIENCE_NS UINT64_C(100000000)
+/* Before that, it may only lack our CPU. */
+#define YIELD_NS 30000
+
+/* Who should get a frame. */
+enum audience {
+	NOBODY,
+	ONE_MEMBER,
+	GROUP_MEMBERS,
+	ALL_MEMBERS,
+};
+
+static union rte_rdma_gid
+destination_of(const struct roce_packet *packet)
+{
+	union rte_rdma_gid gid;
+
+	if (packet->net == ROCE_NET_IPV4)
+		return host_gid_of_ipv4(packet->l3 + 16);
+	memcpy(&gid, packet->l3 + 24, sizeof(gid));
+	return gid;
+}
+
+static struct host_member *
+ourselves(struct host_fabric *fabric)
+{
+	return &fabric->members[fabric->slot];
+}
+
+static bool
+is_on_our_host(const struct host_fabric *fabric, const struct host_member *member)
+{
+	return member->inbox->host == fabric->inbox->host;
+}
+
+/* Whether it hears the same frames from other hosts as we do. */
+static bool
+is_on_our_wire(const struct host_fabric *fabric, const struct host_member *member)
+{
+	return is_on_our_host(fabric, member) && member->inbox->ifindex == fabric->inbox->ifindex;
+}
+
+#define FOREACH_MEMBER(member, fabric)                                                            \
+	for (unsigned int i_ = 0;                                                                 \
+	     i_ < (fabric)->nb_present && ((member) = &(fabric)->members[(fabric)->present[i_]]); \
+	     i_++)
+
+struct host_member *
+host_owner_of(struct host_fabric *fabric, const union rte_rdma_gid *gid)
+{
+	struct host_member *member;
+
+	if (host_inbox_has_address(fabric->inbox, gid))
+		return ourselves(fabric);
+	FOREACH_MEMBER(member, fabric)
+	if (host_inbox_has_address(member->inbox, gid) && host_fabric_check(fabric, member))
+		return member;
+	return NULL;
+}
+
+/* Joined hosts may have the same loopback address and port; our own then comes first. */
+static struct host_member *
+listener_of(struct host_fabric *fabric, uint64_t service_id, const union rte_rdma_gid *to)
+{
+	struct host_member *member, *found = NULL;
+
+	FOREACH_MEMBER(member, fabric)
+	if (host_inbox_has_claim(member->inbox, host_claim_of_service(service_id)) &&
+	    host_inbox_has_address(member->inbox, to) &&
+	    (found == NULL || is_on_our_host(fabric, member)) && host_fabric_check(fabric, member))
+		found = member;
+	return found;
+}
+
+/* Every process on the interface hears a message from outside, and only one should refuse it. */
+static struct host_member *
+spokesman(struct host_fabric *fabric)
+{
+	struct host_member *member;
+
+	FOREACH_MEMBER(member, fabric)
+	if (is_on_our_wire(fabric, member) && host_fabric_check(fabric, member))
+		return member;
+	return NULL;
+}
+
+static enum audience
+route_management(struct host_fabric *fabric, const struct roce_packet *packet, bool from_wire,
+		 struct host_member **member)
+{
+	union rte_rdma_gid to = destination_of(packet);
+	uint64_t key = 0;
+
+	if (packet->payload_len < ROCE_MAD_SIZE)
+		return NOBODY;
+	*member = NULL;
+	switch (roce_mad_route(roce_packet_payload(packet), &key)) {
+	case ROCE_MAD_FOR_ALL:
+		return ALL_MEMBERS;
+	case ROCE_MAD_FOR_SERVICE:
+		*member = listener_of(fabric, key, &to);
+		break;
+	case ROCE_MAD_FOR_ID:
+		*member = &fabric->members[(uint32_t)key >> (32 - HOST_SLOT_BITS)];
+		if ((*member)->inbox == NULL || !host_fabric_check(fabric, *member))
+			*member = NULL;
+		break;
+	case ROCE_MAD_FOR_NOBODY:
+		break;
+	}
+	/* What nobody waits for goes to some manager at that address, which refuses it. */
+	if (from_wire && (*member == NULL || !is_on_our_wire(fabric, *member)))
+		*member = spokesman(fabric);
+	else if (*member == NULL)
+		*member = host_owner_of(fabric, &to);
+	return *member != NULL ? ONE_MEMBER : NOBODY;
+}
+
+static __rte_noinline enum audience
+route_slowly(struct host_fabric *fabric, const uint8_t *frame, uint16_t length, bool from_wire,
+	     struct host_member **member)
+{
+	struct roce_packet packet;
+	uint32_t qpn;
+
+	if (roce_parse_any((uint8_t *)(uintptr_t)frame, length, &packet) != ROCE_PACKET)
+		return NOBODY;
+	if (frame[0] & 1)
+		return GROUP_MEMBERS;
+	qpn = roce_packet_qpn(&packet);
+	if (qpn == CM_QPN)
+		return route_management(fabric, &packet, from_wire, member);
+	/* A claim comes first, since the slot's holder may have died unnoticed. */
+	FOREACH_MEMBER(*member, fabric)
+	if (host_inbox_has_claim((*member)->inbox, qpn))
+		return ONE_MEMBER;
+	*member = &fabric->members[qpn >> HOST_CLAIM_GROUP_BITS];
+	return (*member)->inbox != NULL ? ONE_MEMBER : NOBODY;
+}
+
+/* The slot in a plain frame's destination QP number, or one that is never in use. */
+static __rte_always_inline uint8_t
+slot_named_in(const uint8_t *frame, uint16_t length)
+{
+	enum {
+		IPV4 = 0x0800,
+		IPV6 = 0x86dd,
+		QPN_IN_IPV4 = ETHER_LEN + 20 + 8 + 5,
+		QPN_IN_IPV6 = ETHER_LEN + 40 + 8 + 5,
+	};
+
+	if (unlikely(length < SHORTEST_FRAME || (frame[0] & 1)))
+		return 0;
+	if (likely(roce_load16(frame + 12) == IPV4))
+		return frame[QPN_IN_IPV4];
+	return roce_load16(frame + 12) == IPV6 && length > QPN_IN_IPV6 ? frame[QPN_IN_IPV6] : 0;
+}
+
+/* The members that one call of host_transmit() has dealt with. */
+struct burst {
+	struct host_fabric *fabric;
+	uint64_t now;
+	bool yield;
+	unsigned int count;
+	struct host_member *members[HOST_SLOTS];
+};
+
+enum room {
+	ROOM,
+	HOLD,
+	DROP,
+};
+
+static __rte_noinline enum room
+judge_full_ring(struct burst *burst, struct host_member *member)
+{
+	if (member->full_since == 0 || member->full_at != member->ring.other) {
+		member->full_since = burst->now;
+		member->full_at = member->ring.other;
+	}
+	if (burst->now - member->full_since > PATIENCE_NS)
+		return DROP;
+	burst->yield |= burst->now - member->full_since > YIELD_NS;
+	member->refused = true;
+	return HOLD;
+}
+
+static __rte_always_inline enum room
+room_at(struct burst *burst, struct host_member *member, uint16_t length)
+{
+	if (unlikely(!member->written)) {
+		if (unlikely(member->ring.size == 0) &&
+		    !host_fabric_open_ring(burst->fabric, member))
+			return DROP;
+		member->written = true;
+		burst->members[burst->count++] = member;
+	}
+	if (unlikely(member->refused))
+		return HOLD;
+	return likely(host_ring_has_room(&member->ring, length)) ? ROOM :
+								   judge_full_ring(burst, member);
+}
+
+static __rte_always_inline bool
+send_to(struct burst *burst, struct host_member *member, const uint8_t *frame, uint16_t length)
+{
+	enum room room = room_at(burst, member, length);
+
+	if (likely(room == ROOM))
+		host_ring_put(&member->ring, frame, length);
+	return room != HOLD;
+}
+
+static bool
+is_in_audience(const struct host_fabric *fabric, const struct host_member *member,
+	       enum audience audience)
+{
+	if (audience == ALL_MEMBERS)
+		return true;
+	/* Another host that is on a wire, as we are, gets its copy from there. */
+	if (fabric->inbox->ifindex != 0 && member->inbox->ifindex != 0 &&
+	    !is_on_our_host(fabric, member))
+		return false;
+	return HOST_LOAD(member->inbox->groups) != 0;
+}
+
+/* To all or, for now, to none. */
+static bool
+send_to_many(struct burst *burst, enum audience audience, const uint8_t *frame, uint16_t length)
+{
+	struct host_member *member;
+
+	FOREACH_MEMBER(member, burst->fabric)
+	if (is_in_audience(burst->fabric, member, audience) &&
+	    room_at(burst, member, length) == HOLD)
+		return false;
+	FOREACH_MEMBER(member, burst->fabric)
+	if (is_in_audience(burst->fabric, member, audience))
+		send_to(burst, member, frame, length);
+	return true;
+}
+
+static __rte_noinline bool
+send_slowly(struct burst *burst, const uint8_t *frame, uint16_t length)
+{
+	struct host_member *member;
+	enum audience audience = route_slowly(burst->fabric, frame, length, false, &member);
+
+	if (audience == ONE_MEMBER)
+		return send_to(burst, member, frame, length);
+	return audience == NOBODY || send_to_many(burst, audience, frame, length);
+}
+
+static void
+finish_burst(struct burst *burst)
+{
+	const struct host_fabric *fabric = burst->fabric;
+
+	for (unsigned int i = 0; i < burst->count; i++) {
+		struct host_member *member = burst->members[i];
+		uint32_t *sleeping = &member->inbox->sleeping;
+
+		member->written = member->refused = false;
+		host_ring_publish(&member->ring);
+		if (unlikely(HOST_OBSERVE(*sleeping)) &&
+		    __atomic_exchange_n(sleeping, 0, __ATOMIC_SEQ_CST))
+			host_inbox_wake(&fabric->place, fabric->socket, member->id);
+	}
+	if (unlikely(burst->yield))
+		sched_yield();
+}
+
+/* The engine's next frame is then built in memory that is still in its cache. */
+static __rte_always_inline void
+recycle(struct soft_engine *engine, struct rte_mbuf *frame)
+{
+	if (likely(engine->nb_stashed < RTE_DIM(engine->stash) &&
+		   frame->pool == engine->dev->pool && RTE_MBUF_DIRECT(frame) &&
+		   rte_mbuf_refcnt_read(frame) == 1 && frame->nb_segs == 1))
+		engine->stash[engine->nb_stashed++] = frame;
+	else
+		rte_pktmbuf_free(frame);
+}
+
+/* Frames that are not taken are moved to the end, in order, so that one member holds up no other.
+ */
+uint16_t
+host_transmit(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n)
+{
+	struct host_link *link = host_link_of(engine->dev);
+	struct host_fabric *fabric = &link->fabric;
+	struct rte_mbuf *outward[SOFT_TX_RING];
+	unsigned int kept = 0, nb_outward = 0, sent = 0;
+	struct burst burst;
+
+	burst.fabric = fabric;
+	burst.now = engine->now | 1;
+	burst.yield = false;
+	burst.count = 0;
+	host_fabric_refresh(fabric);
+	for (unsigned int i = 0; i < n; i++) {
+		struct rte_mbuf *frame = frames[i];
+		const uint8_t *data = rte_pktmbuf_mtod(frame, const uint8_t *);
+		uint16_t length = frame->data_len;
+		struct host_member *member = &fabric->members[slot_named_in(data, length)];
+		bool done;
+
+		if (link->wire != NULL && memcmp(data, engine->dev->link.mac, HOST_MAC_LEN) != 0) {
+			done = !(data[0] & 1) || send_slowly(&burst, data, length);
+			/* The members have their copy, so a group's frame gets one try only. */
+			if (done && (data[0] & 1)) {
+				host_wire_send(link->wire, &frame, 1);
+			} else if (done) {
+				outward[nb_outward++] = frame;
+				continue;
+			}
+		} else if (likely(member->inbox != NULL)) {
+			done = send_to(&burst, member, data, length);
+		} else {
+			done = send_slowly(&burst, data, length);
+		}
+		if (likely(done))
+			recycle(engine, frame);
+		else
+			frames[kept++] = frame;
+	}
+	finish_burst(&burst);
+	if (nb_outward != 0)
+		sent = host_wire_send(link->wire, outward, nb_outward);
+	for (unsigned int i = 0; i < nb_outward; i++) {
+		if (i < sent)
+			recycle(engine, outward[i]);
+		else
+			frames[kept++] = outward[i];
+	}
+	if (unlikely(kept != 0))
+		memmove(frames + n - kept, frames, kept * sizeof(struct rte_mbuf *));
+	return n - kept;
+}
+
+/* The engine has an mbuf ready. */
+static __rte_always_inline struct rte_mbuf *
+copy_in(struct soft_engine *engine, const uint8_t *data, uint16_t length)
+{
+	struct rte_mbuf *frame = soft_engine_alloc(engine);
+
+	/* The same alignment as in the ring makes for the fastest copy. */
+	frame->data_off = RTE_PKTMBUF_HEADROOM - HOST_RECORD_ALIGN + host_frame_offset(length);
+	if (unlikely(length > frame->buf_len - frame->data_off))
+		length = frame->buf_len - frame->data_off;
+	host_copy(rte_pktmbuf_mtod(frame, uint8_t *), data, length);
+	frame->pkt_len = frame->data_len = length;
+	return frame;
+}
+
+static __rte_always_inline bool
+has_mbuf(struct soft_engine *engine)
+{
+	return likely(engine->nb_stashed != 0) || soft_engine_restock(engine);
+}
+
+static __rte_always_inline unsigned int
+read_ring(struct soft_engine *engine, struct host_ring *ring, struct rte_mbuf **frames,
+	  unsigned int n)
+{
+	uint32_t ahead = RTE_MIN(ring->other - ring->mine, n * 2 * HOST_RECORD_ALIGN);
+	unsigned int count = 0;
+	const uint8_t *data;
+	uint16_t length;
+
+	/* Each length tells where the next is, so the lines would otherwise come one at a time. */
+	for (uint32_t offset = 0; offset < ahead; offset += HOST_RECORD_ALIGN)
+		rte_prefetch0(ring->data + ((ring->mine + offset) & (ring->size - 1)));
+	while (count < n && has_mbuf(engine) && (data = host_ring_take(ring, &length)) != NULL)
+		frames[count++] = copy_in(engine, data, length);
+	host_ring_release(ring);
+	return count;
+}
+
+static bool
+is_for_us(struct host_fabric *fabric, const uint8_t *frame, uint16_t length)
+{
+	struct host_member *member;
+	enum audience audience;
+
+	if (likely(slot_named_in(frame, length) == fabric->slot))
+		return true;
+	audience = route_slowly(fabric, frame, length, true, &member);
+	return audience == ONE_MEMBER ? member == ourselves(fabric) : audience != NOBODY;
+}
+
+static unsigned int
+read_wire(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int n)
+{
+	struct host_link *link = host_link_of(engine->dev);
+	unsigned int count = 0;
+	const uint8_t *data;
+	uint16_t length;
+
+	for (unsigned int seen = 0; count < n && seen < 4 * n; seen++) {
+		data = host_wire_peek(link->wire, &length);
+		if (data == NULL || !has_mbuf(engine))
+			break;
+		if (is_for_us(&link->fabric, data, length))
+			frames[count++] = copy_in(engine, data, length);
+		host_wire_next(link->wire);
+	}
+	return count;
+}
+
+/* The senders take turns at being first. */
+uint16_t
+host_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n)
+{
+	struct host_link *link = host_link_of(engine->dev);
+	struct host_fabric *fabric = &link->fabric;
+	unsigned int count = 0;
+
+	host_fabric_refresh(fabric);
+	link->wire_first = link->wire != NULL && !link->wire_first;
+	if (link->wire_first)
+		count = read_wire(engine, frames, n);
+	for (unsigned int i = 0; i < fabric->nb_incoming && count < n; i++) {
+		struct host_ring *ring;
+
+		if (++link->next_incoming >= fabric->nb_incoming)
+			link->next_incoming = 0;
+		ring = &fabric->incoming[link->next_incoming];
+		if (host_ring_has_frames(ring))
+			count += read_ring(engine, ring, frames + count, n - count);
+	}
+	if (link->wire != NULL && !link->wire_first)
+		count += read_wire(engine, frames + count, n - count);
+	return count;
+}
