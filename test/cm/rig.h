@@ -53,7 +53,7 @@ struct rig {
 	unsigned int seen[ROCE_CM_SIDR_REP + 1];
 	bool duplicate;	 /* Every message arrives twice. */
 	bool cut;	 /* No frame arrives. */
-	bool anonymous; /* Forged frames have no source MAC to learn from. */
+	bool anonymous;	 /* Forged frames have no source MAC to learn from. */
 	uint64_t random; /* If not 0: messages are lost and duplicated by chance. */
 	/* Sees every frame that a device sends. */
 	void (*watch)(const struct host *from, const uint8_t *frame, size_t length);

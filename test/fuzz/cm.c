@@ -22,10 +22,10 @@ static struct slot {
 #define ENDINGS (EVENT(REJECTED) | EVENT(UNREACHABLE) | EVENT(CONNECT_ERROR) | EVENT(DISCONNECTED))
 
 int
-LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
+LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-	start_quiet_eal();
-	return rig_open(NULL);
+	open_rig_until_exit(argc, argv);
+	return 0;
 }
 
 static void

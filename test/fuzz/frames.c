@@ -30,9 +30,9 @@ static uint16_t burst_length;
 static uint32_t next_psn[NB_QPS][2]; /* Of requests and of responses. */
 
 int
-LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
+LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-	start_quiet_eal();
+	open_rig_until_exit(argc, argv);
 	victim_open();
 	return 0;
 }

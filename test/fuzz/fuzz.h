@@ -73,4 +73,29 @@ start_quiet_eal(void)
 		rte_openlog_stream(fopen("/dev/null", "w"));
 }
 
+static inline void
+close_rig(void)
+{
+	rig_close(NULL);
+}
+
+/*
+ * The leak checker does not see pointers in DPDK's heap, so it can judge only once the devices have
+ * closed: at exit, and not after each input.
+ */
+static inline void
+open_rig_until_exit(int *argc, char ***argv)
+{
+	static char option[] = "-detect_leaks=0";
+	static char **extended;
+
+	REQUIRE(extended = calloc(*argc + 2, sizeof(*extended)));
+	memcpy(extended, *argv, *argc * sizeof(*extended));
+	extended[(*argc)++] = option;
+	*argv = extended;
+	start_quiet_eal();
+	rig_open(NULL);
+	REQUIRE(atexit(close_rig) == 0);
+}
+
 #endif /* FUZZ_H */

@@ -67,7 +67,6 @@ victim_open(void)
 	const struct rte_rdma_ah_attr path = path_to(STRANGER);
 	const union rte_rdma_gid stranger = gid_of(STRANGER_IPV6);
 
-	rig_open(NULL);
 	REQUIRE(rte_rdma_cm_close(host->channel) == 0);
 	host->channel = NULL;
 	REQUIRE(rte_rdma_set_neighbour(host->dev, 1, &stranger, (uint8_t[6]){2, 0, 0, 0, 0, 9}) ==
