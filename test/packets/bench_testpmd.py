@@ -17,7 +17,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
 from testbed import BUILD, EAL, Process, unique_name, wait_until  # noqa: E402
 
-SLICES = 15
+SLICES = 11
 SLICE_SECONDS = 0.25
 BURSTS_IN_FLIGHT = 16
 RDMA = ["-d", BUILD / "drivers", "--vdev", "rdma_soft0,port=net_memif0,ip=192.0.2.1/24",
@@ -43,8 +43,12 @@ def start_pair(stack, upper_layers):
         process.wait_for("testpmd> ")
         pair.append(process)
     wait_until(lambda: "Link status: up" in command(pair[0], "show port info 0"), "the link")
+    # A memif server can send only once its client has polled.
+    command(pair[1], "start")
+    time.sleep(SLICE_SECONDS)
     command(pair[0], f"start tx_first {BURSTS_IN_FLIGHT}")
-    command(pair[0], "stop")
+    for process in pair:
+        command(process, "stop")
     return pair
 
 
