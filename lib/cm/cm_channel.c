@@ -238,20 +238,29 @@ admit_request(struct rte_rdma_cm_id *listener, void *endpoint,
 }
 
 static void
+sort_event(struct cm_queued_event *queued)
+{
+	struct rte_rdma_cm_id *id = queued->event.id;
+
+	if (cm_apply_event(id, queued)) {
+		post_event(id->channel, queued);
+	} else {
+		TAILQ_REMOVE(&id->events, queued, id_link);
+		free(queued);
+	}
+}
+
+/* In rounds, since acting on an event may deliver more. */
+static void
 sort_inbox(struct cm_hub *hub)
 {
-	struct cm_queued_event *queued;
+	while (!TAILQ_EMPTY(&hub->inbox)) {
+		struct cm_queued_event *queued = TAILQ_FIRST(&hub->inbox), *next;
 
-	while ((queued = TAILQ_FIRST(&hub->inbox)) != NULL) {
-		struct rte_rdma_cm_id *id = queued->event.id;
-		bool stands = cm_apply_event(id, queued);
-
-		TAILQ_REMOVE(&hub->inbox, queued, link);
-		if (stands) {
-			post_event(id->channel, queued);
-		} else {
-			TAILQ_REMOVE(&id->events, queued, id_link);
-			free(queued);
+		TAILQ_INIT(&hub->inbox);
+		for (; queued != NULL; queued = next) {
+			next = TAILQ_NEXT(queued, link);
+			sort_event(queued);
 		}
 	}
 }

@@ -73,16 +73,16 @@ create_id(struct rte_rdma_cm_channel *channel, const struct rte_rdma_cm_id_attr 
 }
 
 struct rte_rdma_cm_id *
-rte_rdma_cm_create_id(struct rte_rdma_cm_channel *channel, const struct rte_rdma_cm_id_attr *given)
+rte_rdma_cm_create_id(struct rte_rdma_cm_channel *channel, const struct rte_rdma_cm_id_attr *attr)
 {
-	struct rte_rdma_cm_id_attr attr = {0};
+	struct rte_rdma_cm_id_attr ours = {0};
 	struct rte_rdma_cm_id *id = NULL;
-	int error = channel != NULL ? read_id_attr(given, &attr) :
+	int error = channel != NULL ? read_id_attr(attr, &ours) :
 				      RTE_RDMA_REFUSE(EINVAL, "%s: the channel is NULL", __func__);
 
 	if (error == 0) {
 		cm_lock(channel->hub);
-		error = create_id(channel, &attr, &id);
+		error = create_id(channel, &ours, &id);
 		cm_unlock(channel->hub);
 	}
 	if (error != 0)

@@ -223,11 +223,21 @@ int ib_disconnect(void *handle);
 void ib_destroy(void *handle);
 /* Put the terms of a REQ or a REP into an event, as seen from our side. */
 void ib_describe_offer(const struct roce_cm_message *message, struct rte_rdma_cm_event *event);
+/* Send the REQ anew, for a peer that asked for a smaller MTU. */
+void ib_connect_again(struct ib_endpoint *endpoint, uint8_t mtu);
+void ib_send_reject(struct ib_endpoint *endpoint, enum rte_rdma_cm_reject_reason reason,
+		    const void *data, size_t length);
+void ib_send_disconnect(struct ib_endpoint *endpoint);
+void ib_enter_established(struct ib_endpoint *endpoint);
+void ib_enter_timewait(struct ib_endpoint *endpoint);
+void ib_timer_expired(struct ib_endpoint *endpoint);
+
+/* ib_answer.c */
+
 /* Any message but a request. */
 void ib_receive_answer(struct ib_manager *manager, const struct ib_arrival *arrival);
 void ib_receive_repeated_request(struct ib_endpoint *endpoint, const struct ib_arrival *arrival);
 /* True if a live connection has the peer's QP with this key. That one is then ended. */
 bool ib_end_stale(struct ib_manager *manager, uint64_t remote_qp_key);
-void ib_timer_expired(struct ib_endpoint *endpoint);
 
 #endif /* IB_CM_H */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The state machine of a connection or a look-up: the user's calls, messages, and timers. */
+/* How a connection or a look-up moves on the user's calls and on time. */
 
 #include <errno.h>
 #include <rte_common.h>
@@ -14,7 +14,6 @@
 #define FIRST_REPEAT 17
 #define FIRST_DATA_PROBE 8 /* 1 ms, and then 8 and 67. */
 #define DATA_PROBE_STEP 3
-#define SERVICE_TIMEOUT 24 /* 69 s, which an MRA asks for while the user decides. */
 #define MAX_TIMEWAIT 20
 #define LIFE_CHECK 18		/* 1 s. */
 #define LIFE_CHECKS_AT_ONCE 256 /* With more connections, each is checked less often. */
@@ -36,8 +35,8 @@ conclude(struct ib_endpoint *endpoint, struct roce_cm_message *message)
 	ib_start_timer(endpoint, RTE_MIN(endpoint->options.response_timeout, MAX_TIMEWAIT) + 1);
 }
 
-static void
-enter_timewait(struct ib_endpoint *endpoint)
+void
+ib_enter_timewait(struct ib_endpoint *endpoint)
 {
 	unsigned int ack_timeout = endpoint->options.ack_timeout;
 
@@ -61,9 +60,9 @@ set_own_guid(const struct ib_endpoint *endpoint, uint8_t *guid)
 	memcpy(guid, &endpoint->manager->dev->info.node_guid, sizeof(uint64_t));
 }
 
-static void
-send_reject(struct ib_endpoint *endpoint, enum rte_rdma_cm_reject_reason reason, const void *data,
-	    size_t length)
+void
+ib_send_reject(struct ib_endpoint *endpoint, enum rte_rdma_cm_reject_reason reason,
+	       const void *data, size_t length)
 {
 	struct roce_cm_message reject = {
 		.kind = ROCE_CM_REJ,
@@ -98,8 +97,8 @@ send_lookup_reply(struct ib_endpoint *endpoint, enum roce_sidr_status status, ui
 	conclude(endpoint, &reply);
 }
 
-static void
-send_disconnect(struct ib_endpoint *endpoint)
+void
+ib_send_disconnect(struct ib_endpoint *endpoint)
 {
 	struct roce_cm_message request = {.kind = ROCE_CM_DREQ, .qpn = endpoint->remote_qpn};
 
@@ -198,6 +197,20 @@ ib_connect(void *handle, const struct rte_rdma_cm_conn_param *param)
 	return 0;
 }
 
+/* Under a new id, so that the peer does not take it for a repeat. */
+void
+ib_connect_again(struct ib_endpoint *endpoint, uint8_t mtu)
+{
+	struct roce_cm_message request;
+
+	roce_cm_decode(endpoint->last_sent, &request);
+	request.mtu = endpoint->mtu = mtu;
+	cm_table_remove(&endpoint->manager->local_ids, &endpoint->by_local_id);
+	ib_assign_local_id(endpoint);
+	ib_send(endpoint, &request);
+	await_answer(endpoint, IB_REQ_SENT, FIRST_REPEAT);
+}
+
 int
 ib_accept(void *handle, const struct rte_rdma_cm_conn_param *param)
 {
@@ -237,7 +250,7 @@ ib_reject(void *handle, const void *private_data, uint16_t length)
 	case IB_REQ_RECEIVED:
 	case IB_REP_RECEIVED:
 	case IB_REP_SENT:
-		send_reject(endpoint, RTE_RDMA_CM_REJECT_CONSUMER, private_data, length);
+		ib_send_reject(endpoint, RTE_RDMA_CM_REJECT_CONSUMER, private_data, length);
 		return 0;
 	default:
 		return ib_refuse_in_state(endpoint, "reject", "a request or a response");
@@ -265,8 +278,8 @@ check_life(struct ib_endpoint *endpoint)
 	await_life_check(endpoint);
 }
 
-static void
-enter_established(struct ib_endpoint *endpoint)
+void
+ib_enter_established(struct ib_endpoint *endpoint)
 {
 	struct ib_manager *manager = endpoint->manager;
 
@@ -291,7 +304,7 @@ ib_establish(void *handle)
 	if (endpoint->state != IB_REP_RECEIVED)
 		return ib_refuse_in_state(endpoint, "establish", "a response");
 	ib_send(endpoint, &ready);
-	enter_established(endpoint);
+	ib_enter_established(endpoint);
 	return 0;
 }
 
@@ -301,7 +314,7 @@ ib_notify_established(void *handle)
 	struct ib_endpoint *endpoint = handle;
 
 	if (endpoint->state == IB_REP_SENT)
-		enter_established(endpoint);
+		ib_enter_established(endpoint);
 	else if (endpoint->state != IB_ESTABLISHED)
 		return ib_refuse_in_state(endpoint, "notify_established", "an accepted request");
 	return 0;
@@ -317,7 +330,7 @@ ib_disconnect(void *handle)
 	switch (endpoint->state) {
 	case IB_REP_SENT:
 	case IB_ESTABLISHED:
-		send_disconnect(endpoint);
+		ib_send_disconnect(endpoint);
 		return 0;
 	case IB_DREQ_SENT:
 	case IB_TIMEWAIT:
@@ -336,7 +349,7 @@ ib_destroy(void *handle)
 
 	switch (endpoint->state) {
 	case IB_REQ_SENT:
-		send_reject(endpoint, RTE_RDMA_CM_REJECT_TIMEOUT, NULL, 0);
+		ib_send_reject(endpoint, RTE_RDMA_CM_REJECT_TIMEOUT, NULL, 0);
 		break;
 	case IB_SIDR_RECEIVED:
 	case IB_REQ_RECEIVED:
@@ -345,7 +358,7 @@ ib_destroy(void *handle)
 		ib_reject(endpoint, NULL, 0);
 		break;
 	case IB_ESTABLISHED:
-		send_disconnect(endpoint);
+		ib_send_disconnect(endpoint);
 		break;
 	case IB_RESOLVING:
 	case IB_SIDR_SENT:
@@ -357,280 +370,12 @@ ib_destroy(void *handle)
 	ib_endpoint_disown(endpoint);
 }
 
-bool
-ib_end_stale(struct ib_manager *manager, uint64_t remote_qp_key)
-{
-	struct ib_endpoint *stale = IB_FIND(&manager->remote_qps, remote_qp_key, by_remote_qp);
-
-	if (stale == NULL)
-		return false;
-	manager->counters[IB_COUNT_STALE]++;
-	if (stale->state == IB_ESTABLISHED) {
-		send_disconnect(stale);
-	} else {
-		send_reject(stale, RTE_RDMA_CM_REJECT_STALE_CONNECTION, NULL, 0);
-		ib_report(stale, RTE_RDMA_CM_EVENT_REJECTED, RTE_RDMA_CM_REJECT_STALE_CONNECTION);
-	}
-	return true;
-}
-
-/* Repeats come as fast as a peer likes, so their answers are expendable. */
-static void
-repeat_last(struct ib_endpoint *endpoint)
-{
-	ib_resend(endpoint, true);
-}
-
-static void
-ask_for_patience(struct ib_endpoint *endpoint, const struct ib_arrival *arrival,
-		 enum roce_cm_subject subject)
-{
-	struct roce_cm_message receipt = {
-		.kind = ROCE_CM_MRA,
-		.local_id = endpoint->local_id,
-		.subject = subject,
-		.local_response_timeout = SERVICE_TIMEOUT,
-	};
-
-	ib_reply(endpoint->manager, arrival, &receipt);
-}
-
-void
-ib_receive_repeated_request(struct ib_endpoint *endpoint, const struct ib_arrival *arrival)
-{
-	struct roce_cm_message stale = {
-		.kind = ROCE_CM_REJ,
-		.local_id = endpoint->local_id,
-		.reason = RTE_RDMA_CM_REJECT_STALE_CONNECTION,
-	};
-
-	endpoint->manager->counters[IB_COUNT_DUPLICATES]++;
-	switch (endpoint->state) {
-	case IB_REQ_RECEIVED:
-		ask_for_patience(endpoint, arrival, ROCE_CM_ABOUT_REQ);
-		break;
-	case IB_REP_SENT:
-	case IB_ANSWERED:
-		repeat_last(endpoint);
-		break;
-	case IB_TIMEWAIT:
-		ib_reply(endpoint->manager, arrival, &stale);
-		break;
-	default:
-		break;
-	}
-}
-
-static void
-take_response(struct ib_endpoint *endpoint, const struct roce_cm_message *response)
-{
-	struct ib_manager *manager = endpoint->manager;
-	struct rte_rdma_cm_event event = {.type = RTE_RDMA_CM_EVENT_CONNECT_RESPONSE};
-	uint64_t key =
-		ib_remote_key(manager, &endpoint->path.grh.dgid, response->guid, response->qpn);
-
-	cm_timer_stop(&manager->timers, &endpoint->timer);
-	endpoint->state = IB_REP_RECEIVED;
-	endpoint->remote_id = response->local_id;
-	if (ib_end_stale(manager, key)) {
-		send_reject(endpoint, RTE_RDMA_CM_REJECT_STALE_CONNECTION, NULL, 0);
-		ib_report(endpoint, RTE_RDMA_CM_EVENT_CONNECT_ERROR, -ESTALE);
-		return;
-	}
-	cm_table_insert(&manager->remote_qps, &endpoint->by_remote_qp, key);
-	endpoint->remote_qpn = response->qpn;
-	endpoint->sq_psn = response->psn;
-	endpoint->rnr_retry_count = response->rnr_retry_count;
-	endpoint->initiator_depth =
-		RTE_MIN(endpoint->initiator_depth, response->responder_resources);
-	endpoint->responder_resources =
-		RTE_MIN(response->initiator_depth, manager->dev->info.max_qp_rd_atom);
-	ib_describe_offer(response, &event);
-	event.responder_resources = endpoint->responder_resources;
-	event.initiator_depth = endpoint->initiator_depth;
-	ib_report_message(endpoint, &event, response);
-}
-
-static void
-receive_response(struct ib_endpoint *endpoint, const struct ib_arrival *arrival)
-{
-	struct roce_cm_message ready = {.kind = ROCE_CM_RTU};
-
-	if (endpoint->is_passive)
-		return;
-	if (endpoint->state == IB_REQ_SENT) {
-		take_response(endpoint, &arrival->message);
-		return;
-	}
-	endpoint->manager->counters[IB_COUNT_DUPLICATES]++;
-	if (endpoint->state == IB_REP_RECEIVED)
-		ask_for_patience(endpoint, arrival, ROCE_CM_ABOUT_REP);
-	else if (endpoint->state == IB_ANSWERED)
-		repeat_last(endpoint);
-	else
-		ib_reply(endpoint->manager, arrival, &ready);
-}
-
-static void
-receive_receipt(struct ib_endpoint *endpoint, const struct roce_cm_message *receipt)
-{
-	if ((endpoint->state == IB_REQ_SENT && receipt->subject == ROCE_CM_ABOUT_REQ) ||
-	    (endpoint->state == IB_REP_SENT && receipt->subject == ROCE_CM_ABOUT_REP)) {
-		unsigned int asked = RTE_MIN(receipt->local_response_timeout, SERVICE_TIMEOUT + 2);
-
-		ib_start_timer(endpoint, RTE_MAX(asked, endpoint->options.response_timeout));
-	}
-}
-
-static void
-receive_reject(struct ib_endpoint *endpoint, const struct roce_cm_message *reject)
-{
-	struct rte_rdma_cm_event event = {
-		.type = RTE_RDMA_CM_EVENT_REJECTED,
-		.status = reject->reason,
-	};
-
-	switch (endpoint->state) {
-	case IB_REQ_SENT:
-	case IB_REP_RECEIVED:
-		ib_wind_down(endpoint, IB_CLOSED);
-		break;
-	case IB_REQ_RECEIVED:
-	case IB_REP_SENT:
-		enter_timewait(endpoint);
-		break;
-	case IB_ESTABLISHED:
-	case IB_DREQ_SENT:
-		/* The peer is gone or missed the RTU. Our user awaits a connection's end. */
-		event.type = RTE_RDMA_CM_EVENT_DISCONNECTED;
-		event.status = -ECONNRESET;
-		enter_timewait(endpoint);
-		break;
-	default:
-		return;
-	}
-	ib_report_message(endpoint, &event, reject);
-}
-
-static void
-receive_disconnect(struct ib_endpoint *endpoint, const struct roce_cm_message *request)
-{
-	if (request->qpn != endpoint->local_qpn)
-		return;
-	/* Only a connected peer sends this, so its RTU was lost. */
-	if (endpoint->state == IB_REP_SENT)
-		enter_established(endpoint);
-	if (endpoint->state != IB_ESTABLISHED && endpoint->state != IB_DREQ_SENT &&
-	    endpoint->state != IB_REP_RECEIVED) {
-		endpoint->manager->counters[IB_COUNT_DUPLICATES]++;
-		return;
-	}
-	enter_timewait(endpoint);
-	ib_report(endpoint, RTE_RDMA_CM_EVENT_DISCONNECTED, 0);
-}
-
-static void
-receive_lookup_reply(struct ib_endpoint *endpoint, const struct roce_cm_message *reply)
-{
-	struct rte_rdma_cm_event event = {
-		.type = reply->reason == ROCE_SIDR_SUCCESS ? RTE_RDMA_CM_EVENT_ESTABLISHED :
-							     RTE_RDMA_CM_EVENT_UNREACHABLE,
-		.status = reply->reason,
-		.qp_num = reply->qpn,
-		.qkey = reply->qkey,
-		.ah_attr = endpoint->path,
-	};
-
-	ib_report_message(endpoint, &event, reply);
-	ib_close(endpoint);
-}
-
-/* The endpoint that a message is for, if the message comes from its peer. */
-static struct ib_endpoint *
-find_addressee(struct ib_manager *manager, const struct ib_arrival *arrival)
-{
-	const struct roce_cm_message *message = &arrival->message;
-	const union rte_rdma_gid *sender = &arrival->path->grh.dgid;
-
-	if (message->kind == ROCE_CM_REJ && message->remote_id == 0)
-		return IB_FIND(&manager->remote_ids,
-			       ib_remote_key(manager, sender, NULL, message->local_id),
-			       by_remote_id);
-
-	struct ib_endpoint *endpoint =
-		IB_FIND(&manager->local_ids, message->remote_id, by_local_id);
-
-	if (endpoint == NULL || !cm_same_ip(sender, &endpoint->path.grh.dgid) ||
-	    (message->kind == ROCE_CM_SIDR_REP) != (endpoint->state == IB_SIDR_SENT))
-		return NULL;
-
-	bool knows_peer_id = endpoint->is_passive || endpoint->remote_id != 0;
-
-	return !knows_peer_id || message->local_id == endpoint->remote_id ? endpoint : NULL;
-}
-
-static void
-refuse_unknown_id(struct ib_manager *manager, const struct ib_arrival *arrival)
-{
-	const struct roce_cm_message *message = &arrival->message;
-	struct roce_cm_message reject = {
-		.kind = ROCE_CM_REJ,
-		.subject = message->kind == ROCE_CM_REP ? ROCE_CM_ABOUT_REP : ROCE_CM_ABOUT_OTHER,
-		.reason = RTE_RDMA_CM_REJECT_INVALID_COMM_ID,
-	};
-
-	if (message->kind == ROCE_CM_REP ||
-	    (message->kind == ROCE_CM_MRA && message->subject == ROCE_CM_ABOUT_OTHER))
-		ib_reply(manager, arrival, &reject);
-}
-
-void
-ib_receive_answer(struct ib_manager *manager, const struct ib_arrival *arrival)
-{
-	const struct roce_cm_message *message = &arrival->message;
-	struct ib_endpoint *endpoint = find_addressee(manager, arrival);
-
-	/* Whatever we know of the connection, its peer may consider it ended. */
-	if (message->kind == ROCE_CM_DREQ)
-		ib_reply(manager, arrival, &(struct roce_cm_message){.kind = ROCE_CM_DREP});
-	if (endpoint == NULL) {
-		refuse_unknown_id(manager, arrival);
-		return;
-	}
-	switch (message->kind) {
-	case ROCE_CM_MRA:
-		receive_receipt(endpoint, message);
-		break;
-	case ROCE_CM_REJ:
-		receive_reject(endpoint, message);
-		break;
-	case ROCE_CM_REP:
-		receive_response(endpoint, arrival);
-		break;
-	case ROCE_CM_RTU:
-		if (endpoint->state == IB_REP_SENT)
-			enter_established(endpoint);
-		break;
-	case ROCE_CM_DREQ:
-		receive_disconnect(endpoint, message);
-		break;
-	case ROCE_CM_DREP:
-		if (endpoint->state == IB_DREQ_SENT) {
-			enter_timewait(endpoint);
-			ib_report(endpoint, RTE_RDMA_CM_EVENT_DISCONNECTED, 0);
-		}
-		break;
-	default:
-		receive_lookup_reply(endpoint, message);
-	}
-}
-
 static void
 give_up(struct ib_endpoint *endpoint)
 {
 	endpoint->manager->counters[IB_COUNT_TIMEOUTS]++;
 	if (endpoint->state == IB_DREQ_SENT) {
-		enter_timewait(endpoint);
+		ib_enter_timewait(endpoint);
 		ib_report(endpoint, RTE_RDMA_CM_EVENT_DISCONNECTED, -ETIMEDOUT);
 		return;
 	}
@@ -638,7 +383,7 @@ give_up(struct ib_endpoint *endpoint)
 	if (endpoint->state == IB_SIDR_SENT)
 		ib_close(endpoint);
 	else
-		send_reject(endpoint, RTE_RDMA_CM_REJECT_TIMEOUT, NULL, 0);
+		ib_send_reject(endpoint, RTE_RDMA_CM_REJECT_TIMEOUT, NULL, 0);
 }
 
 static void
@@ -677,7 +422,7 @@ ib_timer_expired(struct ib_endpoint *endpoint)
 	case IB_REP_SENT:
 		/* A QP that is in RTS already raises no COMM_EST, so it is asked. */
 		if (endpoint->manager->sink->has_received(endpoint->owner))
-			enter_established(endpoint);
+			ib_enter_established(endpoint);
 		else
 			answer_overdue(endpoint);
 		break;

@@ -11,6 +11,7 @@
 #include "ib_cm.h"
 
 #define TIMERS_PER_POLL 64
+#define ECN_BITS 3u
 
 static void
 receive(void *arg, const void *mad, const struct rte_rdma_ah_attr *path, uint16_t pkey_index)
@@ -28,6 +29,7 @@ receive(void *arg, const void *mad, const struct rte_rdma_ah_attr *path, uint16_
 	way_back.grh.hop_limit = IB_HOP_LIMIT;
 	/* Over IPv4 a completion's SL may tell the kind of header instead. */
 	way_back.sl = 0;
+	way_back.grh.traffic_class &= ~ECN_BITS;
 	if (arrival.message.kind == ROCE_CM_REQ || arrival.message.kind == ROCE_CM_SIDR_REQ)
 		ib_receive_request(manager, &arrival);
 	else

@@ -7,6 +7,7 @@ sources = files(
     'cm_index.c',
     'cm_qp.c',
     'ib_address.c',
+    'ib_answer.c',
     'ib_connection.c',
     'ib_endpoint.c',
     'ib_gsi.c',

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <rte_errno.h>
 
+#include "cm_front.h"
 #include "cm_tests.h"
 
 static void
@@ -135,6 +136,24 @@ bad_calls_are_refused(void **state __rte_unused)
 	assert_int_equal(rig.nb_logged, 0);
 }
 
+static void
+drivers_manager_serves_the_same_calls(void **state __rte_unused)
+{
+	static struct rte_rdma_cm_ops without_multicast;
+	struct end client, server;
+
+	without_multicast = cm_ib_ops;
+	without_multicast.join_multicast = NULL;
+	assert_ok(rte_rdma_cm_close(rig.server.channel));
+	rte_rdma_dev_get(rig.server.dev)->cm_ops = &without_multicast;
+	rig.server.channel = rte_rdma_cm_open(rig.server.dev, NULL);
+	listen_on("0.0.0.0", RC, 0);
+	connect_pair(&client, &server);
+	assert_int_equal(rte_rdma_cm_join_multicast(listen_on(rig.server.ipv4, UD, 0),
+						    address("234.192.0.2", 0), 0, NULL),
+			 -ENOTSUP);
+}
+
 #define CYCLES_PER_THREAD 50
 
 /* Connect to the client device's own address, as both ends. Returns NULL or what went wrong. */
@@ -202,6 +221,7 @@ run_channel_tests(void)
 		RIG_TEST(sleeper_is_woken_for_each_kind_of_work),
 		RIG_TEST(device_closes_under_its_channels),
 		RIG_TEST(bad_calls_are_refused),
+		RIG_TEST(drivers_manager_serves_the_same_calls),
 		RIG_TEST(threads_share_one_manager),
 	};
 

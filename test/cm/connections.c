@@ -64,6 +64,18 @@ connects_over_ipv6(void **state __rte_unused)
 }
 
 static void
+settles_on_the_smaller_mtu(void **state __rte_unused)
+{
+	struct end client, server;
+
+	listen_on("0.0.0.0", RC, 0);
+	connect_pair(&client, &server);
+	assert_int_equal(qp_attr_of(&client).path_mtu, RTE_RDMA_MTU_1024);
+	assert_int_equal(qp_attr_of(&server).path_mtu, RTE_RDMA_MTU_1024);
+	assert_carries(&client, &server);
+}
+
+static void
 connects_to_itself(void **state __rte_unused)
 {
 	const char *const own[] = {rig.client.ipv4, rig.client.ipv6, "127.0.0.1", "::1"};
@@ -479,6 +491,12 @@ run_connection_tests(void)
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(connects_over_ipv4),
 		RIG_TEST(connects_over_ipv6),
+		RIG_TEST_WITH("connects_on_a_vlan", connects_over_ipv4, "vlan=100", "vlan=100"),
+		RIG_TEST_WITH("connects_over_roce_v1", connects_over_ipv4, "roce=both", "roce=v1"),
+		RIG_TEST_WITH("client_has_jumbo_frames", settles_on_the_smaller_mtu, "",
+			      "mtu=4200"),
+		RIG_TEST_WITH("server_has_jumbo_frames", settles_on_the_smaller_mtu, "mtu=4200",
+			      ""),
 		RIG_TEST(connects_to_itself),
 		RIG_TEST(connects_uc),
 		RIG_TEST(private_data_fills_each_message),

@@ -49,7 +49,7 @@ gid_of(const char *ip)
 }
 
 static void
-open_host(struct host *host, uint8_t number, const char *ipv4, const char *ipv6)
+open_host(struct host *host, uint8_t number, const char *ipv4, const char *ipv6, const char *more)
 {
 	const struct rte_rdma_dev_conf conf =
 		RTE_RDMA_INIT(conf, .clock_ns = &rig.now, .seed = number);
@@ -58,12 +58,12 @@ open_host(struct host *host, uint8_t number, const char *ipv4, const char *ipv6)
 			      .gid_type = RTE_RDMA_GID_TYPE_ROCE_V2, .prefix_len = 64);
 	const union rte_rdma_gid stranger = gid_of(STRANGER);
 	struct rte_rdma_cq_attr cq = RTE_RDMA_INIT(cq, .cqe = 256);
-	char devargs[128];
+	char devargs[256];
 
 	*host = (struct host){.ipv4 = ipv4, .ipv6 = ipv6, .mac = {2, 0, 0, 0, 0, number}};
 	snprintf(devargs, sizeof(devargs),
-		 "rdma_soft%u,link=embedded,mtu=1500,mac=02:00:00:00:00:%02x,ip=%s/24", number,
-		 number, ipv4);
+		 "rdma_soft%u,link=embedded,mtu=1500,mac=02:00:00:00:00:%02x,ip=%s/24,%s", number,
+		 number, ipv4, more);
 	host->dev = rte_rdma_dev_create(devargs);
 	assert_true(host->dev >= 0);
 	assert_int_equal(rte_rdma_dev_configure(host->dev, &conf), 0);
@@ -81,15 +81,18 @@ open_host(struct host *host, uint8_t number, const char *ipv4, const char *ipv6)
 }
 
 int
-rig_open(void **state __rte_unused)
+rig_open(void **state)
 {
+	const char *const *more =
+		state != NULL && *state != NULL ? *state : (const char *[]){"", ""};
+
 	memset(&rig, 0, sizeof(rig));
 	rig.now = SECOND;
 	rig.pool = rte_pktmbuf_pool_create("wire", POOL_SIZE, 0, 0,
 					   RTE_PKTMBUF_HEADROOM + RIG_MAX_FRAME, SOCKET_ID_ANY);
 	assert_non_null(rig.pool);
-	open_host(&rig.server, 1, "192.0.2.1", "2001:db8::1");
-	open_host(&rig.client, 2, "192.0.2.2", "2001:db8::2");
+	open_host(&rig.server, 1, "192.0.2.1", "2001:db8::1", more[0]);
+	open_host(&rig.client, 2, "192.0.2.2", "2001:db8::2", more[1]);
 	return 0;
 }
 

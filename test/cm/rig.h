@@ -75,6 +75,14 @@ void rig_start_eal(unsigned int megabytes);
 int rig_open(void **state);
 int rig_close(void **state);
 #define RIG_TEST(test) cmocka_unit_test_setup_teardown(test, rig_open, rig_close)
+/* With more device arguments for the server and for the client. */
+#define RIG_TEST_WITH(name, test, server, client)                 \
+	{                                                         \
+		name, test, rig_open, rig_close, (const char *[]) \
+		{                                                 \
+			server, client                            \
+		}                                                 \
+	}
 
 /* One exchange of frames and one poll of each channel. Returns how many frames moved. */
 unsigned int rig_step(void);

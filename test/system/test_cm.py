@@ -123,8 +123,9 @@ def test_linux_rping_and_udaddy_with_each_message_lost(talk):
                                                         ("2001:db8::1", "2001:db8::2", 64)])
 def test_examples(netns, spawn, built, server_ip, client_ip, bits):
     def command(program, interface, ip, address):
-        return [built(f"apps/examples/{program}"), *EAL, "--vdev", f"net_af_packet0,iface={interface}",
-                "--", f"rdma_soft0,port=net_af_packet0,ip={ip}/{bits}", address]
+        return [built(f"apps/examples/{program}"), *EAL, "--vdev",
+                f"net_af_packet0,iface={interface}", "--",
+                f"rdma_soft0,port=net_af_packet0,ip={ip}/{bits}", address]
 
     netns.veth("a0", "b0")
     server = spawn(netns.cmd(*command("cm_server", "a0", server_ip, "[::]:7471")))
