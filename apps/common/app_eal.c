@@ -172,10 +172,10 @@ app_eal_init(const struct app_args *args, unsigned int lcores, unsigned int memo
 	}
 	words[n++] = args->argv[0];
 	if (!HAS_OPTION(args, "--log-level")) {
-		words[n++] = "--log-level=*:warning";
-		/* These two warn of things that no program of ours uses. */
+		/* These two warn of things that no program of ours uses. The first match counts. */
 		words[n++] = "--log-level=lib.telemetry:error";
 		words[n++] = "--log-level=pmd.net.memif:error";
+		words[n++] = "--log-level=*:warning";
 	}
 	if (!HAS_OPTION(args, "-l", "-c", "--lcores", "-s", "-S", "--main-lcore")) {
 		FILE *out = fmemopen(lcore_list, sizeof(lcore_list), "w");
