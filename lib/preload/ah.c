@@ -19,7 +19,7 @@ path_to_native(struct rte_rdma_ah_attr *to, const struct ibv_ah_attr *from)
 		return;
 	to->ah_flags = RTE_RDMA_AH_GRH;
 	memcpy(&to->grh.dgid, &from->grh.dgid, sizeof(to->grh.dgid));
-	to->grh.flow_label = from->grh.flow_label;
+	to->grh.flow_label = from->grh.flow_label & IB_GRH_FLOWLABEL_MASK; /* UCX sets all bits. */
 	to->grh.sgid_index = from->grh.sgid_index;
 	to->grh.hop_limit = from->grh.hop_limit;
 	to->grh.traffic_class = from->grh.traffic_class;

@@ -67,8 +67,8 @@ def test_raw_packets_on_a_port_that_echoes(built):
     (["--fabric", "/dev/null", "true"], 125, "Not a directory"),
     (["--pcap", "/no/such/file", "true"], 125, "No such file"),
     (["--iface", "lo", "--eal", "--no-huge", "true"], 125, "cannot go with"),
-    (["--eal", "--no-huge --no-pci", "ibv_devinfo"], 255, "names no device"),
-    (["--device-args", "colour=red", "ibv_devinfo"], 255, "colour"),
+    (["--eal", "--no-huge --no-pci", "ibv_devinfo"], 1, "names no device"),
+    (["--device-args", "colour=red", "ibv_devinfo"], 1, "colour"),
 ])
 def test_options_and_exit_status(words, status, message):
     result = run([RUN, *words], check=False)
