@@ -23,21 +23,21 @@ struct rte_rdma_sge {
 
 /** What a send request does. */
 enum rte_rdma_wr_opcode {
-	RTE_RDMA_WR_RDMA_WRITE = 0,
-	RTE_RDMA_WR_RDMA_WRITE_WITH_IMM = 1,
-	RTE_RDMA_WR_SEND = 2,
-	RTE_RDMA_WR_SEND_WITH_IMM = 3,
-	RTE_RDMA_WR_RDMA_READ = 4,
-	RTE_RDMA_WR_ATOMIC_CMP_AND_SWP = 5,
-	RTE_RDMA_WR_ATOMIC_FETCH_AND_ADD = 6,
-	RTE_RDMA_WR_LOCAL_INV = 7,
-	RTE_RDMA_WR_BIND_MW = 8,
-	RTE_RDMA_WR_SEND_WITH_INV = 9,
-	RTE_RDMA_WR_FLUSH = 14,
-	RTE_RDMA_WR_ATOMIC_WRITE = 15,
-	RTE_RDMA_WR_CQ_WAIT = 16,     /**< Cross-channel: wait for completions. */
-	RTE_RDMA_WR_SEND_ENABLE = 17, /**< Cross-channel: release send requests. */
-	RTE_RDMA_WR_RECV_ENABLE = 18, /**< Cross-channel: release receive requests. */
+	RTE_RDMA_WR_RDMA_WRITE = 0,	      /**< Write to the peer's memory. */
+	RTE_RDMA_WR_RDMA_WRITE_WITH_IMM = 1,  /**< The same, and use up a receive. */
+	RTE_RDMA_WR_SEND = 2,		      /**< Fill the peer's next receive. */
+	RTE_RDMA_WR_SEND_WITH_IMM = 3,	      /**< The same, with `imm_data`. */
+	RTE_RDMA_WR_RDMA_READ = 4,	      /**< Read the peer's memory. */
+	RTE_RDMA_WR_ATOMIC_CMP_AND_SWP = 5,   /**< On 8 aligned bytes; fetches the old value. */
+	RTE_RDMA_WR_ATOMIC_FETCH_AND_ADD = 6, /**< Likewise. */
+	RTE_RDMA_WR_LOCAL_INV = 7,	      /**< Invalidate an own window of type 2. */
+	RTE_RDMA_WR_BIND_MW = 8,	      /**< Bind a window. */
+	RTE_RDMA_WR_SEND_WITH_INV = 9,	      /**< SEND, and invalidate the peer's window. */
+	RTE_RDMA_WR_FLUSH = 14,		      /**< Push earlier writes to their place. */
+	RTE_RDMA_WR_ATOMIC_WRITE = 15,	      /**< Store 8 aligned bytes at once. */
+	RTE_RDMA_WR_CQ_WAIT = 16,	      /**< Cross-channel: wait for completions. */
+	RTE_RDMA_WR_SEND_ENABLE = 17,	      /**< Cross-channel: release send requests. */
+	RTE_RDMA_WR_RECV_ENABLE = 18,	      /**< Cross-channel: release receive requests. */
 };
 
 /** Flags of a send request. */
@@ -58,104 +58,107 @@ enum rte_rdma_send_flags {
 
 /** How far a FLUSH pushes earlier writes. */
 enum rte_rdma_flush_type {
-	RTE_RDMA_FLUSH_GLOBAL = 1 << 0,
-	RTE_RDMA_FLUSH_PERSISTENT = 1 << 1,
+	RTE_RDMA_FLUSH_GLOBAL = 1 << 0,	    /**< Until all can see them. */
+	RTE_RDMA_FLUSH_PERSISTENT = 1 << 1, /**< Until they survive a loss of power. */
 };
 
 /** What a FLUSH covers. */
 enum rte_rdma_flush_level {
-	RTE_RDMA_FLUSH_RANGE,
-	RTE_RDMA_FLUSH_MR,
+	RTE_RDMA_FLUSH_RANGE, /**< `flush_length` bytes from `addr`. */
+	RTE_RDMA_FLUSH_MR,    /**< The whole region. */
 };
 
 /** A send request, 64 bytes. Nothing in it, nor its list, is read after the post returns. */
 struct rte_rdma_send_wr {
 	uint64_t wr_id; /**< Returned in the completion. */
 	union {
-		const struct rte_rdma_sge *sg_list;
-		struct rte_mbuf *const *mbufs; /**< With RTE_RDMA_SEND_MBUF. */
+		const struct rte_rdma_sge *sg_list; /**< What is sent, or where the answer goes. */
+		struct rte_mbuf *const *mbufs;	    /**< With RTE_RDMA_SEND_MBUF. */
 	};
-	uint8_t num_sge;
+	uint8_t num_sge;     /**< Entries of the list; may be 0. */
 	uint8_t opcode;	     /**< enum rte_rdma_wr_opcode. */
 	uint16_t send_flags; /**< enum rte_rdma_send_flags. */
 	union {
-		uint32_t imm_data; /**< Big-endian. */
-		uint32_t invalidate_rkey;
+		uint32_t imm_data;	  /**< Big-endian. */
+		uint32_t invalidate_rkey; /**< For LOCAL_INV and SEND_WITH_INV. */
 	};
 	union {
 		/** WRITE, READ, atomics and FLUSH; `srqn` serves every XRC request. */
 		struct {
-			uint64_t addr;
-			uint32_t rkey;
-			uint32_t srqn;
-			uint64_t compare_add; /**< Or the value of an ATOMIC_WRITE. */
-			uint64_t swap;
-			uint32_t flush_length;
-			uint8_t flush_type;  /**< enum rte_rdma_flush_type. */
-			uint8_t flush_level; /**< enum rte_rdma_flush_level. */
+			uint64_t addr;	       /**< In the region's numbering. */
+			uint32_t rkey;	       /**< The key that the peer's requests name. */
+			uint32_t srqn;	       /**< The peer's XRC SRQ. */
+			uint64_t compare_add;  /**< Or the value of an ATOMIC_WRITE. */
+			uint64_t swap;	       /**< The new value of a compare-and-swap. */
+			uint32_t flush_length; /**< Bytes that a FLUSH covers. */
+			uint8_t flush_type;    /**< enum rte_rdma_flush_type. */
+			uint8_t flush_level;   /**< enum rte_rdma_flush_level. */
 		} remote;
 		/** The handle must live until the request completes. */
 		struct {
-			struct rte_rdma_ah *ah;
-			uint32_t qpn;
-			uint32_t qkey;
-			uint16_t pkey_index; /**< QP1 only. */
+			struct rte_rdma_ah *ah; /**< The path. */
+			uint32_t qpn;		/**< The peer's QP, or RTE_RDMA_MULTICAST_QPN. */
+			uint32_t qkey;		/**< The peer's, or RTE_RDMA_QKEY_OF_QP. */
+			uint16_t pkey_index;	/**< QP1 only. */
 		} ud;
 		/** Either type of window. `rkey` differs from the window's in the low byte only. */
 		struct {
-			struct rte_rdma_mw *mw;
+			struct rte_rdma_mw *mw; /**< The window. */
 			struct rte_rdma_mr *mr; /**< May be NULL if `length` is 0. */
-			uint64_t addr;
-			uint64_t length;
-			uint32_t rkey;
-			uint32_t access;
+			uint64_t addr;		/**< In the region's numbering. */
+			uint64_t length;	/**< Bytes; 0 unbinds a window of type 1. */
+			uint32_t rkey;		/**< The key that the peer's requests name. */
+			uint32_t access;	/**< enum rte_rdma_access. */
 		} bind;
 		/** Hold the queue until `cq` has had `count` completions since it was created. */
 		struct {
-			struct rte_rdma_cq *cq;
-			uint32_t count;
+			struct rte_rdma_cq *cq; /**< Of the same device. */
+			uint32_t count;		/**< How many. */
 		} wait;
 		/** Let `count` more requests of `qp` run. */
 		struct {
-			struct rte_rdma_qp *qp;
-			uint32_t count;
+			struct rte_rdma_qp *qp; /**< Of the same device. */
+			uint32_t count;		/**< How many. */
 		} enable;
 	};
 };
 
 /** A receive request, 32 bytes. */
 struct rte_rdma_recv_wr {
-	uint64_t wr_id;
+	uint64_t wr_id; /**< Returned in the completion. */
+	/** Where the message goes; a datagram's starts with 40 bytes of GRH. */
 	const struct rte_rdma_sge *sg_list;
-	uint32_t num_sge;
-	uint32_t flags; /**< None is defined: must be 0. */
-	uint64_t reserved;
+	uint32_t num_sge;  /**< Entries of the list; may be 0. */
+	uint32_t flags;	   /**< None is defined: must be 0. */
+	uint64_t reserved; /**< Zero. */
 };
 
 /** How a request ended. */
 enum rte_rdma_wc_status {
-	RTE_RDMA_WC_SUCCESS,
+	RTE_RDMA_WC_SUCCESS, /**< Done. */
+	/** The message is too long for the receive or the path. */
 	RTE_RDMA_WC_LOC_LEN_ERR,
-	RTE_RDMA_WC_LOC_QP_OP_ERR,
-	RTE_RDMA_WC_LOC_EEC_OP_ERR,
-	RTE_RDMA_WC_LOC_PROT_ERR,
-	RTE_RDMA_WC_WR_FLUSH_ERR,
-	RTE_RDMA_WC_MW_BIND_ERR,
-	RTE_RDMA_WC_BAD_RESP_ERR,
-	RTE_RDMA_WC_LOC_ACCESS_ERR,
+	RTE_RDMA_WC_LOC_QP_OP_ERR,  /**< This QP cannot do that. */
+	RTE_RDMA_WC_LOC_EEC_OP_ERR, /**< Of a service that no device has. */
+	RTE_RDMA_WC_LOC_PROT_ERR,   /**< A local key, range or right is wrong. */
+	RTE_RDMA_WC_WR_FLUSH_ERR,   /**< The QP had failed before. */
+	RTE_RDMA_WC_MW_BIND_ERR,    /**< The bind is not allowed. */
+	RTE_RDMA_WC_BAD_RESP_ERR,   /**< The peer's answer does not fit the request. */
+	RTE_RDMA_WC_LOC_ACCESS_ERR, /**< A WRITE with immediate broke a key's rules. */
+	/** The peer found the request invalid or too long. */
 	RTE_RDMA_WC_REM_INV_REQ_ERR,
-	RTE_RDMA_WC_REM_ACCESS_ERR,
-	RTE_RDMA_WC_REM_OP_ERR,
-	RTE_RDMA_WC_RETRY_EXC_ERR,
-	RTE_RDMA_WC_RNR_RETRY_EXC_ERR,
-	RTE_RDMA_WC_LOC_RDD_VIOL_ERR,
-	RTE_RDMA_WC_REM_INV_RD_REQ_ERR,
-	RTE_RDMA_WC_REM_ABORT_ERR,
-	RTE_RDMA_WC_INV_EECN_ERR,
-	RTE_RDMA_WC_INV_EEC_STATE_ERR,
-	RTE_RDMA_WC_FATAL_ERR,
-	RTE_RDMA_WC_RESP_TIMEOUT_ERR,
-	RTE_RDMA_WC_GENERAL_ERR,
+	RTE_RDMA_WC_REM_ACCESS_ERR,	/**< A remote key, range or right is wrong. */
+	RTE_RDMA_WC_REM_OP_ERR,		/**< The peer failed for a reason of its own. */
+	RTE_RDMA_WC_RETRY_EXC_ERR,	/**< The peer does not answer. */
+	RTE_RDMA_WC_RNR_RETRY_EXC_ERR,	/**< The peer posts no receive. */
+	RTE_RDMA_WC_LOC_RDD_VIOL_ERR,	/**< Of a service that no device has. */
+	RTE_RDMA_WC_REM_INV_RD_REQ_ERR, /**< Likewise. */
+	RTE_RDMA_WC_REM_ABORT_ERR,	/**< The peer aborted the operation. */
+	RTE_RDMA_WC_INV_EECN_ERR,	/**< Of a service that no device has. */
+	RTE_RDMA_WC_INV_EEC_STATE_ERR,	/**< Likewise. */
+	RTE_RDMA_WC_FATAL_ERR,		/**< The device has failed. */
+	RTE_RDMA_WC_RESP_TIMEOUT_ERR,	/**< A response did not come. */
+	RTE_RDMA_WC_GENERAL_ERR,	/**< Anything else; see `vendor_err`. */
 };
 
 /** What completed. Receive opcodes have the bit RTE_RDMA_WC_RECV. */
@@ -178,39 +181,41 @@ enum rte_rdma_wc_opcode {
 
 /** Which optional members of a completion are valid. */
 enum rte_rdma_wc_flags {
-	RTE_RDMA_WC_GRH = 1 << 0, /**< The buffer's first 40 bytes hold the route header. */
-	RTE_RDMA_WC_WITH_IMM = 1 << 1,
-	RTE_RDMA_WC_IP_CSUM_OK = 1 << 2,
-	RTE_RDMA_WC_WITH_INV = 1 << 3,
-	RTE_RDMA_WC_WITH_VLAN = 1 << 8,
-	RTE_RDMA_WC_WITH_NETWORK = 1 << 9,
-	RTE_RDMA_WC_WITH_RSS_HASH = 1 << 10,
-	RTE_RDMA_WC_WITH_MBUF = 1 << 11, /**< `mbuf` holds the message and is now the caller's. */
+	/** The buffer's first 40 bytes hold the route header. */
+	RTE_RDMA_WC_GRH = 1 << 0,
+	RTE_RDMA_WC_WITH_IMM = 1 << 1,	     /**< `imm_data`. */
+	RTE_RDMA_WC_IP_CSUM_OK = 1 << 2,     /**< The frame's checksums are right. */
+	RTE_RDMA_WC_WITH_INV = 1 << 3,	     /**< `invalidated_rkey`. */
+	RTE_RDMA_WC_WITH_VLAN = 1 << 8,	     /**< `vlan_id`. */
+	RTE_RDMA_WC_WITH_NETWORK = 1 << 9,   /**< `network`. */
+	RTE_RDMA_WC_WITH_RSS_HASH = 1 << 10, /**< `rss_hash`. */
+	/** `mbuf` holds the message and is now the caller's. */
+	RTE_RDMA_WC_WITH_MBUF = 1 << 11,
 };
 
 /** A completion, 64 bytes. After an error only `wr_id`, `status` and `qp_num` mean anything. */
 struct rte_rdma_wc {
-	uint64_t wr_id;
+	uint64_t wr_id;	   /**< The request's. */
 	uint8_t status;	   /**< enum rte_rdma_wc_status. */
 	uint8_t opcode;	   /**< enum rte_rdma_wc_opcode. */
 	uint16_t wc_flags; /**< enum rte_rdma_wc_flags. */
 	uint32_t byte_len; /**< Of a receive, READ or atomic. */
-	uint32_t qp_num;
+	uint32_t qp_num;   /**< Our QP. */
 	union {
-		uint32_t imm_data; /**< Big-endian. */
-		uint32_t invalidated_rkey;
+		uint32_t imm_data;	   /**< Big-endian. */
+		uint32_t invalidated_rkey; /**< With RTE_RDMA_WC_WITH_INV. */
 	};
-	uint32_t src_qp; /**< This and the next four are set for datagrams. */
-	uint16_t pkey_index;
-	uint16_t slid;
-	uint8_t sl;
-	uint8_t dlid_path_bits;
-	uint16_t vlan_id;
-	uint32_t rss_hash;
-	struct rte_mbuf *mbuf;
-	uint32_t vendor_err;
-	uint8_t network; /**< enum rte_rdma_network. */
-	uint8_t reserved[11];
+	uint32_t src_qp;	/**< This and the next four are set for datagrams. */
+	uint16_t pkey_index;	/**< QP1 only. */
+	uint16_t slid;		/**< The sender's LID. */
+	uint8_t sl;		/**< The service level or VLAN priority. */
+	uint8_t dlid_path_bits; /**< Low bits of the LID addressed. */
+	uint16_t vlan_id;	/**< With RTE_RDMA_WC_WITH_VLAN. */
+	uint32_t rss_hash;	/**< With RTE_RDMA_WC_WITH_RSS_HASH. */
+	struct rte_mbuf *mbuf;	/**< With RTE_RDMA_WC_WITH_MBUF. */
+	uint32_t vendor_err;	/**< The driver's detail of an error. */
+	uint8_t network;	/**< enum rte_rdma_network. */
+	uint8_t reserved[11];	/**< Zero. */
 };
 
 /** @internal Signatures of the calls that the inline functions jump to. */
@@ -255,9 +260,14 @@ struct rte_rdma_engine_fp {
 };
 
 /**
- * Post send requests and ring the doorbell once. One thread at a time per send queue.
- * @return How many were posted. If fewer than `n`, rte_errno tells why the next was not: ENOSPC
- *   for a full queue, EINVAL for a bad request or a QP that has not reached RTS.
+ * Post send requests and ring the doorbell once. One thread at a time per send queue. In ERR they
+ * are accepted and flushed.
+ *
+ * @param qp The queue pair.
+ * @param wrs The requests, in order.
+ * @param n How many.
+ * @return How many were posted. If fewer than `n`, rte_errno tells why the next was not: ENOSPC for
+ *   a full queue, EINVAL for a bad request or a QP that has not reached RTS.
  */
 static inline uint16_t
 rte_rdma_post_send_burst(struct rte_rdma_qp *qp, const struct rte_rdma_send_wr *wrs, uint16_t n)
@@ -267,7 +277,15 @@ rte_rdma_post_send_burst(struct rte_rdma_qp *qp, const struct rte_rdma_send_wr *
 	return fp->post_send(fp->sq, wrs, n);
 }
 
-/** Post receive requests, from INIT on. Returns as rte_rdma_post_send_burst() does. */
+/**
+ * Post receive requests, from INIT on. One thread at a time per receive queue.
+ *
+ * @param qp The queue pair.
+ * @param wrs The requests, in order.
+ * @param n How many.
+ * @return How many were posted. If fewer than `n`, rte_errno tells why the next was not: ENOSPC for
+ *   a full queue, EINVAL for a bad request or a QP that is in RESET or has an SRQ.
+ */
 static inline uint16_t
 rte_rdma_post_recv_burst(struct rte_rdma_qp *qp, const struct rte_rdma_recv_wr *wrs, uint16_t n)
 {
@@ -276,7 +294,15 @@ rte_rdma_post_recv_burst(struct rte_rdma_qp *qp, const struct rte_rdma_recv_wr *
 	return fp->post_recv(fp->rq, wrs, n);
 }
 
-/** Post receive requests to a shared queue. Returns as rte_rdma_post_send_burst() does. */
+/**
+ * Post receive requests to a shared queue. One thread at a time per queue.
+ *
+ * @param srq The shared receive queue.
+ * @param wrs The requests, in order.
+ * @param n How many.
+ * @return How many were posted. If fewer than `n`, rte_errno tells why the next was not: ENOSPC for
+ *   a full queue, EINVAL for a bad request.
+ */
 static inline uint16_t
 rte_rdma_post_srq_recv_burst(struct rte_rdma_srq *srq, const struct rte_rdma_recv_wr *wrs,
 			     uint16_t n)
@@ -286,7 +312,15 @@ rte_rdma_post_srq_recv_burst(struct rte_rdma_srq *srq, const struct rte_rdma_rec
 	return fp->post_recv(fp->queue, wrs, n);
 }
 
-/** Take up to `n` completions and return their number. It does not poll the engine. */
+/**
+ * Take completions, which frees their requests' places. One thread at a time per queue. It does not
+ * poll the engine.
+ *
+ * @param cq The completion queue.
+ * @param[out] wcs Room for `n`.
+ * @param n How many there is room for.
+ * @return How many were taken.
+ */
 static inline uint16_t
 rte_rdma_poll_cq_burst(struct rte_rdma_cq *cq, struct rte_rdma_wc *wcs, uint16_t n)
 {
@@ -296,8 +330,10 @@ rte_rdma_poll_cq_burst(struct rte_rdma_cq *cq, struct rte_rdma_wc *wcs, uint16_t
 }
 
 /**
- * One pass of an engine: receive, run timers, transmit, then call due handlers. Any thread may
+ * Run one pass of an engine: receive, run timers, transmit, then call due handlers. Any thread may
  * call it; it returns at once while another is inside, or while the device is stopped.
+ *
+ * @param engine The engine.
  * @return 0 if there was nothing to do.
  */
 static inline unsigned int
@@ -309,7 +345,12 @@ rte_rdma_engine_poll(struct rte_rdma_engine *engine)
 }
 
 /**
- * Hand a received burst to an embedded device, which takes the frames that are its own.
+ * Hand a received burst to a device with RTE_RDMA_FEATURE_EMBEDDED, which takes the frames that are
+ * its own.
+ *
+ * @param engine The engine.
+ * @param[in,out] frames The burst.
+ * @param n Its length.
  * @return The number of other frames, which now stand, in order, at the start of `frames`.
  */
 static inline uint16_t
@@ -321,7 +362,12 @@ rte_rdma_engine_input(struct rte_rdma_engine *engine, struct rte_mbuf **frames, 
 }
 
 /**
- * Run an embedded device's timers and queues, and take up to `n` frames to transmit.
+ * Run the timers and queues of a device with RTE_RDMA_FEATURE_EMBEDDED, and take frames to
+ * transmit.
+ *
+ * @param engine The engine.
+ * @param[out] frames Room for `n`.
+ * @param n How many there is room for.
  * @return The number of frames, which are now the caller's.
  */
 static inline uint16_t
@@ -332,7 +378,12 @@ rte_rdma_engine_output(struct rte_rdma_engine *engine, struct rte_mbuf **frames,
 	return fp->output(fp->engine, frames, n);
 }
 
-/** The name of a status, such as "RETRY_EXC_ERR". */
+/**
+ * Name a completion status.
+ *
+ * @param status The status.
+ * @return A constant such as "RETRY_EXC_ERR", or "UNKNOWN".
+ */
 const char *rte_rdma_wc_status_str(enum rte_rdma_wc_status status);
 
 #ifdef __cplusplus

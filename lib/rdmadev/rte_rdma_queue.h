@@ -14,60 +14,178 @@
 extern "C" {
 #endif
 
+/** A handler of completions. It runs like a handler of events, and is given the CQ's `context`. */
 typedef void (*rte_rdma_comp_handler_t)(struct rte_rdma_cq *cq, void *context);
 
+/** Options of a completion queue. */
 enum rte_rdma_cq_flags {
 	/** Nobody polls it: completions are only counted, for RTE_RDMA_WR_CQ_WAIT. */
 	RTE_RDMA_CQ_COUNT_ONLY = 1 << 0,
 };
 
+/** A completion queue's attributes. */
 struct rte_rdma_cq_attr {
-	uint32_t size;
-	uint32_t cqe; /**< Entries wanted; the number granted is written back. */
-	void *context;
+	uint32_t size; /**< Set by RTE_RDMA_INIT. */
+	uint32_t cqe;  /**< Entries wanted; the number granted is written back. */
+	void *context; /**< Given to its handler and returned in its events. */
 	rte_rdma_comp_handler_t comp_handler; /**< Called once per rte_rdma_req_notify_cq(). */
 	uint32_t flags;			      /**< enum rte_rdma_cq_flags. */
-	uint32_t reserved;
+	uint32_t reserved;		      /**< Zero. */
 };
 
+/** Which completion calls the handler. */
 enum rte_rdma_notify {
-	RTE_RDMA_NOTIFY_NEXT,
-	RTE_RDMA_NOTIFY_SOLICITED
+	RTE_RDMA_NOTIFY_NEXT,	   /**< Any. */
+	RTE_RDMA_NOTIFY_SOLICITED, /**< A solicited receive, or an error. */
 };
 
+/**
+ * Make a completion queue. If it overruns, CQ_ERR is raised and the QPs that feed it fail.
+ *
+ * @param dev_id The device.
+ * @param[in,out] attr What is wanted; `cqe` is written back.
+ * @return The queue, or NULL with rte_errno set:
+ *   - ENODEV: No device has this id.
+ *   - EINVAL: An argument is wrong; the log names it.
+ *   - E2BIG: The structure sets members of a later release.
+ *   - ENOTSUP: The device lacks this.
+ *   - ENOSPC: The device's limit is reached.
+ *   - ENOMEM: There is no memory.
+ */
 struct rte_rdma_cq *rte_rdma_create_cq(uint16_t dev_id, struct rte_rdma_cq_attr *attr);
+
+/**
+ * Read a completion queue's attributes.
+ *
+ * @param cq The completion queue.
+ * @param[out] attr With its `size` set.
+ * @return 0, or a negative errno:
+ *   - EINVAL: An argument is wrong; the log names it.
+ */
 int rte_rdma_query_cq(struct rte_rdma_cq *cq, struct rte_rdma_cq_attr *attr);
-/** Keeps the completions; EINVAL if they do not fit. Not while another thread polls this CQ. */
+
+/**
+ * Change the size of a completion queue, keeping its completions. Not while another thread polls
+ * it.
+ *
+ * @param cq The completion queue.
+ * @param cqe Entries wanted; a query tells how many were granted.
+ * @return 0, or a negative errno:
+ *   - EINVAL: The size is out of range, or the completions do not fit.
+ *   - ENOTSUP: The device lacks this.
+ *   - ENOMEM: There is no memory.
+ */
 int rte_rdma_resize_cq(struct rte_rdma_cq *cq, uint32_t cqe);
-/** Ask for one call of the handler, at the next completion. Poll once more afterwards. */
+
+/**
+ * Ask for one call of the completion handler. Poll once more afterwards: what is in the queue
+ * already does not count.
+ *
+ * @param cq The completion queue.
+ * @param when Which completion causes it.
+ * @return 0, or a negative errno:
+ *   - EINVAL: An argument is wrong; the log names it.
+ *   - ENOTSUP: The device lacks this.
+ */
 int rte_rdma_req_notify_cq(struct rte_rdma_cq *cq, enum rte_rdma_notify when);
+
+/**
+ * Destroy a completion queue. It waits for a handler that another thread runs for it.
+ *
+ * @param cq The completion queue.
+ * @return 0, or a negative errno:
+ *   - EBUSY: A QP or an SRQ uses it.
+ */
 int rte_rdma_destroy_cq(struct rte_rdma_cq *cq);
 
+/**
+ * Make an XRC domain: the SRQs that its receiving QPs may deliver to.
+ *
+ * @param dev_id The device.
+ * @return The domain, or NULL with rte_errno set:
+ *   - ENODEV: No device has this id.
+ *   - ENOTSUP: The device lacks this.
+ *   - ENOMEM: There is no memory.
+ */
 struct rte_rdma_xrcd *rte_rdma_alloc_xrcd(uint16_t dev_id);
+
+/**
+ * Free an XRC domain.
+ *
+ * @param xrcd The XRC domain.
+ * @return 0, or a negative errno:
+ *   - EBUSY: A QP or an SRQ belongs to it.
+ */
 int rte_rdma_dealloc_xrcd(struct rte_rdma_xrcd *xrcd);
 
+/** A shared receive queue's attributes. */
 struct rte_rdma_srq_attr {
-	uint32_t size;
-	uint32_t max_wr;    /**< The number granted is written back. */
-	uint32_t max_sge;   /**< Likewise. */
-	uint32_t srq_limit; /**< Ignored at creation. */
-	void *context;
+	uint32_t size;		    /**< Set by RTE_RDMA_INIT. */
+	uint32_t max_wr;	    /**< The number granted is written back. */
+	uint32_t max_sge;	    /**< Likewise. */
+	uint32_t srq_limit;	    /**< Ignored at creation. */
+	void *context;		    /**< Returned in its events. */
 	struct rte_rdma_xrcd *xrcd; /**< Makes it an XRC SRQ, which needs `cq`. */
-	struct rte_rdma_cq *cq;
-	uint16_t engine; /**< Its QPs run there. All of an XRC domain runs on engine 0. */
-	uint16_t reserved;
-	uint32_t srq_num; /**< Written back; what XRC senders name. */
+	struct rte_rdma_cq *cq;	    /**< Gets an XRC SRQ's completions. */
+	/** Its QPs run there. All of an XRC domain runs on engine 0. */
+	uint16_t engine;
+	uint16_t reserved; /**< Zero. */
+	uint32_t srq_num;  /**< Written back; what XRC senders name. */
 };
 
+/** What a modify of an SRQ sets. */
 enum rte_rdma_srq_mask {
-	RTE_RDMA_SRQ_MAX_WR = 1 << 0,
-	RTE_RDMA_SRQ_LIMIT = 1 << 1
+	RTE_RDMA_SRQ_MAX_WR = 1 << 0, /**< Its size. */
+	/** Raise one event when fewer than `srq_limit` are left. */
+	RTE_RDMA_SRQ_LIMIT = 1 << 1,
 };
 
+/**
+ * Make a shared receive queue.
+ *
+ * @param pd The protection domain.
+ * @param[in,out] attr What is wanted; `max_wr`, `max_sge` and `srq_num` are written back.
+ * @return The queue, or NULL with rte_errno set:
+ *   - EINVAL: An argument is wrong; the log names it.
+ *   - E2BIG: The structure sets members of a later release.
+ *   - ENOTSUP: The device lacks this.
+ *   - ENOSPC: The device's limit is reached.
+ *   - ENOMEM: There is no memory.
+ */
 struct rte_rdma_srq *rte_rdma_create_srq(struct rte_rdma_pd *pd, struct rte_rdma_srq_attr *attr);
-/** A resize must not run while another thread posts to the SRQ. */
+
+/**
+ * Resize a shared receive queue, keeping its requests, or arm its limit. A resize must not run
+ * while another thread posts to it.
+ *
+ * @param srq The shared receive queue.
+ * @param[in,out] attr The values; `max_wr` is written back.
+ * @param mask Bits of enum rte_rdma_srq_mask.
+ * @return 0, or a negative errno:
+ *   - EINVAL: A value is out of range, or the requests do not fit.
+ *   - E2BIG: The structure sets members of a later release.
+ *   - ENOTSUP: The device lacks this.
+ *   - ENOMEM: There is no memory.
+ */
 int rte_rdma_modify_srq(struct rte_rdma_srq *srq, struct rte_rdma_srq_attr *attr, uint32_t mask);
+
+/**
+ * Read a shared receive queue's attributes. The limit reads 0 once it has fired.
+ *
+ * @param srq The shared receive queue.
+ * @param[out] attr With its `size` set.
+ * @return 0, or a negative errno:
+ *   - EINVAL: An argument is wrong; the log names it.
+ */
 int rte_rdma_query_srq(struct rte_rdma_srq *srq, struct rte_rdma_srq_attr *attr);
+
+/**
+ * Destroy a shared receive queue. It waits for a handler that another thread runs for it.
+ *
+ * @param srq The shared receive queue.
+ * @return 0, or a negative errno:
+ *   - EBUSY: A QP uses it.
+ */
 int rte_rdma_destroy_srq(struct rte_rdma_srq *srq);
 
 #ifdef __cplusplus

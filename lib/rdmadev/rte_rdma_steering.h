@@ -16,69 +16,114 @@ extern "C" {
 
 struct rte_rdma_flow; /**< A steering rule. */
 
+/** Which frames a rule takes. */
 enum rte_rdma_flow_type {
-	RTE_RDMA_FLOW_MAC,	   /**< Frames to `dst_mac`. */
-	RTE_RDMA_FLOW_PROMISCUOUS, /**< Every frame that nothing else takes. */
-	RTE_RDMA_FLOW_ALL_MULTICAST,
+	RTE_RDMA_FLOW_MAC,	     /**< Frames to `dst_mac`. */
+	RTE_RDMA_FLOW_PROMISCUOUS,   /**< Every frame that nothing else takes. */
+	RTE_RDMA_FLOW_ALL_MULTICAST, /**< Frames to any group. */
 };
 
+/** Options of a rule. */
 enum rte_rdma_flow_flags {
-	RTE_RDMA_FLOW_MATCH_VLAN = 1
-				   << 0, /**< Only with `vlan_id`; RTE_RDMA_NO_VLAN for untagged. */
+	/** Only with `vlan_id`; RTE_RDMA_NO_VLAN for untagged. */
+	RTE_RDMA_FLOW_MATCH_VLAN = 1 << 0,
 };
 
+/** A steering rule. */
 struct rte_rdma_flow_attr {
-	uint32_t size;
-	uint32_t flags;
-	uint8_t dst_mac[6];
-	uint16_t vlan_id;
-	uint8_t type; /**< enum rte_rdma_flow_type. */
-	uint8_t port_num;
-	uint8_t reserved[6];
+	uint32_t size;	     /**< Set by RTE_RDMA_INIT. */
+	uint32_t flags;	     /**< enum rte_rdma_flow_flags. */
+	uint8_t dst_mac[6];  /**< For RTE_RDMA_FLOW_MAC. */
+	uint16_t vlan_id;    /**< With RTE_RDMA_FLOW_MATCH_VLAN. */
+	uint8_t type;	     /**< enum rte_rdma_flow_type. */
+	uint8_t port_num;    /**< The port. */
+	uint8_t reserved[6]; /**< Zero. */
 };
 
+/**
+ * Steer frames to a raw packet QP.
+ *
+ * @param qp The queue pair.
+ * @param attr Which frames.
+ * @return The rule, or NULL with rte_errno set:
+ *   - EINVAL: An argument is wrong; the log names it.
+ *   - E2BIG: The structure sets members of a later release.
+ *   - ENOTSUP: The device lacks this.
+ *   - ENOMEM: There is no memory.
+ */
 struct rte_rdma_flow *rte_rdma_create_flow(struct rte_rdma_qp *qp,
 					   const struct rte_rdma_flow_attr *attr);
+
+/**
+ * Remove a steering rule.
+ *
+ * @param flow The rule.
+ * @return 0, or a negative errno:
+ *   - EINVAL: It is NULL.
+ */
 int rte_rdma_destroy_flow(struct rte_rdma_flow *flow);
 
-#define RTE_RDMA_RSS_KEY_LEN 40
+#define RTE_RDMA_RSS_KEY_LEN 40 /**< Bytes of a Toeplitz key. */
 
 /** Toeplitz is 0 here, so that it is what a zeroed context gets. */
 enum rte_rdma_rss_function {
-	RTE_RDMA_RSS_TOEPLITZ,
-	RTE_RDMA_RSS_XOR
+	RTE_RDMA_RSS_TOEPLITZ, /**< As Microsoft defines it. */
+	RTE_RDMA_RSS_XOR,      /**< Symmetric; not bit-compatible with any card's. */
 };
 
+/** Which packets are hashed, and over what. */
 enum rte_rdma_rss_types {
-	RTE_RDMA_RSS_UDP_IPV6 = 1 << 0,
-	RTE_RDMA_RSS_UDP_IPV4 = 1 << 1,
-	RTE_RDMA_RSS_TCP_IPV6 = 1 << 2,
-	RTE_RDMA_RSS_IPV6 = 1 << 3,
-	RTE_RDMA_RSS_TCP_IPV4 = 1 << 4,
-	RTE_RDMA_RSS_IPV4 = 1 << 5,
+	RTE_RDMA_RSS_UDP_IPV6 = 1 << 0, /**< Addresses and ports. */
+	RTE_RDMA_RSS_UDP_IPV4 = 1 << 1, /**< Addresses and ports. */
+	RTE_RDMA_RSS_TCP_IPV6 = 1 << 2, /**< Addresses and ports. */
+	RTE_RDMA_RSS_IPV6 = 1 << 3,	/**< Addresses. */
+	RTE_RDMA_RSS_TCP_IPV4 = 1 << 4, /**< Addresses and ports. */
+	RTE_RDMA_RSS_IPV4 = 1 << 5,	/**< Addresses. */
 };
 
 /** An RSS context. Tables hold numbers of raw packet QPs, repeats allowed. */
 struct rte_rdma_rss_conf {
-	uint32_t size;
-	uint32_t hash_types;	   /**< enum rte_rdma_rss_types. */
-	const uint8_t *key;	   /**< NULL for Microsoft's. */
-	const uint32_t *table;	   /**< NULL for the range from `base_qpn`. */
-	const uint32_t *udp_table; /**< NULL for the range from `base_qpn_udp`, or if that is 0 the
-				      main table. */
-	uint32_t table_size;	   /**< Of either table; a power of two. */
-	uint32_t base_qpn;
-	uint32_t base_qpn_udp;
-	uint32_t default_qpn; /**< Gets what no hash type covers; 0 for the table's first. */
-	uint8_t key_len;
-	uint8_t hash_fn; /**< enum rte_rdma_rss_function. */
-	uint8_t reserved[6];
+	uint32_t size;	       /**< Set by RTE_RDMA_INIT. */
+	uint32_t hash_types;   /**< enum rte_rdma_rss_types. */
+	const uint8_t *key;    /**< NULL for Microsoft's. */
+	const uint32_t *table; /**< NULL for the range from `base_qpn`. */
+	/** NULL for the range from `base_qpn_udp`, or if that is 0 the main table. */
+	const uint32_t *udp_table;
+	uint32_t table_size;   /**< Of either table; a power of two. */
+	uint32_t base_qpn;     /**< The first of `table_size` consecutive QPs. */
+	uint32_t base_qpn_udp; /**< The same for UDP, or 0. */
+	/** Gets what no hash type covers; 0 for the table's first. */
+	uint32_t default_qpn;
+	uint8_t key_len;     /**< RTE_RDMA_RSS_KEY_LEN, if there is a key. */
+	uint8_t hash_fn;     /**< enum rte_rdma_rss_function. */
+	uint8_t reserved[6]; /**< Zero. */
 };
 
-/** Spread what is steered to this raw packet QP over others, or stop with NULL. No frame is lost.
+/**
+ * Spread what is steered to a raw packet QP over others. No frame is lost in a change, and after a
+ * refusal the old context stays. The tables may name `qp` itself, but no QP that has a context of
+ * its own.
+ *
+ * @param qp The queue pair.
+ * @param conf The context, which is copied, or NULL to stop.
+ * @return 0, or a negative errno:
+ *   - ENOENT: A table names no raw packet QP of this device.
+ *   - EINVAL: An argument is wrong; the log names it.
+ *   - E2BIG: The structure sets members of a later release.
+ *   - ENOTSUP: The device lacks this.
+ *   - ENOMEM: There is no memory.
  */
 int rte_rdma_set_rss(struct rte_rdma_qp *qp, const struct rte_rdma_rss_conf *conf);
-/** The context in force. Its pointers are valid until the next rte_rdma_set_rss(). */
+
+/**
+ * Read the context in force.
+ *
+ * @param qp The queue pair.
+ * @param[out] conf With its `size` set. Its pointers are valid until the next rte_rdma_set_rss().
+ * @return 0, or a negative errno:
+ *   - ENOENT: There is none.
+ *   - EINVAL: An argument is wrong; the log names it.
+ */
 int rte_rdma_query_rss(struct rte_rdma_qp *qp, struct rte_rdma_rss_conf *conf);
 
 #ifdef __cplusplus

@@ -47,7 +47,7 @@ struct rte_rdma_engine; /**< What one lcore polls to make a device progress. */
 #define RTE_RDMA_NO_ETHDEV 0xffffu	 /**< Port id where there is no ethdev. */
 #define RTE_RDMA_GID_INDEX_ANY 0xffffu	 /**< Let the library choose the index. */
 
-/** A global identifier. An IPv4 address is held as `::ffff:a.b.c.d`. */
+/** A global identifier. An IPv4 address is held as an IPv4-mapped IPv6 address. */
 union rte_rdma_gid {
 	uint8_t raw[16]; /**< In network order. */
 	struct {
@@ -58,12 +58,12 @@ union rte_rdma_gid {
 
 /** The global route header, big-endian. Over IPv4 its last 20 bytes are the IP header. */
 struct rte_rdma_grh {
-	uint32_t version_tclass_flow;
-	uint16_t paylen;
-	uint8_t next_hdr;
-	uint8_t hop_limit;
-	union rte_rdma_gid sgid;
-	union rte_rdma_gid dgid;
+	uint32_t version_tclass_flow; /**< 4, 8 and 20 bits. */
+	uint16_t paylen;	      /**< Bytes after this header. */
+	uint8_t next_hdr;	      /**< 0x1b, or UDP's 17 over RoCE v2. */
+	uint8_t hop_limit;	      /**< What is left of it. */
+	union rte_rdma_gid sgid;      /**< The sender. */
+	union rte_rdma_gid dgid;      /**< The receiver or the group. */
 };
 
 /** Path MTU. */
@@ -75,7 +75,12 @@ enum rte_rdma_mtu {
 	RTE_RDMA_MTU_4096,
 };
 
-/** Bytes of payload that a packet holds at this path MTU. */
+/**
+ * Convert a path MTU.
+ *
+ * @param mtu The MTU.
+ * @return The bytes of payload that a packet holds.
+ */
 static inline uint32_t
 rte_rdma_mtu_bytes(enum rte_rdma_mtu mtu)
 {
@@ -84,25 +89,26 @@ rte_rdma_mtu_bytes(enum rte_rdma_mtu mtu)
 
 /** Rights of a region, a window or a QP. */
 enum rte_rdma_access {
-	RTE_RDMA_ACCESS_LOCAL_WRITE = 1 << 0,
-	RTE_RDMA_ACCESS_REMOTE_WRITE = 1 << 1,
-	RTE_RDMA_ACCESS_REMOTE_READ = 1 << 2,
-	RTE_RDMA_ACCESS_REMOTE_ATOMIC = 1 << 3,
-	RTE_RDMA_ACCESS_MW_BIND = 1 << 4,
-	RTE_RDMA_ACCESS_ZERO_BASED = 1 << 5,
-	RTE_RDMA_ACCESS_ON_DEMAND = 1 << 6, /**< The memory need not be mapped until it is used. */
-	RTE_RDMA_ACCESS_HUGETLB = 1 << 7,
-	RTE_RDMA_ACCESS_FLUSH_GLOBAL = 1 << 8,
-	RTE_RDMA_ACCESS_FLUSH_PERSISTENT = 1 << 9,
-	RTE_RDMA_ACCESS_RELAXED_ORDERING = 1 << 20,
+	RTE_RDMA_ACCESS_LOCAL_WRITE = 1 << 0,	/**< Receives, READs and atomics may land in it. */
+	RTE_RDMA_ACCESS_REMOTE_WRITE = 1 << 1,	/**< A peer may WRITE. */
+	RTE_RDMA_ACCESS_REMOTE_READ = 1 << 2,	/**< A peer may READ. */
+	RTE_RDMA_ACCESS_REMOTE_ATOMIC = 1 << 3, /**< A peer may run atomics. */
+	RTE_RDMA_ACCESS_MW_BIND = 1 << 4,	/**< Windows may be bound to it. */
+	RTE_RDMA_ACCESS_ZERO_BASED = 1 << 5,	/**< Requests call the first byte 0. */
+	/** The memory need not be mapped until it is used. */
+	RTE_RDMA_ACCESS_ON_DEMAND = 1 << 6,
+	RTE_RDMA_ACCESS_HUGETLB = 1 << 7,	    /**< A hint: it lies in huge pages. */
+	RTE_RDMA_ACCESS_FLUSH_GLOBAL = 1 << 8,	    /**< A peer may FLUSH for visibility. */
+	RTE_RDMA_ACCESS_FLUSH_PERSISTENT = 1 << 9,  /**< A peer may FLUSH for persistence. */
+	RTE_RDMA_ACCESS_RELAXED_ORDERING = 1 << 20, /**< A hint: writes may be reordered. */
 };
 
 /** The header that carried a packet. */
 enum rte_rdma_network {
-	RTE_RDMA_NETWORK_IB,
-	RTE_RDMA_NETWORK_ROCE_V1,
-	RTE_RDMA_NETWORK_IPV4,
-	RTE_RDMA_NETWORK_IPV6,
+	RTE_RDMA_NETWORK_IB,	  /**< InfiniBand. */
+	RTE_RDMA_NETWORK_ROCE_V1, /**< A GRH over Ethernet. */
+	RTE_RDMA_NETWORK_IPV4,	  /**< RoCE v2. */
+	RTE_RDMA_NETWORK_IPV6,	  /**< RoCE v2. */
 };
 
 #ifdef __cplusplus

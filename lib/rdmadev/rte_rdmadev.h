@@ -9,6 +9,8 @@
  *
  * Control calls return 0 or a negative errno, constructors NULL with rte_errno set, and burst
  * calls a count. A refusal is logged with its cause. Control calls are thread-safe.
+ * Beside the errors listed, a NULL handle or an unset `size` gives EINVAL, and a hardware driver
+ * passes on those of the kernel.
  */
 
 #include <rte_rdma_ah.h>

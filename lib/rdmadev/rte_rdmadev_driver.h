@@ -207,12 +207,14 @@ struct rte_rdma_dev_ops {
 	int (*destroy_ah)(struct rte_rdma_ah *ah);
 
 	int (*create_cq)(struct rte_rdma_cq *cq);
+	/** The driver writes what it grants into `cq->attr`. */
 	int (*resize_cq)(struct rte_rdma_cq *cq, uint32_t cqe);
 	/** Called without the control lock. */
 	int (*req_notify_cq)(struct rte_rdma_cq *cq, enum rte_rdma_notify when);
 	int (*destroy_cq)(struct rte_rdma_cq *cq);
 
 	int (*create_srq)(struct rte_rdma_srq *srq);
+	/** The driver writes the size that it grants into `srq->attr`. */
 	int (*modify_srq)(struct rte_rdma_srq *srq, const struct rte_rdma_srq_attr *attr,
 			  uint32_t mask);
 	/** Amend the stored attributes in `attr`. */
@@ -283,6 +285,7 @@ struct rte_rdma_driver {
 	TAILQ_ENTRY(rte_rdma_driver) link;
 };
 
+/** Make a driver known, usually from a constructor. It must last as long as the process. */
 void rte_rdma_driver_register(struct rte_rdma_driver *driver);
 /**
  * Fill the caches and publish a device, which lies in the driver's memory until `close`.
@@ -301,14 +304,16 @@ uint64_t rte_rdma_dev_now(const struct rte_rdma_dev *dev);
 /** Claim or release a connection manager's port through the driver, if that cares. */
 int rte_rdma_dev_claim_service(struct rte_rdma_dev *dev, uint64_t service_id, bool claim);
 
-/*
- * Raising an event takes no lock, allocates nothing and makes no system call, so an engine may do
- * it. The object must not have left the driver's destroy operation. Repeats of an event that has
- * not been dispatched yet are merged.
+/**
+ * Raise an object's event. Raising takes no lock, allocates nothing and makes no system call, so an
+ * engine may do it. The object must not have left the driver's destroy operation. Repeats of an
+ * event that has not been dispatched yet are merged.
  */
 void rte_rdma_raise_event(struct rte_rdma_object *object, enum rte_rdma_event_type type);
+/** Raise a port's or the device's event, in the same way. The port's cache will be refreshed. */
 void rte_rdma_raise_port_event(struct rte_rdma_dev *dev, uint8_t port,
 			       enum rte_rdma_event_type type);
+/** Have a CQ's completion handler called, in the same way. */
 void rte_rdma_raise_completion(struct rte_rdma_cq *cq);
 /**
  * Refresh the caches and run the handlers of raised events; cheap if there is none. Hold no lock,

@@ -92,7 +92,10 @@ struct test_net {
 struct test_net *test_net_simulated(const char *more_a, const char *more_b);
 /* Devices that have a link of their own; with `devargs_b` NULL both hosts are on the first. */
 struct test_net *test_net_of(const char *devargs_a, const char *devargs_b);
-/* Those of $RDMADEV_TEST_DEVICE and $RDMADEV_TEST_PEER, or else a simulated pair. */
+/*
+ * Those of $RDMADEV_TEST_DEVICE and $RDMADEV_TEST_PEER, or else a simulated pair to whose
+ * arguments $RDMADEV_TEST_OPTIONS is added.
+ */
 struct test_net *test_net_from_environment(void);
 /* Close the devices, with all that is on them, and free the ends. */
 void test_net_close(struct test_net *net);

@@ -211,10 +211,11 @@ test_net_simulated(const char *more_a, const char *more_b)
 struct test_net *
 test_net_from_environment(void)
 {
-	const char *device = getenv("RDMADEV_TEST_DEVICE");
+	const char *device = getenv("RDMADEV_TEST_DEVICE"), *more = getenv("RDMADEV_TEST_OPTIONS");
 
-	return device != NULL ? test_net_of(device, getenv("RDMADEV_TEST_PEER")) :
-				test_net_simulated("", "");
+	if (device != NULL)
+		return test_net_of(device, getenv("RDMADEV_TEST_PEER"));
+	return more != NULL ? test_net_simulated(more, more) : test_net_simulated("", "");
 }
 
 void
