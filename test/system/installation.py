@@ -18,6 +18,8 @@ class Installation:
             path.write_text(f"prefix={self.prefix}\n{rest}")
         self.env = {"PKG_CONFIG_PATH": description.parent, "LD_LIBRARY_PATH": self.libdir,
                     "PATH": f"{self.prefix}/bin:{os.environ['PATH']}"}
+        # Only what was built for /usr relies on the system to find its libraries.
+        self.program_env = self.env if self.prefix == root / "usr" else {}
 
     def flags(self, *options):
         return run(["pkg-config", *options, "librdmadev"], env=self.env).stdout.split()
