@@ -142,16 +142,18 @@ def test_mckey(spawn, tight):
         assert "data transfers complete" in receiver.wait().stdout
 
 
-@pytest.mark.parametrize("words", [
-    ["rc_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_write_lat", "ver_rc_fetch_add"],
-    ["rc_bi_bw", "rc_rdma_write_bw"],
-], ids=["latency", "bandwidth"])
-def test_qperf(spawn, tight, words):
+@pytest.mark.parametrize("tests", [
+    ["rc_bw", "rc_rdma_write_lat"],
+    pytest.param(["rc_bi_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_read_lat", "rc_rdma_write_bw",
+                  "rc_rdma_write_poll_lat", "ver_rc_compare_swap", "ver_rc_fetch_add"],
+                 marks=pytest.mark.slow),
+], ids=["some", "rest"])
+def test_qperf(spawn, tight, tests):
     port = free_port()
     wait_for_tcp(spawn([*tight, "qperf", "-lp", port]), port)
-    result = run([*tight, "qperf", "-lp", port, "localhost", "-cm1", "-n", 200, *words])
+    result = run([*tight, "qperf", "-lp", port, "localhost", "-cm1", "-t", 1, *tests])
     figures = re.findall(r"(?:bw|latency|msg_rate) += +([\d.]+)", result.stdout)
-    assert len(figures) == len(words) and "0" not in figures, str(result)
+    assert len(figures) == len(tests) and "0" not in figures, str(result)
 
 
 @pytest.fixture
@@ -180,8 +182,9 @@ def test_ucx(spawn, host, transport, test):
 
 def test_fio_verifies_what_it_receives(spawn, plain, tmp_path):
     command = [*plain, "fio", "--name=job", "--ioengine=rdma", "--port=7471", "--bs=64k",
-               "--size=8m", "--iodepth=1", "--verify=crc32c", "--verify_state_save=0"]
-    server = spawn([*command, "--rw=read"], cwd=tmp_path)
+               "--size=8m", "--thread", "--verify=crc32c", "--verify_state_save=0"]
+    # fio allows no retry when the receiver is not ready, so it gets a buffer for every message.
+    server = spawn([*command, "--rw=read", "--iodepth=128"], cwd=tmp_path)
     run_when_accepted(server, [*command, "--rw=write", "--hostname=127.0.0.1", "--verb=send",
                                "--do_verify=0"], cwd=tmp_path)
     assert "err= 0" in server.wait().stdout and "io=8192KiB" in server.stdout
