@@ -150,21 +150,34 @@ void soft_dev_release(struct soft_dev *dev);
 
 bool soft_engine_restock(struct soft_engine *engine);
 
-/** Inside an engine: an empty mbuf of the device's pool, or NULL. */
+/** Make an mbuf from the stash a frame of this length. */
+static __rte_always_inline void
+soft_mbuf_prepare(const struct soft_engine *engine, struct rte_mbuf *frame, uint32_t length)
+{
+	memcpy(&frame->rearm_data, &engine->mbuf_rearm, sizeof(engine->mbuf_rearm));
+	frame->ol_flags = 0;
+	frame->packet_type = 0;
+	frame->pkt_len = length;
+	frame->data_len = length;
+}
+
 static __rte_always_inline struct rte_mbuf *
-soft_engine_alloc(struct soft_engine *engine)
+soft_engine_alloc_sized(struct soft_engine *engine, uint32_t length)
 {
 	struct rte_mbuf *frame;
 
 	if (unlikely(engine->nb_stashed == 0) && !soft_engine_restock(engine))
 		return NULL;
 	frame = engine->stash[--engine->nb_stashed];
-	memcpy(&frame->rearm_data, &engine->mbuf_rearm, sizeof(engine->mbuf_rearm));
-	frame->ol_flags = 0;
-	frame->packet_type = 0;
-	frame->pkt_len = 0;
-	frame->data_len = 0;
+	soft_mbuf_prepare(engine, frame, length);
 	return frame;
+}
+
+/** Inside an engine: an empty mbuf of the device's pool, or NULL. */
+static __rte_always_inline struct rte_mbuf *
+soft_engine_alloc(struct soft_engine *engine)
+{
+	return soft_engine_alloc_sized(engine, 0);
 }
 
 /** Inside an engine: queue a finished frame for the link, or count and free it if there is no room.

@@ -11,9 +11,15 @@
 /* Bytes checked before they are delivered, so that the copy finds them in the first cache. */
 #define CHECK_BYTES 8192
 
+/* Ethernet, IPv4, UDP, and the BTH up to its PSN; the first two bytes cannot matter. */
+#define ALIKE_FROM 2
+#define ALIKE_LEN 48
+
+/* A packet, and those after it whose headers are the same up to the PSN. */
 struct arrival {
 	struct soft_rx rx;
 	struct soft_qp *qp; /* NULL for a group, or if there is no such QP. */
+	unsigned int count;
 	bool from_peer;
 };
 
@@ -21,10 +27,12 @@ struct arrival {
 struct sorting {
 	struct arrival arrivals[SOFT_BURST];
 	struct roce_icrc_job jobs[SOFT_BURST];
+	struct rte_mbuf *checked[SOFT_BURST]; /* The frame of each job. */
 	struct rte_mbuf *spent[2 * SOFT_BURST];
 	struct rte_mbuf *leaving[SOFT_BURST];
 	struct soft_engine *leaving_for;
-	unsigned int nb_arrivals, nb_spent, nb_leaving;
+	unsigned int nb_arrivals, nb_jobs, nb_spent, nb_leaving;
+	uint32_t bytes;
 };
 
 static void
@@ -39,13 +47,15 @@ send_off(struct soft_engine *engine, struct sorting *sorting)
 static __rte_always_inline void
 admit_to_check(struct sorting *sorting, struct rte_mbuf *frame, struct soft_qp *qp, bool from_peer)
 {
-	struct arrival *arrival = &sorting->arrivals[sorting->nb_arrivals];
+	struct arrival *arrival = &sorting->arrivals[sorting->nb_arrivals++];
 	const struct roce_packet *packet = &arrival->rx.packet;
 
-	arrival->rx.frame = frame;
 	arrival->qp = qp;
+	arrival->count = 1;
 	arrival->from_peer = from_peer;
-	sorting->jobs[sorting->nb_arrivals++] =
+	sorting->bytes += packet->covered_len;
+	sorting->checked[sorting->nb_jobs] = frame;
+	sorting->jobs[sorting->nb_jobs++] =
 		(struct roce_icrc_job){packet->l3, packet->covered_len, packet->net};
 }
 
@@ -161,6 +171,47 @@ sort_common(struct soft_engine *engine, struct sorting *sorting, struct rte_mbuf
 	return true;
 }
 
+static __rte_always_inline bool
+headers_alike(const uint8_t *a, const uint8_t *b)
+{
+	typedef uint64_t vector __attribute__((vector_size(16), aligned(1)));
+	const vector *x = (const vector *)(a + ALIKE_FROM), *y = (const vector *)(b + ALIKE_FROM);
+	vector differences = (x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2]);
+
+	RTE_BUILD_BUG_ON(3 * sizeof(vector) != ALIKE_LEN);
+	return (differences[0] | differences[1]) == 0;
+}
+
+/* Frames with the very headers of the common one just sorted need no parse. @return How many. */
+static __rte_always_inline unsigned int
+sort_alike(struct sorting *sorting, const struct rte_mbuf *model, struct rte_mbuf *const *frames,
+	   unsigned int most)
+{
+	const uint8_t *headers = rte_pktmbuf_mtod(model, const uint8_t *);
+	struct roce_icrc_job *jobs = sorting->jobs + sorting->nb_jobs, job = jobs[-1];
+	struct rte_mbuf **checked = sorting->checked + sorting->nb_jobs;
+	uint32_t frame_len = model->data_len, bytes = sorting->bytes;
+	unsigned int n;
+
+	if (unlikely(job.l3 != headers + RTE_ETHER_HDR_LEN))
+		return 0;
+	for (n = 0; n < most && bytes < CHECK_BYTES; n++, bytes += job.len) {
+		struct rte_mbuf *frame = frames[n];
+		uint8_t *data = rte_pktmbuf_mtod(frame, uint8_t *);
+
+		if (frame->data_len != frame_len || frame->nb_segs != 1 ||
+		    !headers_alike(data, headers))
+			break;
+		job.l3 = data + RTE_ETHER_HDR_LEN;
+		jobs[n] = job;
+		checked[n] = frame;
+	}
+	sorting->arrivals[sorting->nb_arrivals - 1].count += n;
+	sorting->nb_jobs += n;
+	sorting->bytes = bytes;
+	return n;
+}
+
 static bool
 sent_by(const struct soft_dev *dev, const struct soft_qp *qp, const struct roce_packet *packet)
 {
@@ -238,18 +289,26 @@ deliver_rare(struct soft_engine *engine, struct arrival *arrival, bool crossed)
 	return false;
 }
 
+static __rte_always_inline bool
+plainly_admitted(const struct soft_engine *engine, const struct arrival *arrival)
+{
+	const struct roce_packet *packet = &arrival->rx.packet;
+	const struct soft_qp *qp = arrival->qp;
+	uint16_t pkey = rte_be_to_cpu_16(packet->bth->pkey);
+
+	return arrival->from_peer && qp->settled && packet->op.kind != ROCE_KIND_UNKNOWN &&
+	       (packet->bth->opcode & ROCE_SERVICE_MASK) == qp->service &&
+	       pkey == engine->dev->pkeys[qp->pkey_index] && pkey > ROCE_PKEY_FULL_MEMBER;
+}
+
 static __rte_always_inline void
 deliver(struct soft_engine *engine, struct arrival *arrival, bool crossed)
 {
 	const struct roce_packet *packet = &arrival->rx.packet;
 	struct soft_qp *qp = arrival->qp;
-	uint16_t pkey = rte_be_to_cpu_16(packet->bth->pkey);
 	uint8_t kind = packet->op.kind;
 
-	if (unlikely(!arrival->from_peer || !qp->settled || kind == ROCE_KIND_UNKNOWN ||
-		     (packet->bth->opcode & ROCE_SERVICE_MASK) != qp->service ||
-		     pkey != engine->dev->pkeys[qp->pkey_index] || pkey <= ROCE_PKEY_FULL_MEMBER) &&
-	    !deliver_rare(engine, arrival, crossed))
+	if (unlikely(!plainly_admitted(engine, arrival)) && !deliver_rare(engine, arrival, crossed))
 		return;
 	soft_count(qp, SOFT_C_RCVD_PKTS, 1);
 	soft_count(qp, SOFT_C_RCVD_BYTES, packet->payload_len);
@@ -264,26 +323,82 @@ deliver(struct soft_engine *engine, struct arrival *arrival, bool crossed)
 		soft_congestion_notified(qp);
 }
 
+/* @return How many packets of the arrival the short path took. */
+static __rte_always_inline unsigned int
+deliver_short(struct soft_engine *engine, const struct arrival *arrival,
+	      const struct roce_icrc_job *jobs)
+{
+	const struct roce_packet *packet = &arrival->rx.packet;
+	unsigned int n;
+
+	if (packet->op.kind > ROCE_KIND_WRITE || !plainly_admitted(engine, arrival) ||
+	    roce_packet_ecn(packet) == ROCE_ECN_CONGESTED)
+		return 0;
+	n = soft_receive_short(arrival->qp, packet, jobs, arrival->count);
+	soft_count(arrival->qp, SOFT_C_RCVD_PKTS, n);
+	soft_count(arrival->qp, SOFT_C_RCVD_BYTES, (uint64_t)n * packet->payload_len);
+	return n;
+}
+
 static __rte_always_inline void
 check_and_deliver(struct soft_engine *engine, struct sorting *sorting, bool crossed)
 {
-	for (unsigned int i = 0, end = 0; i < sorting->nb_arrivals;) {
-		uint64_t bad;
+	const uint64_t bad = roce_icrc_check_burst(sorting->jobs, sorting->nb_jobs);
+	unsigned int job = 0, nb_spent = sorting->nb_spent;
 
-		for (uint32_t bytes = 0; end < sorting->nb_arrivals && bytes < CHECK_BYTES; end++)
-			bytes += sorting->jobs[end].len;
-		bad = roce_icrc_check_burst(&sorting->jobs[i], end - i);
-		for (; i < end; i++, bad >>= 1) {
-			struct arrival *arrival = &sorting->arrivals[i];
+	for (unsigned int i = 0; i < sorting->nb_arrivals; i++) {
+		struct arrival *arrival = &sorting->arrivals[i];
+		struct roce_packet *packet = &arrival->rx.packet;
+		const size_t bth_at = RTE_PTR_DIFF(packet->bth, packet->l3);
+		const unsigned int end = job + arrival->count;
 
-			if (unlikely(bad & 1))
+		for (unsigned int n = likely(bad == 0) ?
+					      deliver_short(engine, arrival, &sorting->jobs[job]) :
+					      0;
+		     n != 0; n--)
+			sorting->spent[nb_spent++] = sorting->checked[job++];
+		for (; job < end; job++) {
+			arrival->rx.frame = sorting->checked[job];
+			packet->l3 = sorting->jobs[job].l3;
+			packet->bth = RTE_PTR_ADD(packet->l3, bth_at);
+			if (unlikely(bad >> job & 1))
 				engine->counters[SOFT_C_ICRC_ERRORS]++;
 			else
 				deliver(engine, arrival, crossed);
 			if (likely(arrival->rx.frame != NULL))
-				sorting->spent[sorting->nb_spent++] = arrival->rx.frame;
+				sorting->spent[nb_spent++] = arrival->rx.frame;
 		}
 	}
+	sorting->nb_spent = nb_spent;
+	sorting->nb_arrivals = sorting->nb_jobs = sorting->bytes = 0;
+}
+
+/* Nearly always they are plain mbufs of one pool, which can take them back as they are. */
+static __rte_always_inline void
+free_frames(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int n)
+{
+	struct rte_mempool *pool = frames[0]->pool;
+	bool plain = true;
+
+	for (unsigned int i = 0; i < n && plain; i++)
+		plain = frames[i]->pool == pool && frames[i]->nb_segs == 1 &&
+			RTE_MBUF_DIRECT(frames[i]) && rte_mbuf_refcnt_read(frames[i]) == 1;
+	if (unlikely(!plain)) {
+		rte_pktmbuf_free_bulk(frames, n);
+	} else if (pool == engine->dev->pool && engine->nb_stashed + n <= SOFT_MBUF_STASH) {
+		memcpy(engine->stash + engine->nb_stashed, frames, n * sizeof(struct rte_mbuf *));
+		engine->nb_stashed += n;
+	} else {
+		rte_mempool_put_bulk(pool, (void **)frames, n);
+	}
+}
+
+static __rte_always_inline bool
+plainly_foreign(const struct soft_dev *dev, const struct rte_mbuf *frame, bool crossed)
+{
+	if (crossed && frame->packet_type == SOFT_PTYPE_STEERED)
+		return true;
+	return frame->packet_type != SOFT_PTYPE_FORCED && !soft_frame_may_be_ours(dev, frame);
 }
 
 uint16_t
@@ -294,31 +409,34 @@ soft_engine_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16
 	struct sorting sorting;
 	uint16_t foreign = 0;
 
-	sorting.nb_arrivals = sorting.nb_spent = sorting.nb_leaving = 0;
+	sorting.nb_arrivals = sorting.nb_jobs = sorting.nb_spent = sorting.nb_leaving =
+		sorting.bytes = 0;
 	sorting.leaving_for = NULL;
 	/* Another core wrote these lines. Asking for all at once overlaps the waits. */
 	for (uint16_t i = 0; i < n; i++) {
-		const uint8_t *usual_data = (const uint8_t *)(frames[i] + 1) + RTE_PKTMBUF_HEADROOM;
+		const uint8_t *data = soft_usual_data(frames[i]);
 
 		rte_prefetch0(frames[i]);
-		rte_prefetch0(usual_data);
-		if (!steers)
-			rte_prefetch0(usual_data + RTE_CACHE_LINE_SIZE);
+		rte_prefetch0(data);
+		if (!steers) {
+			rte_prefetch0(data + RTE_CACHE_LINE_SIZE);
+			rte_prefetch0(data + 2 * (size_t)RTE_CACHE_LINE_SIZE);
+		}
 	}
-	for (uint16_t i = 0; i < n; i++) {
-		struct rte_mbuf *frame = frames[i];
+	for (unsigned int i = 0; i < n;) {
+		struct rte_mbuf *frame = frames[i++];
 
-		if (unlikely(steers || crossed) &&
-		    ((crossed && frame->packet_type == SOFT_PTYPE_STEERED) ||
-		     (frame->packet_type != SOFT_PTYPE_FORCED &&
-		      !soft_frame_may_be_ours(dev, frame))))
+		if (unlikely(steers || crossed) && plainly_foreign(dev, frame, crossed))
 			frames[foreign++] = frame;
-		else if (unlikely(!sort_common(engine, &sorting, frame)) &&
-			 !sort_rare(engine, &sorting, frame))
+		else if (likely(sort_common(engine, &sorting, frame)))
+			i += sort_alike(&sorting, frame, frames + i, n - i);
+		else if (!sort_rare(engine, &sorting, frame))
 			frames[foreign++] = frame;
+		if (sorting.nb_jobs != 0 && (i == n || sorting.bytes >= CHECK_BYTES))
+			check_and_deliver(engine, &sorting, crossed);
 	}
 	send_off(engine, &sorting);
-	check_and_deliver(engine, &sorting, crossed);
-	rte_pktmbuf_free_bulk(sorting.spent, sorting.nb_spent);
+	if (sorting.nb_spent != 0)
+		free_frames(engine, sorting.spent, sorting.nb_spent);
 	return foreign != 0 && steers ? soft_raw_input(engine, frames, foreign) : foreign;
 }

@@ -38,43 +38,53 @@ soft_qp_path_ready(struct soft_qp *qp)
 	return qp->path.reach != SOFT_REACH_PENDING || qp->req.looping || qp->resp.looping;
 }
 
+#define SOFT_IPV4_HEADERS_MAX 48
+#define SOFT_UDP_LENGTH_AT 4
+
+static __rte_always_inline void
+soft_path_stamp_ipv4(const struct soft_path *path, uint8_t *data, uint32_t frame_len)
+{
+	uint32_t l3_len = frame_len - path->l2_len, sum = path->ipv4_sum + l3_len;
+	uint8_t *l3 = data + path->l2_len;
+
+	memcpy(data, path->header, SOFT_IPV4_HEADERS_MAX);
+	roce_store16(l3 + offsetof(struct rte_ipv4_hdr, total_length), l3_len);
+	roce_store16(l3 + offsetof(struct rte_ipv4_hdr, hdr_checksum), ~(sum + (sum >> 16)));
+	roce_store16(l3 + sizeof(struct rte_ipv4_hdr) + SOFT_UDP_LENGTH_AT,
+		     l3_len - sizeof(struct rte_ipv4_hdr));
+}
+
+/** For IPv6, and for the GRH of RoCE v1. */
+static inline void
+soft_path_stamp_routed(const struct soft_path *path, uint8_t *data, uint32_t frame_len)
+{
+	uint32_t payload_len = frame_len - path->l2_len - ROCE_GRH_LEN;
+	uint8_t *l3 = data + path->l2_len;
+
+	memcpy(data, path->header, SOFT_PATH_HEADER_MAX);
+	roce_store16(l3 + offsetof(struct rte_rdma_grh, paylen), payload_len);
+	if (path->net == ROCE_NET_IPV6)
+		roce_store16(l3 + ROCE_GRH_LEN + SOFT_UDP_LENGTH_AT, payload_len);
+}
+
 /** Start a frame whose transport headers, payload and pad will take `length` bytes. */
 static __rte_always_inline bool
 soft_frame_begin(struct soft_engine *engine, const struct soft_path *path, uint32_t length,
 		 struct soft_frame *frame)
 {
-	enum {
-		SHORT_HEADER = 48,
-		UDP_LENGTH = 4
-	};
-	struct rte_mbuf *mbuf = soft_engine_alloc(engine);
 	uint32_t frame_len = path->header_len + length + ROCE_ICRC_LEN;
-	uint32_t l3_len = frame_len - path->l2_len;
-	uint8_t *data, *l3;
+	struct rte_mbuf *mbuf = soft_engine_alloc_sized(engine, frame_len);
+	uint8_t *data;
 
 	if (unlikely(mbuf == NULL))
 		return false;
-	mbuf->pkt_len = frame_len;
-	mbuf->data_len = frame_len;
 	data = (uint8_t *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM;
-	l3 = data + path->l2_len;
-	memcpy(data, path->header, SHORT_HEADER);
-	if (likely(path->net == ROCE_NET_IPV4)) {
-		uint32_t sum = path->ipv4_sum + l3_len;
-
-		roce_store16(l3 + offsetof(struct rte_ipv4_hdr, total_length), l3_len);
-		roce_store16(l3 + offsetof(struct rte_ipv4_hdr, hdr_checksum),
-			     ~(sum + (sum >> 16)));
-		roce_store16(l3 + sizeof(struct rte_ipv4_hdr) + UDP_LENGTH,
-			     l3_len - sizeof(struct rte_ipv4_hdr));
-	} else {
-		memcpy(data + SHORT_HEADER, path->header + SHORT_HEADER,
-		       SOFT_PATH_HEADER_MAX - SHORT_HEADER);
-		roce_store16(l3 + offsetof(struct rte_rdma_grh, paylen), l3_len - ROCE_GRH_LEN);
-		if (path->net == ROCE_NET_IPV6)
-			roce_store16(l3 + ROCE_GRH_LEN + UDP_LENGTH, l3_len - ROCE_GRH_LEN);
-	}
-	*frame = (struct soft_frame){mbuf, l3, data + path->header_len, path->net, false};
+	*frame = (struct soft_frame){mbuf, data + path->l2_len, data + path->header_len, path->net,
+				     false};
+	if (likely(path->net == ROCE_NET_IPV4))
+		soft_path_stamp_ipv4(path, data, frame_len);
+	else
+		soft_path_stamp_routed(path, data, frame_len);
 	return true;
 }
 

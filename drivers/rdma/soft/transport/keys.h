@@ -20,17 +20,28 @@ soft_key_covers(const struct soft_key *key, uint64_t va, uint64_t length)
 	return va - key->iova <= key->length && length <= key->length - (va - key->iova);
 }
 
+/** The plain region that `key` opens for `access`; NULL for any other key, good or bad. */
+static __rte_always_inline const struct soft_key *
+soft_key_of_region(const struct soft_dev *dev, const struct rte_rdma_pd *pd, uint32_t key,
+		   uint32_t access)
+{
+	const struct soft_key *found = SOFT_TABLE_GET(&dev->keys, key, struct soft_key);
+	uint32_t needed = access | SOFT_KEY_REGION | SOFT_KEY_RESIDENT;
+
+	return likely(found != NULL && found->pd == pd && (found->access & needed) == needed) ?
+		       found :
+		       NULL;
+}
+
 /** The address of a range that is not empty, or NULL unless `key` grants `access` to all of it. */
 static __rte_always_inline uint8_t *
 soft_key_resolve(struct soft_qp *qp, const struct rte_rdma_pd *pd, uint32_t key, uint64_t va,
 		 uint64_t length, uint32_t access)
 {
-	const struct soft_key *found = SOFT_TABLE_GET(&qp->engine->dev->keys, key, struct soft_key);
-	uint32_t needed = access | SOFT_KEY_REGION | SOFT_KEY_RESIDENT;
+	const struct soft_key *region = soft_key_of_region(qp->engine->dev, pd, key, access);
 
-	if (likely(found != NULL && found->pd == pd && (found->access & needed) == needed &&
-		   soft_key_covers(found, va, length)))
-		return (uint8_t *)(found->host + (va - found->iova));
+	if (likely(region != NULL && soft_key_covers(region, va, length)))
+		return (uint8_t *)(region->host + (va - region->iova));
 	return soft_key_resolve_rare(qp, pd, key, va, length, access);
 }
 

@@ -52,13 +52,7 @@ soft_receive_take_rare(struct soft_qp *qp)
 	}
 	if (qp->srq != NULL)
 		return soft_receive_take_shared(qp, qp->srq);
-	resp->known_head = __atomic_load_n(&qp->rq.head, __ATOMIC_ACQUIRE);
-	if (unlikely(resp->synchronised)) {
-		uint32_t enabled = __atomic_load_n(&resp->enabled, __ATOMIC_ACQUIRE);
-
-		if ((int32_t)(enabled - resp->known_head) < 0)
-			resp->known_head = enabled;
-	}
+	soft_receive_look(qp);
 	if (resp->known_head == resp->taken)
 		return false;
 	soft_receive_take_posted(qp);

@@ -46,6 +46,21 @@ soft_receive_take_posted(struct soft_qp *qp)
 	receive->taken = true;
 }
 
+/** Learn of the receives that have been posted to the QP's own ring and may be used. */
+static inline void
+soft_receive_look(struct soft_qp *qp)
+{
+	struct soft_responder *resp = &qp->resp;
+
+	resp->known_head = __atomic_load_n(&qp->rq.head, __ATOMIC_ACQUIRE);
+	if (unlikely(resp->synchronised)) {
+		uint32_t enabled = __atomic_load_n(&resp->enabled, __ATOMIC_ACQUIRE);
+
+		if ((int32_t)(enabled - resp->known_head) < 0)
+			resp->known_head = enabled;
+	}
+}
+
 /** Make sure that a receive is taken. @return false if none is posted. */
 static __rte_always_inline bool
 soft_receive_take(struct soft_qp *qp)

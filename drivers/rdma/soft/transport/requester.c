@@ -293,7 +293,12 @@ soft_requester_run(struct soft_qp *qp, unsigned int budget)
 		return 0;
 	if (unlikely(req->repair.next != req->repair.end || req->reread.next != req->reread.end))
 		sent = resend_due(qp, budget);
-	sent += send_in_order(qp, budget - sent);
+	if (likely(req->sending == req->fetched && high - req->psn_done < req->window &&
+		   !req->rnr_trying))
+		sent += soft_send_short(
+			qp, RTE_MIN(budget - sent, req->window - (high - req->psn_done)));
+	if (req->sending != req->fetched || soft_wqe_if_posted(qp, req->fetched) != NULL)
+		sent += send_in_order(qp, budget - sent);
 	if (qp->service == ROCE_UC) {
 		req->psn_done = req->psn_next;
 	} else if (req->psn_high != high) {

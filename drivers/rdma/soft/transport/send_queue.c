@@ -269,12 +269,30 @@ free_mbufs(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl)
 		rte_pktmbuf_free(seg_mbuf(seg));
 }
 
+/* Pass the finished WQEs that need nothing done, and return the index of the next. */
+static __rte_always_inline uint32_t
+skip_silent(struct soft_qp *qp)
+{
+	const uint32_t fetched = qp->req.fetched, done = qp->req.psn_done;
+	uint32_t index = qp->req.completed;
+
+	for (; index != fetched; index++) {
+		const struct soft_send *send = soft_send_at(qp, index);
+
+		if ((send->syndrome | (send->flags & ~SOFT_SEND_ANSWERED)) != 0 ||
+		    soft_psn_before(done, send->psn + send->packets))
+			break;
+	}
+	qp->req.completed = index;
+	return index;
+}
+
 void
 soft_sq_retire(struct soft_qp *qp)
 {
 	struct soft_requester *req = &qp->req;
 
-	while (req->completed != req->fetched) {
+	while (skip_silent(qp) != req->fetched) {
 		uint32_t index = req->completed;
 		const struct soft_send *send = soft_send_at(qp, index);
 		uint8_t syndrome = send->syndrome;
@@ -283,9 +301,7 @@ soft_sq_retire(struct soft_qp *qp)
 		    soft_psn_before(req->psn_done, send->psn + send->packets))
 			break;
 		req->completed++;
-		if (likely(syndrome == WQE_OK &&
-			   !(send->flags & (SOFT_SEND_MBUFS | SOFT_SEND_SIGNALED))))
-			continue;
+
 		if (send->flags & SOFT_SEND_MBUFS)
 			free_mbufs(qp, soft_wqe_at(qp, index));
 		if ((syndrome != WQE_OK || (send->flags & SOFT_SEND_SIGNALED)) &&

@@ -58,6 +58,13 @@ void soft_qp_migrate(struct soft_qp *qp);
 /* requester.c: request packets. */
 unsigned int soft_requester_run(struct soft_qp *qp, unsigned int budget);
 
+/* short_send.c and short_receive.c: runs of small messages. Each takes what it can, maybe none. */
+/** Every WQE that has been fetched has been sent, and the window has room for `budget`. */
+unsigned int soft_send_short(struct soft_qp *qp, unsigned int budget);
+/** The packets are verified and admitted, and have the headers of `first` up to the PSN. */
+unsigned int soft_receive_short(struct soft_qp *qp, const struct roce_packet *first,
+				const struct roce_icrc_job *packets, unsigned int count);
+
 /** One READ request of several: its PSNs, and the bytes that the first of them stands for. */
 struct soft_read_part {
 	uint32_t end_psn;

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The requester's path for small messages: one registered buffer in one short packet. A run of
+ * requests that are alike shares one header template and one key lookup.
+ */
+
+#include <rte_ether.h>
+
+#include "frame.h"
+
+/* Ethernet, IPv4 and UDP; with the BTH they fit four vectors. */
+#define NETWORK_LEN 42
+#define TEMPLATE_LEN 64
+#define PSN_AT (NETWORK_LEN + offsetof(struct roce_bth, psn))
+#define BTH_END (NETWORK_LEN + sizeof(struct roce_bth))
+
+/* What the requests of a run have in common. */
+struct run {
+	uint8_t headers[TEMPLATE_LEN];
+	const struct soft_key *key;
+	uint64_t length_and_key; /* As the data segment has them. */
+	uint32_t length;
+	uint8_t opcode;
+	bool has_imm;
+};
+
+/* Queue the run's requests, up to `most`; there are mbufs for them in the stash. */
+static __rte_always_inline unsigned int
+send_run(struct soft_qp *qp, const struct run *run, unsigned int most, const bool writes)
+{
+	const uint32_t units = writes ? 3 : 2, length = run->length;
+	const uint32_t payload_at = BTH_END + (writes ? sizeof(struct roce_reth) : 0) +
+				    (run->has_imm ? ROCE_WORD_LEN : 0);
+	const uint32_t icrc_at = payload_at + RTE_ALIGN_CEIL(length, 4);
+	const uint64_t iova = run->key->iova, last_offset = run->key->length - length;
+	const uintptr_t host = run->key->host;
+	struct soft_engine *engine = qp->engine;
+	struct rte_mbuf **from = engine->stash + engine->nb_stashed,
+			**to = engine->tx + engine->nb_tx;
+	struct roce_icrc_job *jobs = engine->unsealed + engine->nb_unsealed;
+	const uint32_t slot = qp->req.fetched & qp->sq.mask, stride = 1u << qp->sq.stride_shift;
+	const rte_be32_t first_word =
+		rte_cpu_to_be_32(wqe_sq_owner(&qp->sq, qp->req.fetched) | run->opcode);
+	const struct wqe_ctrl_seg *ctrl = wqe_sq_entry(&qp->sq, slot);
+	struct soft_send *sends = qp->req.sends + slot;
+	uint32_t psn = qp->req.psn_next;
+	unsigned int n;
+
+	/* A run ends where the ring does. */
+	most = RTE_MIN(most, qp->sq.mask + 1 - slot);
+	for (n = 0; n < most; n++, psn++, ctrl = RTE_PTR_ADD(ctrl, stride)) {
+		const struct wqe_data_seg *seg = (const struct wqe_data_seg *)ctrl + units - 1;
+		struct rte_mbuf *mbuf;
+		uint64_t offset;
+		uint8_t *data;
+
+		if (__atomic_load_n(&ctrl->owner_opcode, __ATOMIC_ACQUIRE) != first_word)
+			break;
+		offset = rte_be_to_cpu_64(seg->addr) - iova;
+		if (unlikely(ctrl->fence_size != units ||
+			     (ctrl->srcrb_flags & ~RTE_BE32(WQE_CTRL_SIGNALED)) != 0 ||
+			     memcmp(seg, &run->length_and_key, sizeof(run->length_and_key)) != 0 ||
+			     offset > last_offset))
+			break;
+		to[n] = mbuf = *--from;
+		data = (uint8_t *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM;
+		soft_mbuf_prepare(engine, mbuf, icrc_at + ROCE_ICRC_LEN);
+		memcpy(data, run->headers, TEMPLATE_LEN);
+		roce_store32(data + PSN_AT, (psn & ROCE_24_BITS) | ROCE_BTH_ACK_REQUEST);
+		if (writes) {
+			memcpy(data + BTH_END, ctrl + 1, offsetof(struct roce_reth, length));
+			roce_store32(data + BTH_END + offsetof(struct roce_reth, length), length);
+		}
+		if (unlikely(run->has_imm))
+			memcpy(data + payload_at - ROCE_WORD_LEN, &ctrl->imm, ROCE_WORD_LEN);
+		memset(data + payload_at + length, 0, ROCE_ICRC_LEN);
+		soft_copy(data + payload_at, (const uint8_t *)(host + offset), length);
+		jobs[n] = (struct roce_icrc_job){data + RTE_ETHER_HDR_LEN,
+						 icrc_at - RTE_ETHER_HDR_LEN, ROCE_NET_IPV4};
+		sends[n] = (struct soft_send){
+			psn,	     1,	     length,
+			run->opcode, WQE_OK, ctrl->srcrb_flags != 0 ? SOFT_SEND_SIGNALED : 0};
+	}
+	engine->nb_stashed -= n;
+	engine->nb_tx += n;
+	engine->nb_unsealed += n;
+	qp->req.sending = qp->req.fetched += n;
+	qp->req.psn_fetch = qp->req.psn_next = qp->req.psn_high = psn;
+	soft_count(qp, SOFT_C_SENT_PKTS, n);
+	soft_count(qp, SOFT_C_SENT_BYTES, (uint64_t)n * length);
+	return n;
+}
+
+/* Describe the run that a posted WQE starts. @return false if it is not such a request. */
+static __rte_always_inline bool
+plan_run(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct run *run)
+{
+	static const uint8_t wire_opcodes[] = {ROCE_WRITE_ONLY, ROCE_WRITE_ONLY_IMM, ROCE_SEND_ONLY,
+					       ROCE_SEND_ONLY_IMM};
+	const struct soft_dev *dev = qp->engine->dev;
+	uint8_t opcode = rte_be_to_cpu_32(ctrl->owner_opcode) & WQE_OP_MASK, wire_opcode;
+	const struct wqe_data_seg *seg =
+		(const struct wqe_data_seg *)ctrl + (opcode <= WQE_OP_WRITE_IMM ? 2 : 1);
+	struct soft_frame frame = {.at = run->headers + NETWORK_LEN};
+	uint32_t pad;
+
+	if (opcode < WQE_OP_WRITE || opcode > WQE_OP_SEND_IMM || soft_wqe_end(ctrl) != seg + 1)
+		return false;
+	run->length = rte_be_to_cpu_32(seg->byte_count);
+	if (run->length >= SOFT_FUSED_MIN)
+		return false;
+	run->key = soft_key_of_region(dev, qp->pd, rte_be_to_cpu_32(seg->lkey), 0);
+	if (unlikely(run->key == NULL || run->key->length < run->length))
+		return false;
+	memcpy(&run->length_and_key, seg, sizeof(run->length_and_key));
+	run->opcode = opcode;
+	run->has_imm = opcode == WQE_OP_WRITE_IMM || opcode == WQE_OP_SEND_IMM;
+	wire_opcode = wire_opcodes[opcode - WQE_OP_WRITE];
+	pad = roce_pad_len(run->length);
+	memset(run->headers + PSN_AT, 0, TEMPLATE_LEN - PSN_AT);
+	soft_path_stamp_ipv4(&qp->path, run->headers,
+			     NETWORK_LEN + roce_opcodes[wire_opcode].header_len + run->length +
+				     pad + ROCE_ICRC_LEN);
+	soft_frame_put_bth(&frame, wire_opcode, qp->bth_flags | pad << ROCE_BTH_PAD_SHIFT,
+			   dev->pkeys[qp->pkey_index], qp->dest_qpn, 0);
+	return true;
+}
+
+unsigned int
+soft_send_short(struct soft_qp *qp, unsigned int budget)
+{
+	const struct soft_requester *req = &qp->req;
+	struct soft_engine *engine = qp->engine;
+	unsigned int sent = 0, n;
+	struct run run;
+
+	if (qp->service != ROCE_RC || qp->path.header_len != NETWORK_LEN ||
+	    qp->path.reach != SOFT_REACH_LINK || qp->state != RTE_RDMA_QPS_RTS ||
+	    qp->rate.ps_per_byte != 0 || req->synchronised || req->looping)
+		return 0;
+	do {
+		const struct wqe_ctrl_seg *ctrl = soft_wqe_if_posted(qp, req->fetched);
+
+		if (ctrl == NULL || !plan_run(qp, ctrl, &run) ||
+		    (engine->nb_stashed == 0 && !soft_engine_restock(engine)))
+			break;
+		n = RTE_MIN(budget - sent, (unsigned int)engine->nb_stashed);
+		n = run.opcode <= WQE_OP_WRITE_IMM ? send_run(qp, &run, n, true) :
+						     send_run(qp, &run, n, false);
+		sent += n;
+	} while (n != 0 && sent < budget);
+	return sent;
+}
