@@ -18,7 +18,7 @@
 #define SOFT_GID_TABLE_LEN 64
 #define SOFT_PKEY_TABLE_LEN 64
 #define SOFT_PERMANENT_NEIGHBOURS 4096
-#define SOFT_NET_MAX_GROUPS 8192
+#define SOFT_NET_MAX_GROUPS 4096
 #define SOFT_PATH_HEADER_MAX 80 /**< Ethernet, VLAN, IPv6 and UDP, in whole vectors. */
 
 /** Where frames are to go. It is a plain value, so that engines can share it. */

@@ -100,13 +100,7 @@ send_due_report(struct soft_engine *engine, struct group *group)
 static struct soft_engine *
 reporter(struct soft_dev *dev)
 {
-	struct soft_engine *engine;
-
-	if (!dev->base.started || dev->link.ops->join_group != NULL)
-		return NULL;
-	engine = soft_engine_at(dev, 0);
-	engine->now = rte_rdma_dev_now(&dev->base);
-	return engine;
+	return dev->base.started && dev->link.ops->join_group == NULL ? soft_engine_at(dev, 0) : NULL;
 }
 
 static int

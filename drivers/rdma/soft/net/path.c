@@ -235,7 +235,6 @@ soft_op_resolve_path(struct rte_rdma_dev *rdma, const struct rte_rdma_gid_attr *
 	if (sgid->gid_type == RTE_RDMA_GID_TYPE_ROCE_V1)
 		route.net = ROCE_NET_V1;
 	soft_engine_claim(engine);
-	engine->now = rte_rdma_dev_now(rdma);
 	find_mac(engine, &route, &mac, &error);
 	soft_engine_release(engine);
 	if (error == 0) {

@@ -17,6 +17,7 @@
 #define FRAME_OVERHEAD (RTE_ETHER_HDR_LEN + 2u * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN)
 #define RX_BUFFER_UNIT 1024u /* Cards round the size of a receive buffer down to this. */
 #define RX_BURST_MIN 8	     /* Vector drivers return nothing to a shorter call. */
+#define SPARE_MBUFS 512
 #define RSS_TABLE_MAX 2048
 #define PAUSE_QUANTA 0x680
 #define PAUSE_HIGH_WATER_KB 128
@@ -159,6 +160,12 @@ choose_queues(struct owned_port *port, struct soft_link *link, const struct soft
 	/* Ports with no wire keep no mbufs for receiving. */
 	link->mbufs = link->nb_queues * (uint32_t)port->txd +
 		      (port->traits.ignores_mtu ? 0 : port->rx_queues * (uint32_t)port->rxd);
+	/* A card keeps its rings full, and with no mbuf left over nothing could be sent or received. */
+	if (args->mbufs != 0 && args->mbufs < link->mbufs + SPARE_MBUFS && !port->traits.ignores_mtu)
+		return RTE_RDMA_REFUSE(EINVAL,
+				       "%s: mbufs=%u is too few for rxd=%u and txd=%u; accepted: %u or more",
+				       args->name, args->mbufs, port->rxd, port->txd,
+				       link->mbufs + SPARE_MBUFS);
 	return 0;
 }
 
@@ -230,7 +237,9 @@ choose_mac(struct owned_port *port, struct soft_link *link, const struct soft_ar
 	soft_link_choose_mac(link, args,
 			     port->traits.is_far_end ? NULL : port->original_mac.addr_bytes);
 	memcpy(&mac, link->mac, sizeof(mac));
-	if (rte_is_same_ether_addr(&mac, &port->original_mac) || port->traits.is_far_end)
+	/* A port with no address of its own filters nothing. */
+	if (rte_is_same_ether_addr(&mac, &port->original_mac) || port->traits.is_far_end ||
+	    rte_is_zero_ether_addr(&port->original_mac))
 		return 0;
 	/* The MAC of a borrowed interface stays the kernel's. */
 	port->mac_replaced = port->traits.interface[0] == '\0' &&
@@ -301,6 +310,7 @@ open_link(struct soft_dev *dev, const struct soft_args *args)
 		port->interface_socket = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (args->promiscuous)
 		ethdev_filter_listen_all(&port->filter, false, true);
+	port->filter.unicast_room = RTE_MAX(port->traits.info.max_mac_addrs, 1u) - 1;
 	link->ethdev_port = port->id;
 	link->numa_node = rte_eth_dev_socket_id(port->id);
 	ethdev_read_link(port->id, link);

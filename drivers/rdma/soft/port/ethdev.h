@@ -48,6 +48,7 @@ struct ethdev_filter {
 	bool was_promiscuous, was_all_multicast;
 	bool multicast_overflows;
 	unsigned int all, all_multicast; /**< How many want that. */
+	unsigned int unicast_room; /**< Filters that are free; the first is the port's own. */
 	unsigned int count, room;
 	struct ethdev_filter_entry *entries;
 	struct rte_ether_addr *multicast; /**< Scratch, as long as `entries`. */

@@ -8,7 +8,7 @@
 
 struct ethdev_filter_entry {
 	struct rte_ether_addr mac;
-	bool in_port; /* Of a unicast address. */
+	bool offered, in_port; /* Of a unicast address. */
 	uint32_t users;
 };
 
@@ -49,9 +49,11 @@ write_modes(struct ethdev_filter *filter)
 
 		if (rte_is_multicast_ether_addr(&entry->mac))
 			continue;
-		if (!entry->in_port)
-			entry->in_port =
-				rte_eth_dev_mac_addr_add(filter->port, &entry->mac, 0) == 0;
+		if (!entry->offered && filter->unicast_room > 0) {
+			entry->in_port = rte_eth_dev_mac_addr_add(filter->port, &entry->mac, 0) == 0;
+			filter->unicast_room -= entry->in_port;
+			entry->offered = true;
+		}
 		promiscuous |= !entry->in_port;
 	}
 	set_modes(filter->port,
@@ -61,11 +63,12 @@ write_modes(struct ethdev_filter *filter)
 }
 
 static void
-take_out_of_port(const struct ethdev_filter *filter, struct ethdev_filter_entry *entry)
+take_out_of_port(struct ethdev_filter *filter, struct ethdev_filter_entry *entry)
 {
 	if (entry->in_port && filter->applied)
 		rte_eth_dev_mac_addr_remove(filter->port, &entry->mac);
-	entry->in_port = false;
+	filter->unicast_room += entry->in_port;
+	entry->offered = entry->in_port = false;
 }
 
 static int
