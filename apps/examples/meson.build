@@ -4,6 +4,7 @@
 build = false
 examples = {
     'first_write': files('first_write.c'),
+    'fixed_peer': files('fixed_peer.c'),
     'cm_client': files('cm_client.c'),
     'cm_server': files('cm_server.c'),
     'capture': files('capture.c', 'capture_ring.c'),

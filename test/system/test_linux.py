@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The software HCA against Linux's rxe. Both sides send, and each checks every byte."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from peers import make_peers  # noqa: F401
+
+PORT = "net_af_packet0,iface=host0,framesz=4608,blocksz=36864"
+OURS, OURS6 = "192.0.2.200", "2001:db8::200"
+
+
+def start(peers, rxe, ours, theirs, **options):
+    process = peers.on_port(rxe.netns, PORT, ours, theirs, **options)
+    peers.on_linux(rxe, theirs, ours)
+    return process
+
+
+def test_every_operation_and_ping_over_ipv4(peers, rxe):
+    peers.mtu = 4096
+    start(peers, rxe, OURS, rxe.ip, arguments=f",ip={OURS6}").wait_for("meet card")
+    rxe.run("sh", "-ec", f"for to in {OURS} {OURS6}; do busybox ping -c 1 -W 60 -s 4000 $to; done")
+    assert peers.finish()["ping_replies"] == 2
+
+
+def test_every_operation_over_ipv6(peers, rxe):
+    start(peers, rxe, OURS6, rxe.ip6)
+    peers.finish()
+
+
+def test_every_operation_on_a_vlan(peers, rxe, cleanup):
+    kernels = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "linux-peer"
+    rxe.run("sh", "-ec", f"""modprobe -d "{kernels}/$(uname -r)" 8021q
+        ip link add link eth0 name vlan100 up type vlan id 100
+        ip address add 198.51.100.1/24 dev vlan100""")
+    cleanup.callback(rxe.run, "ip", "link", "delete", "vlan100")
+    start(peers, rxe, "198.51.100.200", "198.51.100.1", arguments=",vlan=100,priority=3")
+    peers.finish()
+
+
+@pytest.mark.parametrize("rounds", [2, pytest.param(60, marks=pytest.mark.slow)])
+def test_exact_data_at_one_percent_loss_each_way(peers, rxe, rounds):
+    peers.parts, peers.mtu, peers.rounds = "rc,atomics", 256, rounds
+    start(peers, rxe, OURS, rxe.ip, arguments=",loss=0.01", lose_per_mille=10)
+    counters = peers.finish()
+    assert counters["injected_losses"] >= 5 * rounds and counters["lost_on_arrival"] >= 5 * rounds
