@@ -40,6 +40,7 @@ wrong_values_are_refused_with_what_is_accepted(void **state __rte_unused)
 		{"queues=65", "1 to 64"},
 		{"rxd=65536", "1 to 32768"},
 		{"window=4097", "1 to 4096"},
+		{"hold=4097", "0 to 4096"},
 		{"vlan=4095", "0 to 4094"},
 		{"priority=8", "0 to 7"},
 		{"pfc=8", "0 to 7"},
@@ -75,11 +76,13 @@ wrong_combinations_are_refused(void **state __rte_unused)
 {
 	char many[64 * 32] = "embedded=1";
 
-	assert_refused(create("colour=red"), EINVAL, "\"colour\"; accepted: link, embedded, port, ip");
+	assert_refused(create("colour=red"), EINVAL,
+		       "\"colour\"; accepted: link, embedded, port, ip");
 	assert_refused(create("=5"), EINVAL, "unknown argument");
 	assert_refused(create("ip=192.0.2.1"), EINVAL, "port= is missing");
 	assert_refused(create("port=net_absent"), ENODEV, "port=net_absent");
 	assert_refused(create("embedded=1,link=ethdev"), EINVAL, "link=ethdev");
+	assert_refused(create("embedded=1,pool=mine,mbufs=1k"), EINVAL, "either");
 	assert_refused(create("embedded=1,pfc=3"), EINVAL, "pfc");
 	assert_refused(create("embedded=1,ip=192.0.2.1,ip=192.0.2.1/25"), EINVAL, "once");
 	assert_refused(create("embedded=1,pcap=/absent/folder/x"), ENOENT, "pcap=/absent/folder/x");
@@ -122,8 +125,9 @@ expect_gids(const char *arguments, const char *expected)
 
 	assert_true(id >= 0);
 	for (uint16_t i = 0; (entry = rte_rdma_get_gid_attr(id, 1, i)) != NULL; i++) {
-		sprintf(table + strlen(table), "%s/%u@%d,v%d ", rte_rdma_gid_format(&entry->gid, text),
-			entry->prefix_len, (int16_t)entry->netdev.vlan_id, entry->gid_type);
+		sprintf(table + strlen(table), "%s/%u@%d,v%d ",
+			rte_rdma_gid_format(&entry->gid, text), entry->prefix_len,
+			(int16_t)entry->netdev.vlan_id, entry->gid_type);
 		rte_rdma_put_gid_attr(entry);
 	}
 	rte_rdma_dev_close(id);

@@ -81,7 +81,8 @@ take_down(void **state __rte_unused)
 	net = NULL;
 	violations = seen_a->violations + seen_b->violations;
 	if (violations != 0)
-		print_error("broken rule: %s %s\n", seen_a->first_violation, seen_b->first_violation);
+		print_error("broken rule: %s %s\n", seen_a->first_violation,
+			    seen_b->first_violation);
 	strict_nic_destroy(nic_a);
 	strict_nic_destroy(nic_b);
 	/* A pool is freed only when all its mbufs are back. */
@@ -232,6 +233,25 @@ what_the_port_cannot_do_is_refused(void **state __rte_unused)
 	id = rte_rdma_dev_create(DEVICE_A ",pfc=3");
 	assert_refused(rte_rdma_dev_create("rdma_soft_b,port=nic_a"), EBUSY, "rdma_soft_a");
 	assert_refused(rte_rdma_dev_start(id), ENOTSUP, "pfc=");
+	assert_int_equal(rte_rdma_dev_close(id), 0);
+}
+
+static void
+an_embedded_device_follows_a_port_and_leaves_it_alone(void **state __rte_unused)
+{
+	struct rte_eth_conf conf = {.rxmode.mtu = 2200};
+	struct rte_rdma_port_attr attr = RTE_RDMA_INIT(attr);
+	int id;
+
+	plug_in(&modern);
+	conf.txmode.offloads = RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+	assert_int_equal(rte_eth_dev_configure(strict_nic_port(nic_a), 1, 1, &conf), 0);
+	id = rte_rdma_dev_create(DEVICE_A ",embedded=1");
+	assert_int_equal(rte_rdma_query_port(id, 1, &attr), 0);
+	assert_int_equal(attr.active_mtu, RTE_RDMA_MTU_2048);
+	assert_int_equal(attr.mac[1], 0x53);
+	assert_int_equal(rte_eth_dev_count_avail(), 2);
+	assert_refused(rte_rdma_dev_start(id), EINVAL, "MBUF_FAST_FREE");
 	assert_int_equal(rte_rdma_dev_close(id), 0);
 }
 
@@ -460,6 +480,7 @@ run_nic_tests(void)
 		NIC_TEST(fast_free_gets_only_our_own_mbufs),
 		NIC_TEST(jumbo_frames_fit_the_buffers),
 		NIC_TEST(what_the_port_cannot_do_is_refused),
+		NIC_TEST(an_embedded_device_follows_a_port_and_leaves_it_alone),
 		NIC_TEST(the_port_is_left_as_it_was_found),
 		NIC_TEST(a_fixed_mac_takes_promiscuous_mode),
 		NIC_TEST(groups_use_filters_while_there_are_enough),

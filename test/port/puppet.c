@@ -114,10 +114,10 @@ open_device(void)
 {
 	struct rte_rdma_dev_conf conf = RTE_RDMA_INIT(conf, .clock_ns = &now, .seed = 1);
 	struct rte_rdma_cq_attr cq_attr = RTE_RDMA_INIT(cq_attr, .cqe = 1024);
-	struct rte_rdma_mr_attr mr_attr = RTE_RDMA_INIT(
-		mr_attr, .flags = RTE_RDMA_MR_IOVA | RTE_RDMA_MR_RKEY, .addr = memory,
-		.length = sizeof(memory), .iova = number_or("iova", MEMORY_IOVA), .access = TEST_ACCESS,
-		.rkey = number_or("rkey", MEMORY_RKEY));
+	struct rte_rdma_mr_attr mr_attr =
+		RTE_RDMA_INIT(mr_attr, .flags = RTE_RDMA_MR_IOVA | RTE_RDMA_MR_RKEY, .addr = memory,
+			      .length = sizeof(memory), .iova = number_or("iova", MEMORY_IOVA),
+			      .access = TEST_ACCESS, .rkey = number_or("rkey", MEMORY_RKEY));
 
 	now = 1000 * TEST_MS;
 	ah = NULL;
@@ -151,14 +151,15 @@ static int
 make_qp(void)
 {
 	uint8_t type = number_or("type", RTE_RDMA_QPT_RC);
-	struct rte_rdma_qp_init_attr init = RTE_RDMA_INIT(
-		init, .flags = RTE_RDMA_QP_CHOSEN_QPN | RTE_RDMA_QP_SIGNAL_ALL, .send_cq = cq,
-		.recv_cq = cq, .cap = {64, 64, 1, 1, 0}, .qp_num = number_of("qpn"), .qp_type = type);
+	struct rte_rdma_qp_init_attr init =
+		RTE_RDMA_INIT(init, .flags = RTE_RDMA_QP_CHOSEN_QPN | RTE_RDMA_QP_SIGNAL_ALL,
+			      .send_cq = cq, .recv_cq = cq, .cap = {64, 64, 1, 1, 0},
+			      .qp_num = number_of("qpn"), .qp_type = type);
 	struct rte_rdma_qp_attr attr = RTE_RDMA_INIT(
-		attr, .qkey = TEST_QKEY, .rq_psn = number_of("psn"), .dest_qp_num = number_of("peer_qpn"),
-		.qp_access_flags = TEST_REMOTE_ACCESS, .ah_attr = named_path(),
-		.pkey_index = number_of("pkey_index"), .path_mtu = RTE_RDMA_MTU_1024,
-		.max_rd_atomic = 4, .max_dest_rd_atomic = 4,
+		attr, .qkey = TEST_QKEY, .rq_psn = number_of("psn"),
+		.dest_qp_num = number_of("peer_qpn"), .qp_access_flags = TEST_REMOTE_ACCESS,
+		.ah_attr = named_path(), .pkey_index = number_of("pkey_index"),
+		.path_mtu = RTE_RDMA_MTU_1024, .max_rd_atomic = 4, .max_dest_rd_atomic = 4,
 		.min_rnr_timer = number_or("rnr_timer", 1), .port_num = 1,
 		.timeout = number_or("timeout", 14), .retry_cnt = 7, .rnr_retry = 7);
 	struct rte_rdma_qp *qp = qps[init.qp_num % QPS] = rte_rdma_create_qp(pd, &init);
@@ -342,16 +343,17 @@ join(void)
 {
 	union rte_rdma_gid gid = gid_of("group");
 
-	return (number_or("on", 1) ? rte_rdma_attach_mcast : rte_rdma_detach_mcast)(named_qp(), &gid, 0);
+	return (number_or("on", 1) ? rte_rdma_attach_mcast : rte_rdma_detach_mcast)(named_qp(),
+										    &gid, 0);
 }
 
 static int
 add_gid(void)
 {
-	struct rte_rdma_gid_conf conf = RTE_RDMA_INIT(
-		conf, .index = number_of("index"), .vlan_id = number_of("vlan"),
-		.gid = gid_of("address"), .gid_type = RTE_RDMA_GID_TYPE_ROCE_V2,
-		.prefix_len = number_of("prefix"));
+	struct rte_rdma_gid_conf conf =
+		RTE_RDMA_INIT(conf, .index = number_of("index"), .vlan_id = number_of("vlan"),
+			      .gid = gid_of("address"), .gid_type = RTE_RDMA_GID_TYPE_ROCE_V2,
+			      .prefix_len = number_of("prefix"));
 
 	return rte_rdma_add_gid(dev, 1, &conf);
 }
@@ -369,11 +371,22 @@ obey(char *line)
 		const char *name;
 		int (*run)(void);
 	} commands[] = {
-		{"open", open_device}, {"close", close_device}, {"qp", make_qp}, {"ah", make_ah},
-		{"send", post_send}, {"receive", post_receive}, {"write", write_memory},
-		{"read", read_memory}, {"input", input}, {"run", run}, {"counters", print_counters},
-		{"resolve", resolve}, {"neighbour", set_neighbour}, {"join", join},
-		{"add_gid", add_gid}, {"delete_gid", delete_gid},
+		{"open", open_device},
+		{"close", close_device},
+		{"qp", make_qp},
+		{"ah", make_ah},
+		{"send", post_send},
+		{"receive", post_receive},
+		{"write", write_memory},
+		{"read", read_memory},
+		{"input", input},
+		{"run", run},
+		{"counters", print_counters},
+		{"resolve", resolve},
+		{"neighbour", set_neighbour},
+		{"join", join},
+		{"add_gid", add_gid},
+		{"delete_gid", delete_gid},
 	};
 
 	for (unsigned int i = 0; i < MAX_WORDS - 1; i++)

@@ -22,7 +22,7 @@
 #define RSS_KEY_LEN 52
 #define RSS_TABLE_SIZE 128
 #define TX_FREE_BATCH 32
-#define RSS_TYPES \
+#define RSS_TYPES                                                             \
 	(RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_IPV6 | RTE_ETH_RSS_NONFRAG_IPV4_UDP | \
 	 RTE_ETH_RSS_NONFRAG_IPV6_UDP)
 
@@ -116,10 +116,12 @@ choose_queue(const struct strict_nic *nic, const uint8_t *frame)
 
 	if (conf->rxmode.mq_mode != RTE_ETH_MQ_RX_RSS || frame[12] != 8 || frame[13] != 0)
 		return 0;
-	memcpy(tuple, frame + RTE_ETHER_HDR_LEN + offsetof(struct rte_ipv4_hdr, src_addr), sizeof(tuple));
+	memcpy(tuple, frame + RTE_ETHER_HDR_LEN + offsetof(struct rte_ipv4_hdr, src_addr),
+	       sizeof(tuple));
 	for (size_t i = 0; i < RTE_DIM(tuple); i++)
 		tuple[i] = rte_be_to_cpu_32(tuple[i]);
-	return nic->rss_table[rte_softrss(tuple, with_ports ? 3 : 2, nic->rss_key) % RSS_TABLE_SIZE];
+	return nic
+		->rss_table[rte_softrss(tuple, with_ports ? 3 : 2, nic->rss_key) % RSS_TABLE_SIZE];
 }
 
 static void
@@ -410,7 +412,8 @@ set_rss_table(struct rte_eth_dev *eth, struct rte_eth_rss_reta_entry64 *table, u
 	if (size != RSS_TABLE_SIZE || !nic->running)
 		return violate(nic, "an RSS table of %u entries, or before the start", size);
 	for (unsigned int i = 0; i < size; i++)
-		nic->rss_table[i] = table[i / RTE_ETH_RETA_GROUP_SIZE].reta[i % RTE_ETH_RETA_GROUP_SIZE];
+		nic->rss_table[i] =
+			table[i / RTE_ETH_RETA_GROUP_SIZE].reta[i % RTE_ETH_RETA_GROUP_SIZE];
 	return 0;
 }
 

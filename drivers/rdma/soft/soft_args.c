@@ -325,6 +325,7 @@ static const struct key keys[] = {
 	{"rxd", parse_number, NULL, FIELD(rxd), 1, 32768},
 	{"txd", parse_number, NULL, FIELD(txd), 1, 32768},
 	{"mbufs", parse_number, NULL, FIELD(mbufs), 64, 1u << 24},
+	{"pool", parse_text, "the name of a mempool", FIELD(pool), .verbatim = true},
 	{"promisc", parse_bool, ON_OR_OFF, FIELD(promiscuous)},
 	{"interrupts", parse_switch, ON_OR_OFF, FIELD(interrupts)},
 	{"zerocopy", parse_switch, ON_OR_OFF, FIELD(zerocopy)},
@@ -342,6 +343,7 @@ static const struct key keys[] = {
 	{"ecn", parse_bool, ON_OR_OFF, FIELD(ecn)},
 	{"rate", parse_rate, "1 to 4000000 Mbit/s, such as 2500 or 25G", .min = 1, .max = 4000000},
 	{"window", parse_number, NULL, FIELD(window), 1, 4096},
+	{"hold", parse_number, NULL, FIELD(hold), 0, 4096},
 	{"loss", parse_fraction, FRACTION, FIELD(loss)},
 	{"reorder", parse_fraction, FRACTION, FIELD(reorder)},
 	{"duplicate", parse_fraction, FRACTION, FIELD(duplicate)},
@@ -508,6 +510,8 @@ parse(struct soft_args *args, const char *text)
 	    check_count(args, "neigh", args->neighbours.count, SOFT_PERMANENT_NEIGHBOURS) != 0 ||
 	    check_count(args, "pkey", args->nb_pkeys, SOFT_PKEY_TABLE_LEN - 1) != 0)
 		return -EINVAL;
+	if (args->pool != NULL && args->mbufs != 0)
+		return refuse_value(args, "pool", args->pool, "either pool= or mbufs=");
 	return settle_addresses(args);
 }
 
@@ -522,6 +526,7 @@ soft_args_parse(const char *name, const char *text)
 			.seed = 1,
 			.queues = 1,
 			.window = 256,
+			.hold = 512,
 			.cnp_dscp = 48,
 			.ecn = true,
 			.roce = SOFT_ROCE_V2,

@@ -10,13 +10,13 @@
 
 #include "soft_link.h"
 
-#define SOFT_ARGS_SYNOPSIS                                                                      \
-	"port=<ethdev> ip=<addr/len[@vlan]> link=<name> embedded=<0|1> mac=<mac> mtu=<int> "    \
-	"queues=<int> rxd=<int> txd=<int> mbufs=<int> promisc=<0|1> interrupts=<0|1> "          \
-	"zerocopy=<0|1> vlan=<int> priority=<int> pfc=<int> gateway=<addr> "                    \
-	"route=<addr/len@gateway> neigh=<addr@mac> roce=<v2|v1|both> pkey=<int> tclass=<int> "  \
-	"cnp_dscp=<int> ecn=<0|1> rate=<mbps> window=<int> loss=<fraction> reorder=<fraction> " \
-	"duplicate=<fraction> corrupt=<fraction> seed=<int> pcap=<file>"
+#define SOFT_ARGS_SYNOPSIS                                                                     \
+	"port=<ethdev> ip=<addr/len[@vlan]> link=<name> embedded=<0|1> mac=<mac> mtu=<int> "   \
+	"queues=<int> rxd=<int> txd=<int> mbufs=<int> pool=<name> promisc=<0|1> "              \
+	"interrupts=<0|1> zerocopy=<0|1> vlan=<int> priority=<int> pfc=<int> gateway=<addr> "  \
+	"route=<addr/len@gateway> neigh=<addr@mac> roce=<v2|v1|both> pkey=<int> tclass=<int> " \
+	"cnp_dscp=<int> ecn=<0|1> rate=<mbps> window=<int> hold=<int> loss=<fraction> "        \
+	"reorder=<fraction> duplicate=<fraction> corrupt=<fraction> seed=<int> pcap=<file>"
 
 /** A switch whose default depends on the port. */
 enum soft_switch {
@@ -54,11 +54,13 @@ struct soft_args {
 	uint16_t mtu;		 /**< Above Ethernet; 0 for the link's own. */
 	uint16_t queues;	 /**< Engines: 1 to RTE_RDMA_MAX_ENGINES. */
 	uint16_t window;	 /**< Packets in flight per QP: 1 to 4096; 256 by default. */
+	uint16_t hold;		 /**< Packets kept past a gap, per QP: 0 to 4096; 512 by default. */
 	uint8_t mac[6];		 /**< Zero if not given. */
 	uint8_t traffic_class;	 /**< `tclass=`: for paths that name none. */
 	uint8_t cnp_dscp;	 /**< 48 by default. */
 	bool ecn;		 /**< Mark reliable traffic as ECN-capable; on by default. */
 
+	const char *pool;	      /**< The name of the application's mempool to use, or NULL. */
 	const char *port;	      /**< Or NULL. */
 	uint16_t rxd, txd;	      /**< 0 if not given. */
 	uint8_t pfc;		      /**< A bit for each priority. */

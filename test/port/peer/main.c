@@ -362,8 +362,10 @@ main(int argc, char **argv)
 	unsigned long rounds;
 
 	if (argc < 9 || strcmp(argv[8], "--") != 0) {
-		fprintf(stderr, "usage: %s FOLDER OWN OTHER GROUP MTU ROUNDS "
-				"rc,atomics,uc,ud,multicast -- DEVICE...\n", argv[0]);
+		fprintf(stderr,
+			"usage: %s FOLDER OWN OTHER GROUP MTU ROUNDS "
+			"rc,atomics,uc,ud,multicast -- DEVICE...\n",
+			argv[0]);
 		return 2;
 	}
 	state.folder = argv[1];

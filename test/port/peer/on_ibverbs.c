@@ -11,7 +11,7 @@
 
 #include <infiniband/verbs.h>
 
-#define ALL_RIGHTS \
+#define ALL_RIGHTS                                                                   \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
 	 IBV_ACCESS_REMOTE_ATOMIC)
 
@@ -159,11 +159,11 @@ peer_post(const struct peer_request *request)
 {
 	struct ibv_sge sge = {(uintptr_t)request->local, request->length, mr->lkey};
 	struct ibv_send_wr *bad, wr = {
-		.sg_list = &sge,
-		.num_sge = request->length > 0,
-		.opcode = (enum ibv_wr_opcode)request->opcode,
-		.imm_data = request->immediate,
-	};
+					 .sg_list = &sge,
+					 .num_sge = request->length > 0,
+					 .opcode = (enum ibv_wr_opcode)request->opcode,
+					 .imm_data = request->immediate,
+				 };
 
 	if (request->qp == PEER_UD) {
 		wr.wr.ud.ah = request->multicast ? multicast : unicast;

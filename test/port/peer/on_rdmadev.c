@@ -13,7 +13,7 @@
 #include <rte_ethdev.h>
 #include <rte_rdmadev.h>
 
-#define ALL_RIGHTS \
+#define ALL_RIGHTS                                                    \
 	(RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_REMOTE_WRITE | \
 	 RTE_RDMA_ACCESS_REMOTE_READ | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
 #define MAX_XSTATS 256

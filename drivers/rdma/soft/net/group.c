@@ -100,7 +100,8 @@ send_due_report(struct soft_engine *engine, struct group *group)
 static struct soft_engine *
 reporter(struct soft_dev *dev)
 {
-	return dev->base.started && dev->link.ops->join_group == NULL ? soft_engine_at(dev, 0) : NULL;
+	return dev->base.started && dev->link.ops->join_group == NULL ? soft_engine_at(dev, 0) :
+									NULL;
 }
 
 static int

@@ -86,11 +86,15 @@ start(struct soft_dev *dev)
 
 	if (args->port == NULL || rte_eth_dev_conf_get(dev->link.ethdev_port, &conf) != 0)
 		return 0;
-	if (conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE)
-		return RTE_RDMA_REFUSE(EINVAL,
-				       "%s: port=%s has MBUF_FAST_FREE, which would put our mbufs "
-				       "into the application's pool; configure it without",
-				       args->name, args->port);
+	if (conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) {
+		if (args->pool == NULL || args->zerocopy == SOFT_ON)
+			return RTE_RDMA_REFUSE(
+				EINVAL,
+				"%s: port=%s has MBUF_FAST_FREE; accepted: pool= with the "
+				"pool that it sends from, and no zerocopy",
+				args->name, args->port);
+		dev->link.foreign_mbufs = false;
+	}
 	if (dev->link.max_segs > 1 && !(conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_MULTI_SEGS))
 		return RTE_RDMA_REFUSE(EINVAL, "%s: zerocopy=1 needs MULTI_SEGS on port=%s",
 				       args->name, args->port);

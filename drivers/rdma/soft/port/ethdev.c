@@ -120,7 +120,8 @@ choose_mtu(struct soft_link *link, const struct ethdev_traits *traits, const str
 	if (!traits->ignores_mtu)
 		link->rx_buffer_len =
 			RTE_MAX(link->rx_buffer_len,
-				RTE_ALIGN_CEIL(link->mtu + FRAME_OVERHEAD, RX_BUFFER_UNIT));
+				RTE_ALIGN_CEIL(link->mtu + FRAME_OVERHEAD + traits->rx_overhead,
+					       RX_BUFFER_UNIT));
 	return 0;
 }
 
@@ -160,12 +161,15 @@ choose_queues(struct owned_port *port, struct soft_link *link, const struct soft
 	/* Ports with no wire keep no mbufs for receiving. */
 	link->mbufs = link->nb_queues * (uint32_t)port->txd +
 		      (port->traits.ignores_mtu ? 0 : port->rx_queues * (uint32_t)port->rxd);
-	/* A card keeps its rings full, and with no mbuf left over nothing could be sent or received. */
-	if (args->mbufs != 0 && args->mbufs < link->mbufs + SPARE_MBUFS && !port->traits.ignores_mtu)
-		return RTE_RDMA_REFUSE(EINVAL,
-				       "%s: mbufs=%u is too few for rxd=%u and txd=%u; accepted: %u or more",
-				       args->name, args->mbufs, port->rxd, port->txd,
-				       link->mbufs + SPARE_MBUFS);
+	link->mbufs = RTE_MAX(link->mbufs, port->rx_queues * port->traits.kept_mbufs);
+	/* A card keeps its rings full, and with no mbuf left over nothing could be sent or
+	 * received. */
+	if (args->mbufs != 0 && args->mbufs < link->mbufs + SPARE_MBUFS &&
+	    !port->traits.ignores_mtu)
+		return RTE_RDMA_REFUSE(
+			EINVAL,
+			"%s: mbufs=%u is too few for rxd=%u and txd=%u; accepted: %u or more",
+			args->name, args->mbufs, port->rxd, port->txd, link->mbufs + SPARE_MBUFS);
 	return 0;
 }
 

@@ -22,6 +22,8 @@
 struct ethdev_traits {
 	struct rte_eth_dev_info info;
 	uint32_t rx_buffer_len; /**< Needed whatever the MTU. */
+	uint32_t kept_mbufs;	/**< Per queue, if descriptors do not decide that. */
+	uint16_t rx_overhead;	/**< What it takes of each receive buffer for itself. */
 	uint16_t default_mtu;
 	uint16_t max_mtu;
 	const char *mtu_advice;	     /**< How to raise `max_mtu`. */
@@ -48,7 +50,7 @@ struct ethdev_filter {
 	bool was_promiscuous, was_all_multicast;
 	bool multicast_overflows;
 	unsigned int all, all_multicast; /**< How many want that. */
-	unsigned int unicast_room; /**< Filters that are free; the first is the port's own. */
+	unsigned int unicast_room;	 /**< Filters that are free; the first is the port's own. */
 	unsigned int count, room;
 	struct ethdev_filter_entry *entries;
 	struct rte_ether_addr *multicast; /**< Scratch, as long as `entries`. */

@@ -50,7 +50,8 @@ write_modes(struct ethdev_filter *filter)
 		if (rte_is_multicast_ether_addr(&entry->mac))
 			continue;
 		if (!entry->offered && filter->unicast_room > 0) {
-			entry->in_port = rte_eth_dev_mac_addr_add(filter->port, &entry->mac, 0) == 0;
+			entry->in_port =
+				rte_eth_dev_mac_addr_add(filter->port, &entry->mac, 0) == 0;
 			filter->unicast_room -= entry->in_port;
 			entry->offered = true;
 		}

@@ -12,8 +12,11 @@
 
 #define TAGGED_HEADER_LEN (RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN)
 #define AF_PACKET_FRAME_SIZE 2048
-#define AF_PACKET_OVERHEAD 80 /* The kernel's header and Ethernet's, in each slot of its ring. */
-#define AF_PACKET_HEADER 32   /* What the driver takes for that when it sizes mbufs. */
+#define AF_PACKET_OVERHEAD 80  /* The kernel's header and Ethernet's, in each slot of its ring. */
+#define AF_PACKET_HEADER 32    /* What the driver takes for that when it sizes mbufs. */
+#define AF_XDP_KEPT_MBUFS 4096 /* In its fill and completion rings, whatever rxd and txd say. */
+#define AF_XDP_HEADROOM 256
+#define AF_XDP_MTU_MAX (3072 - AF_XDP_HEADROOM - 26)
 #define MEMIF_BUFFER_SIZE 2048
 #define UNKNOWN_SPEED_MBPS 10000
 
@@ -120,6 +123,9 @@ correct_af_xdp(struct ethdev_traits *traits)
 {
 	borrows_an_interface(traits);
 	traits->breaks_chains = true;
+	traits->kept_mbufs = AF_XDP_KEPT_MBUFS;
+	traits->rx_overhead = AF_XDP_HEADROOM;
+	limit_mtu(traits, AF_XDP_MTU_MAX, "an af_xdp frame lies within one page");
 }
 
 /* A frame that spans two buffers can leave a flag behind that corrupts a later one. */
