@@ -62,6 +62,7 @@ main(int argc, char **argv)
 	MUST(rte_rdma_cm_resolve_route(id, 5000) == 0);
 	await(RTE_RDMA_CM_EVENT_ROUTE_RESOLVED);
 	MUST(rte_rdma_cm_attach_qp(id, qp) == 0);
+	MUST(rte_rdma_cm_set_option(id, RTE_RDMA_CM_OPT_LISTENER_WAIT, 1000) == 0);
 	MUST(rte_rdma_cm_connect(id, NULL) == 0);
 	await(RTE_RDMA_CM_EVENT_ESTABLISHED);
 

@@ -138,6 +138,7 @@ check_option(enum rte_rdma_cm_option option, uint32_t value)
 		{RTE_RDMA_CM_OPT_RESPONSE_TIMEOUT, "RESPONSE_TIMEOUT", 8, 31},
 		{RTE_RDMA_CM_OPT_MAX_RETRIES, "MAX_RETRIES", 0, 15},
 		{RTE_RDMA_CM_OPT_REQUEST_RATE, "REQUEST_RATE", 1, 10000000},
+		{RTE_RDMA_CM_OPT_LISTENER_WAIT, "LISTENER_WAIT", 0, 60000},
 	};
 
 	for (size_t i = 0; i < RTE_DIM(ranges); i++) {

@@ -316,7 +316,7 @@ ib_continue_resolving(struct ib_endpoint *endpoint)
 
 	if (error != -EINPROGRESS)
 		end_resolving(endpoint, error);
-	else if (rte_rdma_dev_time_ns(dev_id) >= endpoint->resolve_until_ns)
+	else if (rte_rdma_dev_time_ns(dev_id) >= endpoint->give_up_ns)
 		end_resolving(endpoint, -ETIMEDOUT);
 	else
 		ib_start_timer(endpoint,
@@ -376,10 +376,10 @@ ib_resolve_addr(void *handle, const struct sockaddr *source, const struct sockad
 	/* A loopback address goes in the request's private data, but never on the wire. */
 	endpoint->path =
 		path_to(endpoint, cm_is_loopback(&peer.ip) ? &endpoint->sgid->gid : &peer.ip);
-	endpoint->resolve_until_ns = UINT64_MAX;
+	endpoint->give_up_ns = UINT64_MAX;
 	if (timeout_ms != 0)
-		endpoint->resolve_until_ns = rte_rdma_dev_time_ns(endpoint->manager->dev->dev_id) +
-					     timeout_ms * UINT64_C(1000000);
+		endpoint->give_up_ns = rte_rdma_dev_time_ns(endpoint->manager->dev->dev_id) +
+				       timeout_ms * IB_NS_PER_MS;
 	endpoint->state = IB_RESOLVING;
 	endpoint->timer.exponent = FIRST_RESOLVE_EXPONENT - 1;
 	ib_continue_resolving(endpoint);

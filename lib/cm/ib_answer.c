@@ -8,6 +8,7 @@
 #include "ib_cm.h"
 
 #define SERVICE_TIMEOUT 24 /* 69 s, which an MRA asks for while the user decides. */
+#define LISTENER_PAUSE 10  /* 4 ms. */
 
 bool
 ib_end_stale(struct ib_manager *manager, uint64_t remote_qp_key)
@@ -134,6 +135,25 @@ receive_receipt(struct ib_endpoint *endpoint, const struct roce_cm_message *rece
 	}
 }
 
+static bool
+tries_again(struct ib_endpoint *endpoint, const struct roce_cm_message *reject)
+{
+	uint8_t peer_mtu = reject->info_length != 0 ? reject->info[0] >> 4 : 0;
+
+	if (reject->reason == RTE_RDMA_CM_REJECT_INVALID_MTU && peer_mtu >= RTE_RDMA_MTU_256 &&
+	    peer_mtu < endpoint->mtu) {
+		endpoint->mtu = peer_mtu;
+		ib_connect_again(endpoint);
+		return true;
+	}
+	if (reject->reason != RTE_RDMA_CM_REJECT_NO_LISTENER ||
+	    rte_rdma_dev_time_ns(endpoint->manager->dev->dev_id) >= endpoint->give_up_ns)
+		return false;
+	endpoint->awaits_listener = true;
+	ib_start_timer(endpoint, LISTENER_PAUSE);
+	return true;
+}
+
 static void
 receive_reject(struct ib_endpoint *endpoint, const struct roce_cm_message *reject)
 {
@@ -141,13 +161,9 @@ receive_reject(struct ib_endpoint *endpoint, const struct roce_cm_message *rejec
 		.type = RTE_RDMA_CM_EVENT_REJECTED,
 		.status = reject->reason,
 	};
-	uint8_t peer_mtu = reject->info_length != 0 ? reject->info[0] >> 4 : 0;
 
-	if (endpoint->state == IB_REQ_SENT && reject->reason == RTE_RDMA_CM_REJECT_INVALID_MTU &&
-	    peer_mtu >= RTE_RDMA_MTU_256 && peer_mtu < endpoint->mtu) {
-		ib_connect_again(endpoint, peer_mtu);
+	if (endpoint->state == IB_REQ_SENT && tries_again(endpoint, reject))
 		return;
-	}
 	switch (endpoint->state) {
 	case IB_REQ_SENT:
 	case IB_REP_RECEIVED:

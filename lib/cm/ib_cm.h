@@ -21,6 +21,7 @@
 #define IB_MAX_STARTED_QPS 64
 #define IB_PSN_MASK 0xffffffu
 #define IB_PRIORITY_MASK 7u
+#define IB_NS_PER_MS UINT64_C(1000000)
 #define IB_HOP_LIMIT 64
 
 enum ib_state {
@@ -61,6 +62,7 @@ enum ib_counter {
 
 struct ib_options {
 	uint32_t request_rate;
+	uint16_t listener_wait_ms;
 	uint8_t tos;
 	uint8_t ack_timeout;
 	uint8_t response_timeout;
@@ -98,7 +100,8 @@ struct ib_endpoint {
 	struct rte_rdma_ah_attr path;
 	uint16_t pkey_index;
 	uint8_t mtu;
-	uint64_t resolve_until_ns;
+	uint64_t give_up_ns;	 /* On the next hop, and later on a listener. */
+	bool awaits_listener;	 /* The REQ was refused, and goes again when the timer expires. */
 	uint64_t rate_credit_ns; /* A listener's: the time up to which its rate is spent. */
 
 	struct cm_node by_local_id;
@@ -223,8 +226,8 @@ int ib_disconnect(void *handle);
 void ib_destroy(void *handle);
 /* Put the terms of a REQ or a REP into an event, as seen from our side. */
 void ib_describe_offer(const struct roce_cm_message *message, struct rte_rdma_cm_event *event);
-/* Send the REQ anew, for a peer that asked for a smaller MTU. */
-void ib_connect_again(struct ib_endpoint *endpoint, uint8_t mtu);
+/* Send a refused REQ anew, with the present MTU. */
+void ib_connect_again(struct ib_endpoint *endpoint);
 void ib_send_reject(struct ib_endpoint *endpoint, enum rte_rdma_cm_reject_reason reason,
 		    const void *data, size_t length);
 void ib_send_disconnect(struct ib_endpoint *endpoint);

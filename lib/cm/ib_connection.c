@@ -189,6 +189,8 @@ ib_connect(void *handle, const struct rte_rdma_cm_conn_param *param)
 		endpoint->rq_psn =
 			rte_rdma_dev_random(endpoint->manager->dev->dev_id) & IB_PSN_MASK;
 		endpoint->retry_count = param->retry_count;
+		endpoint->give_up_ns = rte_rdma_dev_time_ns(endpoint->manager->dev->dev_id) +
+				       endpoint->options.listener_wait_ms * IB_NS_PER_MS;
 		make_offer(endpoint, param, &request);
 		describe_path(endpoint, &request);
 		await_answer(endpoint, IB_REQ_SENT, FIRST_REPEAT);
@@ -199,12 +201,13 @@ ib_connect(void *handle, const struct rte_rdma_cm_conn_param *param)
 
 /* Under a new id, so that the peer does not take it for a repeat. */
 void
-ib_connect_again(struct ib_endpoint *endpoint, uint8_t mtu)
+ib_connect_again(struct ib_endpoint *endpoint)
 {
 	struct roce_cm_message request;
 
 	roce_cm_decode(endpoint->last_sent, &request);
-	request.mtu = endpoint->mtu = mtu;
+	request.mtu = endpoint->mtu;
+	endpoint->awaits_listener = false;
 	cm_table_remove(&endpoint->manager->local_ids, &endpoint->by_local_id);
 	ib_assign_local_id(endpoint);
 	ib_send(endpoint, &request);
@@ -408,6 +411,12 @@ ib_timer_expired(struct ib_endpoint *endpoint)
 	switch (endpoint->state) {
 	case IB_RESOLVING:
 		ib_continue_resolving(endpoint);
+		break;
+	case IB_REQ_SENT:
+		if (endpoint->awaits_listener)
+			ib_connect_again(endpoint);
+		else
+			answer_overdue(endpoint);
 		break;
 	case IB_ESTABLISHED:
 		check_life(endpoint);

@@ -248,6 +248,9 @@ set_option(void *handle, enum rte_rdma_cm_option option, uint32_t value)
 	case RTE_RDMA_CM_OPT_REQUEST_RATE:
 		options->request_rate = value;
 		break;
+	case RTE_RDMA_CM_OPT_LISTENER_WAIT:
+		options->listener_wait_ms = (uint16_t)value;
+		break;
 	}
 	return 0;
 }

@@ -130,6 +130,8 @@ enum rte_rdma_cm_option {
 	RTE_RDMA_CM_OPT_MAX_RETRIES = 0x101,
 	/** Requests a second that a listener takes, and the most at once; 1 to 10,000,000. */
 	RTE_RDMA_CM_OPT_REQUEST_RATE = 0x102,
+	/** Milliseconds, up to 60,000, for which a connect keeps asking while nobody listens. */
+	RTE_RDMA_CM_OPT_LISTENER_WAIT = 0x103,
 };
 
 /** Flags of a multicast join. */

@@ -349,6 +349,28 @@ nobody_listens(void **state __rte_unused)
 }
 
 static void
+connect_can_wait_for_a_listener(void **state __rte_unused)
+{
+	for (int listener_comes = 0; listener_comes <= 1; listener_comes++) {
+		struct end client = prepare_client(rig.server.ipv4, RC);
+		uint64_t start = rig.now;
+
+		assert_ok(rte_rdma_cm_set_option(client.id, RTE_RDMA_CM_OPT_LISTENER_WAIT, 200));
+		assert_ok(rte_rdma_cm_connect(client.id, NULL));
+		rig_advance(190 * MS);
+		expect_silence(&rig.client);
+		if (listener_comes) {
+			listen_on("0.0.0.0", RC, 0);
+			assert_ok(rte_rdma_cm_accept(take_request(RC).id, NULL));
+			expect(&rig.client, ESTABLISHED);
+		} else {
+			assert_int_equal(expect(&rig.client, REJECTED).status, 8);
+		}
+		assert_in_range(rig.now - start, (listener_comes ? 190 : 200) * MS, 205 * MS);
+	}
+}
+
+static void
 send_datagram(const struct end *from, const struct rte_rdma_cm_event *to)
 {
 	const struct rte_rdma_sge sge = {(uintptr_t)from->host->memory, 100,
@@ -504,6 +526,7 @@ run_connection_tests(void)
 		RIG_TEST(options_reach_both_qps),
 		RIG_TEST(users_move_their_own_qps),
 		RIG_TEST(nobody_listens),
+		RIG_TEST(connect_can_wait_for_a_listener),
 		RIG_TEST(looks_up_a_datagram_qp),
 		RIG_TEST(joins_and_leaves_groups),
 		RIG_TEST(thousand_cycles_leave_nothing),

@@ -65,7 +65,7 @@ lost_reject_is_repeated(void **state __rte_unused)
 	rig.lose[ROCE_CM_REJ] = 1;
 	assert_ok(rte_rdma_cm_reject(request, "busy", 5));
 	assert_ok(rte_rdma_cm_destroy_id(request));
-	assert_string_equal(expect(&rig.client, REJECTED).private_data, "busy");
+	assert_string_equal((const char *)expect(&rig.client, REJECTED).private_data, "busy");
 	assert_int_equal(rig.seen[ROCE_CM_REJ], 2);
 	expect_silence(&rig.server);
 }

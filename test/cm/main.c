@@ -4,6 +4,13 @@
 
 #include "cm_tests.h"
 
+/* Only the channels' tests have threads. */
+#ifdef __has_feature
+#define UNDER_THREAD_SANITIZER __has_feature(thread_sanitizer)
+#else
+#define UNDER_THREAD_SANITIZER 0
+#endif
+
 int
 main(int argc, char **argv)
 {
@@ -11,11 +18,13 @@ main(int argc, char **argv)
 		cmocka_set_test_filter(argv[1]);
 	rig_start_eal(256);
 
-	int failed = run_capture_tests();
+	int failed = run_channel_tests();
 
+#if !UNDER_THREAD_SANITIZER
+	failed += run_capture_tests();
 	failed += run_connection_tests();
 	failed += run_fault_tests();
 	failed += run_address_tests();
-	failed += run_channel_tests();
+#endif
 	return rte_eal_cleanup() != 0 || failed != 0;
 }

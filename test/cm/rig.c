@@ -512,7 +512,7 @@ assert_carries(const struct end *from, const struct end *to)
 	post_text(from, "over the connection");
 	expect_completion(to->host, RTE_RDMA_WC_SUCCESS);
 	expect_completion(from->host, RTE_RDMA_WC_SUCCESS);
-	assert_string_equal(to->host->memory + RECEIVE_OFFSET, "over the connection");
+	assert_string_equal((const char *)to->host->memory + RECEIVE_OFFSET, "over the connection");
 }
 
 struct rte_rdma_qp_attr

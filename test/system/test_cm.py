@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from testbed import EAL, ROOT
+from testbed import EAL, ROOT, run
 
 GROUP = "234.192.0.2"
 PING = ["-V", "-C", "10", "-S", "5000"]
@@ -121,18 +121,19 @@ def test_linux_rping_and_udaddy_with_each_message_lost(talk):
 
 @pytest.mark.parametrize("server_ip, client_ip, bits", [("192.0.2.1", "192.0.2.2", 24),
                                                         ("2001:db8::1", "2001:db8::2", 64)])
-def test_examples(netns, spawn, built, server_ip, client_ip, bits):
-    def command(program, interface, ip, address):
-        return [built(f"apps/examples/{program}"), *EAL, "--vdev",
-                f"net_af_packet0,iface={interface}", "--",
-                f"rdma_soft0,port=net_af_packet0,ip={ip}/{bits}", address]
+def test_examples(make_netns, spawn, built, server_ip, client_ip, bits):
+    def command(netns, program, ip, address):
+        return netns.cmd(built(f"apps/examples/{program}"), *EAL,
+                         "--vdev", "net_af_packet0,iface=eth0", "--",
+                         f"rdma_soft0,port=net_af_packet0,ip={ip}/{bits}", address)
 
-    netns.veth("a0", "b0")
-    server = spawn(netns.cmd(*command("cm_server", "a0", server_ip, "[::]:7471")))
+    here, there = make_netns(), make_netns()
+    here.veth("eth0", "eth0", peer=there)
+    server = spawn(command(there, "cm_server", server_ip, "[::]:7471"))
     server.wait_for("listening")
-    refused = netns.run(*command("cm_client", "b0", client_ip, f"[{server_ip}]:1"), check=False)
+    refused = run(command(here, "cm_client", client_ip, f"[{server_ip}]:1"), check=False)
     assert refused.returncode != 0 and "nobody listens on that port" in refused.output
-    client = netns.run(*command("cm_client", "b0", client_ip, server_ip))
+    client = run(command(here, "cm_client", client_ip, server_ip))
     assert "the server answers: Hello by address" in client.stdout
     assert "the client says: Hello by address" in server.wait().stdout
 
