@@ -61,6 +61,6 @@ def test_arm64():
                    *(f"{name}:arm64" for name in libraries.split()))
     debian.run("config/configure", "build-arm64", "--cross-file", "config/arm64.ini")
     debian.run("ninja", "-C", "build-arm64")
-    assert "icrc_kernel_pmull" in debian.run("aarch64-linux-gnu-nm", "build-arm64/test/test_roce").stdout
-    icrc = debian.run("qemu-aarch64", "-cpu", "max", "build-arm64/test/test_roce").output
-    assert "cannot run" not in icrc
+    icrc_tests = "build-arm64/test/test_roce"
+    assert "icrc_kernel_pmull" in debian.run("aarch64-linux-gnu-nm", icrc_tests).stdout
+    assert "cannot run" not in debian.run("qemu-aarch64", "-cpu", "max", icrc_tests).output
