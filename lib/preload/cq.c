@@ -156,7 +156,7 @@ poll_cq(struct ibv_cq *ibv, int room, struct ibv_wc *wcs)
 	if (count == 0 && progress_drive())
 		count = take_completions(cq, room, wcs);
 	if (count > 0)
-		progress_completed();
+		progress_completed(wcs[count - 1].opcode == IBV_WC_RDMA_WRITE);
 	return count;
 }
 
@@ -198,8 +198,11 @@ start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 static void
 end_poll(struct ibv_cq_ex *ex)
 {
-	queue_unlock(&((struct cq *)ex)->lock);
-	progress_completed();
+	struct cq *cq = (struct cq *)ex;
+	bool of_a_write = cq->current.opcode == RTE_RDMA_WC_RDMA_WRITE;
+
+	queue_unlock(&cq->lock);
+	progress_completed(of_a_write);
 }
 
 #define READER(type, name, value)                                           \

@@ -107,8 +107,8 @@ void progress_flush(void);
 void progress_posted(void);
 /** A poll of a CQ found nothing. @return Whether to look again. */
 bool progress_drive(void);
-/** A poll of a CQ found completions. */
-void progress_completed(void);
+/** A poll of a CQ found completions; the last may be that of an RDMA WRITE. */
+void progress_completed(bool of_a_write);
 /** The program is likely to sleep until an event comes. */
 void progress_expect_sleep(void);
 /** Have the progress thread call cm_serve(). */

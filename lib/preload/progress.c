@@ -6,7 +6,8 @@
  * stops, the thread takes over and sleeps on the engine, from where any frame wakes it.
  *
  * A program that leaves without notice, say to spin on memory, stalls for a nap or two. After such
- * a stall the thread stays on watch for a while, twice as long each time.
+ * a stall the thread stays on watch for a while, longer each time. If the program left right after
+ * a WRITE had completed, such polls linger for the answer instead, and call the thread if none comes.
  */
 
 #include <linux/futex.h>
@@ -29,6 +30,10 @@
 #define POLL_PATIENCE (50 * US) /* Before a program that polls in vain gives way. */
 #define POLLS_PER_CLOCK_READ 16
 #define POSTS_PER_BURST 32
+#define TIME_SLICE (500 * US) /* At least. */
+#define LINGER (6 * US)
+#define SHORT_ANSWER 3 /* In the engine's units of work, which are about one for each frame. */
+#define LONGEST_ANSWER 1024
 
 /* Hints, written by any thread of the program without a lock. A lost update costs only time. */
 static struct {
@@ -37,6 +42,7 @@ static struct {
 	atomic_uint empty_polls; /* In a row. */
 	atomic_uint posts;	 /* Since the last poll of a CQ. */
 	atomic_bool inside;
+	atomic_bool just_wrote; /* Its last call took the completion of a WRITE. */
 	_Atomic uint64_t idle_since;
 	_Atomic uint64_t patience;
 } program __attribute__((aligned(64)));
@@ -44,6 +50,7 @@ static struct {
 static struct {
 	atomic_int napping; /* A futex. */
 	atomic_bool cm_requested;
+	atomic_bool program_spins; /* On memory, after each WRITE. */
 	_Atomic uint64_t watch_until;
 } shared __attribute__((aligned(64)));
 
@@ -56,7 +63,9 @@ struct watcher {
 	uint64_t last_call;
 	uint64_t nap;
 	uint64_t watch;
+	uint64_t spins_until;
 	uint64_t cm_due;
+	bool shares_core;
 	unsigned int spins_to_skip;
 	unsigned int spin_backoff;
 };
@@ -111,6 +120,7 @@ progress_posted(void)
 	unsigned int posts = LOAD(program.posts);
 
 	STORE(program.posts, posts + 1);
+	STORE(program.just_wrote, false);
 	STORE(program.empty_polls, 0);
 	if (posts % POSTS_PER_BURST == 0 || !LOAD(shared.napping))
 		drive();
@@ -118,56 +128,97 @@ progress_posted(void)
 
 /*
  * The peer may be waiting for this very core. A yield that lets another run briefly shows that,
- * and the next comes at once. One that finds nobody, or loses a whole time slice, does not.
+ * and the next should come at once. One that finds nobody, or loses a whole time slice, does not.
+ * @return For how long the core was gone.
  */
-static void
-give_way(unsigned int polls)
+static uint64_t
+give_way(uint64_t now)
 {
-	uint64_t now = clock_ns(), away;
-
-	if (polls == POLLS_PER_CLOCK_READ)
-		STORE(program.idle_since, now);
-	if (now - LOAD(program.idle_since) < LOAD(program.patience))
-		return;
 	sched_yield();
-	away = clock_ns() - now;
-	STORE(program.idle_since, now + away);
-	STORE(program.patience, away > 2 * US && away < 500 * US ? 0 : POLL_PATIENCE);
+	return clock_ns() - now;
+}
+
+static bool
+shows_a_neighbour(uint64_t away)
+{
+	return away > 2 * US && away < TIME_SLICE;
 }
 
 bool
 progress_drive(void)
 {
 	unsigned int polls = LOAD(program.empty_polls) + 1;
+	uint64_t now;
 
 	STORE(program.posts, 0);
+	STORE(program.just_wrote, false);
 	if (drive() != 0) {
 		STORE(program.empty_polls, 0);
 		return true;
 	}
 	STORE(program.empty_polls, polls);
-	if (polls % POLLS_PER_CLOCK_READ == 0)
-		give_way(polls);
+	if (polls % POLLS_PER_CLOCK_READ != 0)
+		return false;
+	now = clock_ns();
+	if (polls == POLLS_PER_CLOCK_READ)
+		STORE(program.idle_since, now);
+	if (now - LOAD(program.idle_since) >= LOAD(program.patience)) {
+		uint64_t away = give_way(now);
+
+		STORE(program.idle_since, now + away);
+		STORE(program.patience, shows_a_neighbour(away) ? 0 : POLL_PATIENCE);
+	}
 	return false;
 }
 
-void
-progress_completed(void)
+static void
+summon(uint64_t duration)
 {
-	if (LOAD(program.posts) > 1)
+	uint64_t until = clock_ns() + duration;
+
+	if (until > shared.watch_until)
+		shared.watch_until = until;
+	end_nap();
+}
+
+/* Receive the answer that the program is about to spin for. Waking a thread takes longer. */
+static void
+linger(void)
+{
+	uint64_t last = clock_ns();
+	unsigned int total = 0;
+
+	for (;;) {
+		unsigned int work = drive();
+		uint64_t now = clock_ns();
+
+		total += work;
+		if (work != 0)
+			last = now;
+		if (total > LONGEST_ANSWER || (total == 0 && now - last > LINGER))
+			return summon(SHORTEST_WINDOW);
+		/* A long answer comes in bursts, with gaps between. */
+		if (total != 0 && (total <= SHORT_ANSWER || now - last > LINGER / 2))
+			return;
+	}
+}
+
+void
+progress_completed(bool of_a_write)
+{
+	if (of_a_write && LOAD(shared.program_spins))
+		linger();
+	else if (LOAD(program.posts) > 1)
 		drive();
 	STORE(program.posts, 0);
 	STORE(program.empty_polls, 0);
+	STORE(program.just_wrote, of_a_write);
 }
 
 void
 progress_expect_sleep(void)
 {
-	uint64_t until = clock_ns() + SHORTEST_WATCH;
-
-	if (until > shared.watch_until)
-		shared.watch_until = until;
-	end_nap();
+	summon(SHORTEST_WATCH);
 }
 
 void
@@ -208,47 +259,76 @@ observe(struct watcher *self)
 }
 
 static void
-leave_it_to_the_program(struct watcher *self, uint64_t watch_until)
+learn_from_stall(struct watcher *self)
 {
-	nap(self->nap, watch_until);
-	observe(self);
-	if (self->program_drives) {
-		if (self->nap == LONGEST_NAP && self->watch > SHORTEST_WATCH)
-			self->watch /= 2;
-		self->nap = at_most(2 * self->nap, LONGEST_NAP);
-		return;
-	}
-	self->nap = SHORTEST_NAP;
-	/* A program that lost its core in the middle of polling has not left. */
-	if (LOAD(program.inside) || LOAD(program.empty_polls) >= POLLS_PER_CLOCK_READ)
-		return;
-	if (rte_rdma_engine_poll(program.engine) != 0) {
+	if (LOAD(program.just_wrote) && !LOAD(shared.program_spins)) {
+		STORE(shared.program_spins, true);
+		self->spins_until = self->now + self->watch;
+		self->watch = at_most(4 * self->watch, LONGEST_WATCH);
+	} else if (LOAD(program.just_wrote)) {
+		shared.watch_until = self->now + SHORTEST_NAP;
+	} else {
 		shared.watch_until = self->now + self->watch;
 		self->watch = at_most(2 * self->watch, LONGEST_WATCH);
 	}
 }
 
-/* Spinning spares the peer a system call, unless it keeps the peer or the program from a core. */
+static void
+leave_it_to_the_program(struct watcher *self, uint64_t watch_until)
+{
+	nap(self->nap, watch_until);
+	observe(self);
+	if (self->now >= self->spins_until)
+		STORE(shared.program_spins, false);
+	if (self->program_drives) {
+		if (self->nap == LONGEST_NAP && self->watch > SHORTEST_WATCH)
+			self->watch /= 2;
+		self->nap = at_most(2 * self->nap,
+				    LOAD(shared.program_spins) ? 2 * SHORTEST_NAP : LONGEST_NAP);
+		return;
+	}
+	self->nap = SHORTEST_NAP;
+	/* A program that lost its core in the middle of polling has not left. */
+	if (!LOAD(program.inside) && LOAD(program.empty_polls) < POLLS_PER_CLOCK_READ &&
+	    rte_rdma_engine_poll(program.engine) != 0)
+		learn_from_stall(self);
+}
+
+/*
+ * Spinning spares the peer a system call. The kernel likes to wake us on the peer's own core; by
+ * yielding instead of sleeping we stay runnable there, which makes it move us to a free one.
+ */
 static bool
 spin_for_work(struct watcher *self)
 {
+	uint64_t spun = 0, last = self->now;
+
 	if (self->now - self->last_call < LONGEST_NAP)
 		return false;
 	if (self->spins_to_skip > 0) {
 		self->spins_to_skip--;
 		return false;
 	}
-	while (!LOAD(shared.cm_requested)) {
+	while (spun < THREAD_SPIN && !LOAD(shared.cm_requested)) {
+		uint64_t now = clock_ns();
+
 		if (rte_rdma_engine_poll(program.engine) != 0) {
 			self->spin_backoff /= 2;
 			return true;
 		}
-		if (clock_ns() - self->now > THREAD_SPIN) {
-			self->spins_to_skip = self->spin_backoff;
-			self->spin_backoff = at_most(2 * self->spin_backoff + 1, 256);
-			break;
+		spun += now - last;
+		last = now;
+		if (self->shares_core || spun > THREAD_SPIN / 8) {
+			uint64_t away = give_way(now);
+
+			self->shares_core = shows_a_neighbour(away);
+			if (away >= TIME_SLICE)
+				break;
+			last += self->shares_core ? away - US : 0;
 		}
 	}
+	self->spins_to_skip = self->spin_backoff;
+	self->spin_backoff = at_most(2 * self->spin_backoff + 1, 256);
 	return false;
 }
 
