@@ -92,7 +92,8 @@ close_device(struct rte_rdma_dev *rdma)
 		dev->link.ops->close(dev);
 	for (uint16_t i = 0; i < dev->nb_engines; i++)
 		soft_engine_free(soft_engine_at(dev, i));
-	soft_pool_retire(dev->pool);
+	if (dev->args->pool == NULL)
+		soft_pool_retire(dev->pool);
 	for (size_t i = 0; i < RTE_DIM(tables); i++)
 		soft_table_free(tables[i]);
 	soft_qpn_ranges_free(dev);

@@ -131,6 +131,7 @@ struct soft_send {
 	uint8_t opcode;	  /**< enum wqe_opcode. */
 	uint8_t syndrome; /**< Not WQE_OK once it is known to fail. */
 	uint8_t flags;
+	uint8_t part_packets; /**< A READ is asked for in parts of this many. */
 };
 
 #define SOFT_SEND_ANSWERED 0x1 /**< Only a response of its own completes it, never an ACK. */
@@ -184,9 +185,11 @@ struct soft_requester {
 	uint32_t psn_recovered; /**< Losses before it belong to the last congestion event. */
 	uint32_t window;	/**< Packets allowed in flight. */
 	uint32_t window_credit;
-	uint64_t timed_at;	 /**< 0 if none is. */
-	uint64_t progress_at;	 /**< The ack timeout counts from here. */
-	uint64_t ack_timeout_ns; /**< 0 for none. */
+	uint32_t window_threshold; /**< Below it the window doubles in a round trip. */
+	uint32_t psn_lost;	   /**< The latest loss. */
+	uint64_t timed_at;	   /**< 0 if none is. */
+	uint64_t progress_at;	   /**< The ack timeout counts from here. */
+	uint64_t ack_timeout_ns;   /**< 0 for none. */
 	uint64_t loss_at;
 	uint32_t srtt_ns; /**< 0 until measured. */
 	uint32_t rttvar_ns;
@@ -357,7 +360,8 @@ struct soft_qp {
 	struct soft_raw_qp *raw; /**< The steering code's own. */
 	void *rings;		 /**< One allocation. */
 
-	struct wqe_bell bell __rte_cache_aligned;
+	struct wqe_bell bell; /**< Posters write it, so it lies among members that the engine rarely
+				 reads. */
 	struct wqe_sq sq;
 	struct wqe_rq rq;
 };

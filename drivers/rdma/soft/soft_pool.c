@@ -36,6 +36,36 @@ free_complete_pools(void)
 	pthread_mutex_unlock(&retired_lock);
 }
 
+/* Last in, first out keeps the few mbufs in use in the caches and the TLB. NULL is the default. */
+static const char *
+stack_if_loaded(void)
+{
+	for (uint32_t i = 0; i < rte_mempool_ops_table.num_ops; i++)
+		if (strcmp(rte_mempool_ops_table.ops[i].name, "stack") == 0)
+			return "stack";
+	return NULL;
+}
+
+static int
+borrow_pool(struct soft_dev *dev, uint32_t room)
+{
+	const char *name = dev->args->pool;
+	struct rte_mempool *pool = rte_mempool_lookup(name);
+
+	if (pool == NULL)
+		return RTE_RDMA_REFUSE(ENOENT, "%s: pool=%s: there is no such mempool",
+				       dev->base.info.name, name);
+	if (pool->private_data_size < sizeof(struct rte_pktmbuf_pool_private) ||
+	    rte_pktmbuf_data_room_size(pool) < RTE_PKTMBUF_HEADROOM + room ||
+	    (rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF))
+		return RTE_RDMA_REFUSE(
+			EINVAL,
+			"%s: pool=%s: it takes a pool of plain mbufs with a data room of at least %u bytes",
+			dev->base.info.name, name, RTE_PKTMBUF_HEADROOM + room);
+	dev->pool = pool;
+	return 0;
+}
+
 int
 soft_pool_create(struct soft_dev *dev)
 {
@@ -43,15 +73,18 @@ soft_pool_create(struct soft_dev *dev)
 	uint32_t count = dev->args->mbufs != 0 ?
 				 dev->args->mbufs :
 				 dev->link.mbufs + MBUFS_PER_ENGINE * dev->nb_engines;
-	uint32_t room = RTE_CACHE_LINE_ROUNDUP(
-		RTE_MAX(dev->max_frame_len, (uint32_t)dev->link.rx_buffer_len));
+	uint32_t room = RTE_MAX(dev->max_frame_len, (uint32_t)dev->link.rx_buffer_len);
 	char name[RTE_MEMPOOL_NAMESIZE];
 
+	if (dev->args->pool != NULL)
+		return borrow_pool(dev, room);
 	free_complete_pools();
+	room = RTE_CACHE_LINE_ROUNDUP(room);
 	snprintf(name, sizeof(name), "rdma_soft_%u",
 		 __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED));
-	dev->pool = rte_pktmbuf_pool_create(name, count, RTE_MIN(count / 16, LCORE_CACHE), 0,
-					    RTE_PKTMBUF_HEADROOM + room, dev->link.numa_node);
+	dev->pool = rte_pktmbuf_pool_create_by_ops(name, count, RTE_MIN(count / 16, LCORE_CACHE), 0,
+						   RTE_PKTMBUF_HEADROOM + room, dev->link.numa_node,
+						   stack_if_loaded());
 	if (dev->pool != NULL)
 		return 0;
 	return RTE_RDMA_REFUSE(

@@ -10,7 +10,7 @@
 
 #include "soft.h"
 
-/** Make `dev->pool`, for the link that is open. */
+/** Make `dev->pool`, or find the application's, for the link that is open. */
 int soft_pool_create(struct soft_dev *dev);
 /** Free the pool, at once or when the mbufs that a port or the application still has are back. */
 void soft_pool_retire(struct rte_mempool *pool);

@@ -10,13 +10,16 @@
 #define MIN_WINDOW 2
 /* With fewer of our packets than this queued on the path, a loss is not ours to cure. */
 #define QUEUED_IF_CONGESTED 8
+/* Unless the last one was fewer packets ago than this. */
+#define CROWDED_LOSSES 32
 
 #define CNP_INTERVAL_NS 50000
 #define RATE_STEP_NS 55000
 #define ALPHA_ONE 1024
 #define ALPHA_GAIN 16
 #define RECOVERY_STEPS 5
-#define MIN_MBPS 10
+#define ADDITIVE_STEPS 20
+#define MIN_MBPS 4
 
 /* What a frame takes of a wire beyond its bytes: preamble, CRC and gap. */
 #define WIRE_OVERHEAD 24
@@ -28,6 +31,7 @@ soft_congestion_reset(struct soft_qp *qp)
 {
 	qp->req.window = qp->engine->dev->args->window;
 	qp->req.window_credit = 0;
+	qp->req.window_threshold = 0;
 	qp->req.psn_recovered = qp->req.psn_high;
 	qp->rate = (struct soft_rate){0};
 	soft_timer_clear(qp, SOFT_TIMER_RATE);
@@ -39,6 +43,10 @@ soft_congestion_delivered(struct soft_qp *qp, uint32_t packets)
 {
 	struct soft_requester *req = &qp->req;
 
+	if (req->window < req->window_threshold) {
+		req->window = RTE_MIN(req->window + packets, req->window_threshold);
+		return;
+	}
 	req->window_credit += packets;
 	if (req->window_credit >= req->window) {
 		req->window_credit -= req->window;
@@ -50,6 +58,7 @@ static void
 cut_window(struct soft_requester *req, uint32_t window)
 {
 	req->window = RTE_MIN(req->window, RTE_MAX(window, (uint32_t)MIN_WINDOW));
+	req->window_threshold = req->window;
 	req->window_credit = 0;
 	req->psn_recovered = req->psn_high;
 }
@@ -59,20 +68,25 @@ soft_congestion_lost(struct soft_qp *qp, uint32_t psn)
 {
 	struct soft_requester *req = &qp->req;
 	uint32_t in_flight = RTE_MIN(req->psn_high - req->psn_done, req->window);
+	uint32_t queue_ns = req->srtt_ns - RTE_MIN(req->min_rtt_ns, req->srtt_ns);
+	bool queues =
+		(uint64_t)in_flight * queue_ns >= (uint64_t)QUEUED_IF_CONGESTED * req->srtt_ns;
+	bool crowded = psn - req->psn_lost < CROWDED_LOSSES;
 
-	if (req->psn_recovered - psn - 1 < req->psn_high - psn)
-		return;
-	if (req->srtt_ns != 0 &&
-	    (uint64_t)in_flight * (req->srtt_ns - RTE_MIN(req->min_rtt_ns, req->srtt_ns)) <
-		    (uint64_t)QUEUED_IF_CONGESTED * req->srtt_ns)
-		return;
-	cut_window(req, in_flight - in_flight / 4);
+	req->psn_lost = psn;
+	/* One cut for all the losses of one round trip. */
+	if (req->psn_recovered - psn - 1 >= req->psn_high - psn && (queues || crowded))
+		cut_window(req, in_flight * 3 / 4);
 }
 
 void
 soft_congestion_timed_out(struct soft_qp *qp)
 {
-	cut_window(&qp->req, qp->req.window / 4);
+	struct soft_requester *req = &qp->req;
+	uint32_t threshold = RTE_MAX(req->window_threshold, req->window) / 4;
+
+	cut_window(req, MIN_WINDOW);
+	req->window_threshold = threshold;
 }
 
 void
@@ -98,6 +112,17 @@ line_mbps(const struct soft_qp *qp)
 		       100u);
 }
 
+/* A step lasts for two packets at least, or a slow QP would recover before any mark could reach it.
+ */
+static void
+arm_step(struct soft_qp *qp)
+{
+	soft_pace_set(qp, qp->route.rate_mbps);
+	soft_timer_set(qp, SOFT_TIMER_RATE,
+		       qp->engine->now + RTE_MAX((uint64_t)RATE_STEP_NS,
+						 (uint64_t)qp->rate.ps_per_byte * qp->mtu / 500));
+}
+
 void
 soft_congestion_notified(struct soft_qp *qp)
 {
@@ -113,8 +138,7 @@ soft_congestion_notified(struct soft_qp *qp)
 	rate->current_mbps = RTE_MAX(rate->current_mbps, (uint32_t)MIN_MBPS);
 	rate->alpha += (ALPHA_ONE - rate->alpha) / ALPHA_GAIN;
 	rate->steps = 0;
-	soft_pace_set(qp, qp->route.rate_mbps);
-	soft_timer_set(qp, SOFT_TIMER_RATE, qp->engine->now + RATE_STEP_NS);
+	arm_step(qp);
 }
 
 void
@@ -122,15 +146,21 @@ soft_congestion_expire(struct soft_qp *qp)
 {
 	struct soft_rate *rate = &qp->rate;
 	uint32_t line = line_mbps(qp);
+	/* About the square root of the rate, so that one setting suits two senders and a thousand.
+	 */
+	uint32_t increase = 1u << rte_fls_u32(rate->target_mbps) / 2 >> 1;
 
 	rate->alpha -= (rate->alpha + ALPHA_GAIN - 1) / ALPHA_GAIN;
-	if (++rate->steps > RECOVERY_STEPS)
-		rate->target_mbps = RTE_MIN(rate->target_mbps + RTE_MAX(line / 1000, 1u), line);
+	if (++rate->steps > ADDITIVE_STEPS)
+		increase *= rate->steps - ADDITIVE_STEPS;
+	if (rate->steps > RECOVERY_STEPS)
+		rate->target_mbps = RTE_MIN(rate->target_mbps + increase, line);
 	rate->current_mbps = (rate->current_mbps + rate->target_mbps + 1) / 2;
-	if (rate->current_mbps >= line)
-		rate->current_mbps = 0;
-	else
-		soft_timer_set(qp, SOFT_TIMER_RATE, qp->engine->now + RATE_STEP_NS);
+	if (rate->current_mbps < line) {
+		arm_step(qp);
+		return;
+	}
+	rate->current_mbps = 0;
 	soft_pace_set(qp, qp->route.rate_mbps);
 }
 

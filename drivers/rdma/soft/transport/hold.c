@@ -7,8 +7,6 @@
 
 #include "transport.h"
 
-#define MOST_PER_QP 512
-
 int
 soft_holds_init(struct soft_engine *engine, uint32_t count)
 {
@@ -34,7 +32,7 @@ soft_hold_add(struct soft_engine *engine, struct soft_hold *hold, uint32_t psn, 
 		link = &(*link)->next;
 	if (*link != NULL && (*link)->psn == psn)
 		return SOFT_HELD_ALREADY;
-	if (held == NULL || hold->count == MOST_PER_QP) {
+	if (held == NULL || hold->count >= engine->dev->args->hold) {
 		engine->counters[SOFT_C_HOLD_FULL]++;
 		return SOFT_NOT_HELD;
 	}

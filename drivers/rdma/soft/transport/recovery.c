@@ -6,6 +6,8 @@
  * Where nothing reports a loss, probes timed by the round trip come long before the ack timeout.
  */
 
+#include <rte_jhash.h>
+
 #include "send_queue.h"
 #include "transport.h"
 
@@ -61,7 +63,9 @@ soft_recovery_progress(struct soft_qp *qp)
 	struct soft_requester *req = &qp->req;
 	uint64_t now = qp->engine->now;
 
-	if (req->timed_at != 0 && !soft_psn_before(req->psn_done, req->psn_timed)) {
+	/* For the first measure any progress will do: the rest of the burst may be lost. */
+	if (req->timed_at != 0 &&
+	    (req->srtt_ns == 0 || !soft_psn_before(req->psn_done, req->psn_timed))) {
 		measure_round_trip(req, now - req->timed_at);
 		req->timed_at = 0;
 	}
@@ -97,8 +101,10 @@ resend(struct soft_qp *qp, struct soft_resend *range, uint32_t start, uint32_t e
 {
 	*range = (struct soft_resend){start, start, end};
 	qp->req.probing = probing;
-	/* The time to an answer would include the repair. */
-	qp->req.timed_at = 0;
+	/* What was being timed now waits for the repair. So time that, unless the original may
+	 * answer. */
+	qp->req.timed_at = probing ? 0 : qp->engine->now;
+	qp->req.psn_timed = start + 1;
 	soft_qp_schedule(qp);
 }
 
@@ -224,7 +230,8 @@ soft_recovery_read_gap(struct soft_qp *qp)
 	}
 }
 
-/* Of a READ, all that is missing: once asked for a later piece, Linux never repeats an earlier one. */
+/* Of a READ, all that is missing: once asked for a later piece, Linux never repeats an earlier one.
+ */
 static uint32_t
 last_request(const struct soft_qp *qp)
 {
@@ -234,7 +241,7 @@ last_request(const struct soft_qp *qp)
 	if (send->opcode == WQE_OP_READ) {
 		struct soft_read_part part = soft_read_part_at(qp, send, psn);
 
-		psn -= part.discarded ? 0 : (part.offset >> qp->mtu_shift) % SOFT_READ_PART;
+		psn -= part.discarded ? 0 : (part.offset >> qp->mtu_shift) % send->part_packets;
 	}
 	return soft_psn_before(psn, qp->req.psn_done) ? qp->req.psn_done : psn;
 }
@@ -280,7 +287,10 @@ time_out(struct soft_qp *qp)
 		soft_sq_retire(qp);
 		return;
 	}
-	req->progress_at = qp->engine->now;
+	/* Hosts that one overflow silenced must not all come back at the same moment. */
+	req->progress_at = qp->engine->now +
+			   req->ack_timeout_ns / 1024 *
+				   (rte_jhash_2words(qp->entry.id, req->retries_left, 0) % 1024);
 	req->loss_at = qp->engine->now;
 	soft_congestion_timed_out(qp);
 	go_back(qp, req->psn_done);

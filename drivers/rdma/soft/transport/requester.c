@@ -48,12 +48,12 @@ soft_send_index_of(const struct soft_qp *qp, uint32_t psn)
 struct soft_read_part
 soft_read_part_at(const struct soft_qp *qp, const struct soft_send *send, uint32_t psn)
 {
-	uint32_t first_psn = send->psn + (send->packets > SOFT_READ_PART);
+	uint32_t first_psn = send->psn + (send->packets > send->part_packets);
 	uint32_t packet = psn - first_psn, end, offset;
 
 	if (psn + 1 == first_psn)
 		return (struct soft_read_part){first_psn, send->length - 1, 1, true};
-	end = RTE_MIN(RTE_ALIGN_FLOOR(packet, SOFT_READ_PART) + SOFT_READ_PART,
+	end = RTE_MIN((packet / send->part_packets + 1) * send->part_packets,
 		      send->psn + send->packets - first_psn);
 	offset = packet << qp->mtu_shift;
 	return (struct soft_read_part){first_psn + end, offset,
@@ -266,8 +266,11 @@ send_in_order(struct soft_qp *qp, unsigned int budget)
 			 * unasked. */
 			bool pauses = sent + 1 == budget || in_flight + 1 >= window ||
 				      qp->rate.ps_per_byte != 0;
+			/* And at once for the first round trip, without which there are no probes.
+			 */
+			bool unmeasured = req->srtt_ns == 0 && in_flight == 0;
 
-			if (unlikely(!send_data(qp, req->sending, send, psn, pauses)))
+			if (unlikely(!send_data(qp, req->sending, send, psn, pauses || unmeasured)))
 				break;
 			req->psn_next++;
 		}

@@ -171,8 +171,9 @@ plan_answered(struct soft_qp *qp, struct soft_send *send)
 {
 	send->flags |= SOFT_SEND_ANSWERED;
 	send->packets = soft_packets_for(qp, send->length);
+	send->part_packets = RTE_MIN(qp->req.window, (uint32_t)SOFT_READ_PART);
 	/* A READ in parts first reads its last byte, so that a bad range brings no data at all. */
-	if (send->packets > SOFT_READ_PART)
+	if (send->packets > send->part_packets)
 		send->packets++;
 	if (qp->req.max_requests == 0)
 		send->syndrome = WQE_ERR_LOCAL_QP_OP;

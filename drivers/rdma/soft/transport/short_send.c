@@ -78,9 +78,11 @@ send_run(struct soft_qp *qp, const struct run *run, unsigned int most, const boo
 		soft_copy(data + payload_at, (const uint8_t *)(host + offset), length);
 		jobs[n] = (struct roce_icrc_job){data + RTE_ETHER_HDR_LEN,
 						 icrc_at - RTE_ETHER_HDR_LEN, ROCE_NET_IPV4};
-		sends[n] = (struct soft_send){
-			psn,	     1,	     length,
-			run->opcode, WQE_OK, ctrl->srcrb_flags != 0 ? SOFT_SEND_SIGNALED : 0};
+		sends[n] =
+			(struct soft_send){psn,	   1,
+					   length, run->opcode,
+					   WQE_OK, ctrl->srcrb_flags != 0 ? SOFT_SEND_SIGNALED : 0,
+					   0};
 	}
 	engine->nb_stashed -= n;
 	engine->nb_tx += n;

@@ -1,0 +1,409 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A seed picks hosts, faults, connections and interference; traffic.c judges what comes of them. */
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <rte_rdma_cm.h>
+
+#include "scenarios.h"
+#include "traffic.h"
+
+#define MAX_HOSTS 4
+#define MAX_LINKS 3
+#define PATIENCE_NS (60000 * TEST_MS)
+#define FIRST_PORT 7000
+#define ACK_TIMEOUT                                                                  \
+	10 /* 4 ms: above any queue here, and a small part of a cut cable's absence. \
+	    */
+
+struct link {
+	struct traffic_end ends[2];
+	bool open;
+	struct rte_rdma_cm_id *listener, *ids[2];
+	uint64_t upset_at;
+};
+
+struct world {
+	struct sim_fabric *fabric;
+	struct rte_rdma_cm_channel *channels[MAX_HOSTS];
+	struct link links[MAX_LINKS];
+	unsigned int nb_links;
+	uint16_t next_port;
+	uint64_t cut_at;
+};
+
+static void
+doom(struct link *link)
+{
+	link->ends[0].doomed = link->ends[1].doomed = true;
+}
+
+static void
+handle_cm_event(const struct rte_rdma_cm_event *event)
+{
+	struct rte_rdma_cm_conn_param param =
+		RTE_RDMA_INIT(param, .responder_resources = 4, .initiator_depth = 4,
+			      .retry_count = 7, .rnr_retry_count = 7);
+	struct link *link = event->context;
+	struct traffic_end *end = &link->ends[event->id != link->ids[0]];
+
+	switch (event->type) {
+	case RTE_RDMA_CM_EVENT_ADDR_RESOLVED:
+		traffic_require(end, rte_rdma_cm_resolve_route(event->id, 1000) == 0);
+		break;
+	case RTE_RDMA_CM_EVENT_ROUTE_RESOLVED:
+		traffic_require(end, rte_rdma_cm_attach_qp(event->id, end->qp) == 0 &&
+					     rte_rdma_cm_connect(event->id, &param) == 0);
+		break;
+	case RTE_RDMA_CM_EVENT_CONNECT_REQUEST:
+		traffic_require(end, link->ids[1] == NULL);
+		link->ids[1] = event->id;
+		traffic_require(end, rte_rdma_cm_attach_qp(event->id, end->qp) == 0 &&
+					     rte_rdma_cm_accept(event->id, &param) == 0);
+		break;
+	case RTE_RDMA_CM_EVENT_ESTABLISHED:
+		traffic_require(end, !end->ready);
+		end->ready = true;
+		break;
+	default:
+		traffic_require(end, end->doomed);
+	}
+}
+
+static void
+run_application(struct sim_host *host)
+{
+	struct world *world = host->app;
+	struct rte_rdma_cm_channel *channel = world->channels[host->index];
+	struct rte_rdma_cm_event event = {.size = sizeof(event)};
+
+	if (channel != NULL) {
+		while (rte_rdma_cm_get_event(channel, &event) == 0)
+			handle_cm_event(&event);
+		sim_wake(host, RTE_MAX(rte_rdma_cm_deadline(channel), host->fabric->now + 100));
+	}
+	for (unsigned int i = 0; i < 2 * world->nb_links; i++) {
+		struct link *link = &world->links[i / 2];
+
+		if (link->open && link->ends[i % 2].host == host)
+			traffic_run(&link->ends[i % 2]);
+	}
+}
+
+static struct rte_rdma_cm_id *
+new_id(struct world *world, struct link *link, const struct sim_host *host)
+{
+	struct rte_rdma_cm_id_attr attr = RTE_RDMA_INIT(attr, .context = link);
+	struct rte_rdma_cm_id *id;
+
+	if (world->channels[host->index] == NULL)
+		world->channels[host->index] = rte_rdma_cm_open(host->dev_id, NULL);
+	id = rte_rdma_cm_create_id(world->channels[host->index], &attr);
+	assert_non_null(id);
+	assert_int_equal(rte_rdma_cm_set_option(id, RTE_RDMA_CM_OPT_ACK_TIMEOUT, ACK_TIMEOUT), 0);
+	assert_int_equal(rte_rdma_cm_set_option(id, RTE_RDMA_CM_OPT_RESPONSE_TIMEOUT, ACK_TIMEOUT),
+			 0);
+	return id;
+}
+
+static void
+connect_by_cm(struct world *world, struct link *link)
+{
+	struct sockaddr_storage address;
+	char text[RTE_RDMA_GID_STRLEN];
+
+	assert_int_equal(rte_rdma_cm_parse_addr(rte_rdma_gid_format(&link->ends[1].host->gid, text),
+						world->next_port++, &address),
+			 0);
+	link->listener = new_id(world, link, link->ends[1].host);
+	assert_int_equal(rte_rdma_cm_bind(link->listener, (struct sockaddr *)&address), 0);
+	assert_int_equal(rte_rdma_cm_listen(link->listener, 1), 0);
+	link->ids[0] = new_id(world, link, link->ends[0].host);
+	assert_int_equal(
+		rte_rdma_cm_resolve_addr(link->ids[0], NULL, (struct sockaddr *)&address, 10000),
+		0);
+	sim_wake(link->ends[0].host, 0);
+}
+
+static void
+open_link(struct world *world, struct link *link)
+{
+	struct sim_fabric *fabric = world->fabric;
+	uint32_t first = sim_below(fabric, fabric->conf.nb_hosts);
+	uint32_t second = sim_chance(fabric, 0.05) ?
+				  first :
+				  (first + 1 + sim_below(fabric, fabric->conf.nb_hosts - 1)) %
+					  fabric->conf.nb_hosts;
+	struct sim_host *hosts[2] = {&fabric->hosts[first], &fabric->hosts[second]};
+	struct sim_path path = {.timeout = ACK_TIMEOUT};
+
+	*link = (struct link){.open = true, .upset_at = UINT64_MAX};
+	for (int i = 0; i < 2; i++) {
+		traffic_open(&link->ends[i], hosts[i], &link->ends[!i]);
+		path.psn[i] = sim_chance(fabric, 0.7) ? 0xffffff - sim_below(fabric, 100) :
+							sim_below(fabric, 1 << 24);
+	}
+	if (sim_chance(fabric, 0.2)) {
+		connect_by_cm(world, link);
+		return;
+	}
+	path.mtu = RTE_RDMA_MTU_256 + sim_below(fabric, 5);
+	path.rd_atomic = 1 + sim_below(fabric, 16);
+	path.rnr_timer = 1 + sim_below(fabric, 8);
+	sim_connect(hosts, (struct rte_rdma_qp *[]){link->ends[0].qp, link->ends[1].qp}, &path);
+	link->ends[0].ready = link->ends[1].ready = true;
+	if (sim_chance(fabric, 0.3))
+		link->upset_at = fabric->now + sim_below(fabric, 150 * TEST_US);
+}
+
+static void
+close_link(struct link *link)
+{
+	struct rte_rdma_cm_id *ids[] = {link->ids[0], link->ids[1], link->listener};
+
+	traffic_audit(&link->ends[0]);
+	traffic_audit(&link->ends[1]);
+	for (size_t i = 0; i < RTE_DIM(ids); i++)
+		if (ids[i] != NULL)
+			assert_int_equal(rte_rdma_cm_destroy_id(ids[i]), 0);
+	for (int i = 0; i < 2; i++) {
+		traffic_close(&link->ends[i]);
+		sim_wake(link->ends[i].host, 0);
+	}
+	link->open = false;
+}
+
+/* A control call in the middle of traffic. */
+static void
+upset(struct sim_fabric *fabric, struct link *link)
+{
+	struct traffic_end *end = &link->ends[sim_below(fabric, 2)];
+	struct rte_rdma_qp_attr attr = RTE_RDMA_INIT(attr, .qp_state = RTE_RDMA_QPS_ERR);
+	struct traffic_memory *memories[] = {&end->target, &end->local, &end->inbox};
+	struct rte_rdma_wc wc;
+	uint32_t choice = sim_below(fabric, 6);
+
+	doom(link);
+	link->upset_at = UINT64_MAX;
+	sim_wake(end->host, 0);
+	if (choice < RTE_DIM(memories)) {
+		traffic_deregister(memories[choice]);
+		return;
+	}
+	if (choice == 3) {
+		assert_int_equal(rte_rdma_modify_qp(end->qp, &attr, RTE_RDMA_QP_STATE), 0);
+		return;
+	}
+	attr.qp_state = RTE_RDMA_QPS_RESET;
+	assert_int_equal(choice == 4 ? rte_rdma_modify_qp(end->qp, &attr, RTE_RDMA_QP_STATE) :
+				       rte_rdma_destroy_qp(end->qp),
+			 0);
+	if (choice != 4)
+		end->qp = NULL;
+	end->ready = false;
+	traffic_require(end, rte_rdma_poll_cq_burst(end->cq, &wc, 1) == 0);
+}
+
+static struct sim_conf
+choose_conf(uint64_t seed)
+{
+	static const double rates[] = {0, 0, 0.01, 0.03, 0.1};
+	static const char *const arguments[] = {"",
+						"",
+						",queues=2",
+						",window=4",
+						",window=32,zerocopy=on",
+						",queues=3,zerocopy=on"};
+	struct sim_fabric dice = {.random_state = ~seed};
+	struct sim_conf conf = {.seed = seed};
+	double *faults[] = {&conf.faults.loss, &conf.faults.reorder, &conf.faults.duplicate,
+			    &conf.faults.corrupt, &conf.faults.full_port};
+
+	for (size_t i = 0; i < RTE_DIM(faults); i++)
+		*faults[i] = rates[sim_below(&dice, RTE_DIM(rates))];
+	conf.faults.corrupt /= 2;
+	conf.faults.full_port *= 6;
+	conf.faults.reorder_ns = 1000u << sim_below(&dice, 9);
+	conf.nb_hosts = 2 + sim_below(&dice, MAX_HOSTS - 1);
+	conf.mbps = sim_chance(&dice, 0.5) ? 10000 : 100000;
+	conf.delay_ns = 500u << sim_below(&dice, 6);
+	conf.queue_bytes = 32768u << sim_below(&dice, 5);
+	conf.mark_bytes = sim_chance(&dice, 0.3) ? 4096 : 0;
+	conf.ipv6 = sim_chance(&dice, 0.2);
+	conf.arp = conf.faults.loss == 0 && conf.faults.corrupt == 0 && sim_chance(&dice, 0.5);
+	conf.more_args = arguments[sim_below(&dice, RTE_DIM(arguments))];
+	return conf;
+}
+
+static bool
+link_is_done(const struct link *link)
+{
+	return traffic_is_done(&link->ends[0]) && traffic_is_done(&link->ends[1]);
+}
+
+static void
+open_world(struct world *world, uint64_t seed)
+{
+	struct sim_conf conf = choose_conf(seed);
+	struct sim_fabric *fabric = sim_fabric_new(&conf);
+
+	*world = (struct world){.fabric = fabric,
+				.nb_links = 1 + sim_below(fabric, MAX_LINKS),
+				.next_port = FIRST_PORT};
+	world->cut_at = !conf.arp && sim_chance(fabric, 0.2) ?
+				fabric->now + sim_below(fabric, 200 * TEST_US) :
+				UINT64_MAX;
+	for (unsigned int i = 0; i < conf.nb_hosts; i++) {
+		fabric->hosts[i].run = run_application;
+		fabric->hosts[i].app = world;
+	}
+}
+
+static void
+give_up(const struct world *world)
+{
+	for (unsigned int i = 0; i < 2 * world->nb_links; i++) {
+		const struct traffic_end *end = &world->links[i / 2].ends[i % 2];
+
+		if (world->links[i / 2].open)
+			print_message(
+				"link %u, host %u: ready %d, doomed %d; %u of %u posted, %u completed; %u receives posted, %u completed\n",
+				i / 2, end->host->index, end->ready, end->doomed, end->posted,
+				end->quota, end->completed, end->receives_posted,
+				end->receives_completed);
+	}
+	fail_msg("seed %llu: no progress", (unsigned long long)world->fabric->conf.seed);
+}
+
+/* Every link lives `lives` connections, one after the other. */
+static void
+run_world(struct world *world, unsigned int lives)
+{
+	struct sim_fabric *fabric = world->fabric;
+	unsigned int to_open = lives * world->nb_links, open = 0;
+	uint64_t give_up_at = 0;
+
+	while (to_open + open != 0) {
+		for (struct link *link = world->links; link < world->links + world->nb_links;
+		     link++) {
+			if (link->open && fabric->now >= link->upset_at)
+				upset(fabric, link);
+			if (link->open && link_is_done(link)) {
+				close_link(link);
+				open--;
+			}
+			if (!link->open && to_open != 0) {
+				open_link(world, link);
+				give_up_at = fabric->now + PATIENCE_NS;
+				to_open--;
+				open++;
+			}
+		}
+		if (fabric->now >= world->cut_at) {
+			fabric->hosts[sim_below(fabric, fabric->conf.nb_hosts)].cut_until =
+				fabric->now + sim_below(fabric, 6 * TEST_MS);
+			world->cut_at = UINT64_MAX;
+		}
+		if (open != 0 && !sim_step(fabric, give_up_at))
+			give_up(world);
+	}
+}
+
+/* @return The digest of all that was sent. */
+static uint64_t
+close_world(struct world *world)
+{
+	uint64_t seed = world->fabric->conf.seed, trace = world->fabric->trace;
+
+	for (unsigned int i = 0; i < MAX_HOSTS; i++)
+		if (world->channels[i] != NULL)
+			assert_int_equal(rte_rdma_cm_close(world->channels[i]), 0);
+	if (!sim_fabric_free(world->fabric))
+		fail_msg("seed %llu: mbufs or memory leaked", (unsigned long long)seed);
+	test_log();
+	return trace;
+}
+
+static uint64_t
+run_seed(uint64_t seed)
+{
+	struct world world;
+
+	open_world(&world, seed);
+	run_world(&world, 1 + seed % 2);
+	return close_world(&world);
+}
+
+static uint64_t
+from_environment(const char *name, uint64_t otherwise)
+{
+	const char *text = getenv(name);
+
+	return text != NULL ? strtoull(text, NULL, 0) : otherwise;
+}
+
+/* RDMADEV_SIM_SEED=N replays one seed; with RDMADEV_SIM_SEEDS=COUNT it starts a campaign there. */
+void
+random_worlds_keep_every_byte(void **state __rte_unused)
+{
+	uint64_t first = from_environment("RDMADEV_SIM_SEED", 0);
+	uint64_t count = from_environment("RDMADEV_SIM_SEEDS",
+					  getenv("RDMADEV_SIM_SEED") != NULL ? 1 : SIM_SEEDS);
+
+	for (uint64_t seed = first; seed < first + count; seed++)
+		run_seed(seed);
+}
+
+void
+a_seed_replays_exactly(void **state __rte_unused)
+{
+	for (uint64_t seed = 0; seed < 20; seed++) {
+		uint64_t trace = run_seed(seed);
+
+		assert_int_not_equal(run_seed(seed + 1000), trace);
+		assert_int_equal(run_seed(seed), trace);
+	}
+}
+
+static long
+resident_kib(void)
+{
+	FILE *statm = fopen("/proc/self/statm", "r");
+	char line[128];
+
+	assert_non_null(statm);
+	assert_non_null(fgets(line, sizeof(line), statm));
+	fclose(statm);
+	return strtol(strchr(line, ' '), NULL, 10) * (getpagesize() / 1024);
+}
+
+/* One set of devices with every fault and endless churn, for RDMADEV_SIM_SOAK seconds of real time.
+ */
+void
+churn_leaves_memory_flat(void **state __rte_unused)
+{
+	time_t end = time(NULL) + (time_t)from_environment("RDMADEV_SIM_SOAK", 0);
+	unsigned int rounds = 0;
+	struct world world;
+	long warm = 0;
+
+	open_world(&world, 1);
+	world.fabric->conf.faults = (struct sim_faults){0.02, 0.02, 0.02, 0.01, 0.1, 20 * TEST_US};
+	world.nb_links = MAX_LINKS;
+	do {
+		world.next_port = FIRST_PORT;
+		run_world(&world, 20);
+		test_log();
+		warm = ++rounds == 3 ? resident_kib() : warm;
+	} while (rounds < 6 || time(NULL) < end);
+	print_message("%u connections, %llu frames, resident memory %+ld KiB\n",
+		      rounds * 20 * MAX_LINKS, (unsigned long long)world.fabric->frames,
+		      resident_kib() - warm);
+	/* A sanitizer keeps freed memory for a while. */
+	assert_true(SIM_SANITIZED || resident_kib() - warm < 4096);
+	close_world(&world);
+}

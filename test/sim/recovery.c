@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What one chosen loss costs, and what random loss does. */
+
+#include <roce_wire.h>
+
+#include "scenarios.h"
+#include "stream.h"
+
+#define PACKETS 40
+#define ACK_TIMEOUT 18 /* A second: no scenario here may need it. */
+
+/* Which data packets to lose, by PSN. */
+struct losses {
+	uint32_t psn;
+	unsigned int times;
+};
+
+static bool
+lose(struct sim_host *from __rte_unused, uint8_t *frame, uint32_t length, void *arg)
+{
+	struct losses *losses = arg;
+	struct roce_packet packet;
+	uint32_t psn;
+
+	if (roce_parse(frame, length, &packet) != ROCE_PACKET || packet.payload_len == 0)
+		return true;
+	psn = roce_packet_psn(&packet);
+	if (psn == losses->psn && losses->times != 0) {
+		losses->times--;
+		return false;
+	}
+	return true;
+}
+
+static struct sim_fabric *
+two_hosts(struct sim_faults faults, const char *more_args)
+{
+	return sim_fabric_new(&(struct sim_conf){.seed = 1,
+						 .nb_hosts = 2,
+						 .mbps = 25000,
+						 .delay_ns = 2000,
+						 .queue_bytes = 1 << 22,
+						 .faults = faults,
+						 .more_args = more_args});
+}
+
+struct cost {
+	uint64_t ns, retransmits, probes, timeouts, go_backs;
+};
+
+static uint64_t
+both(const struct sim_fabric *fabric, const char *counter)
+{
+	return sim_counter(&fabric->hosts[0], counter) + sim_counter(&fabric->hosts[1], counter);
+}
+
+static struct cost
+cost_of(struct sim_fabric *fabric, struct stream *stream)
+{
+	struct cost cost = {.ns = stream_finish(stream)};
+
+	cost.retransmits = both(fabric, "retransmits");
+	cost.probes = both(fabric, "probes");
+	cost.timeouts = both(fabric, "local_ack_timeout_err");
+	cost.go_backs = both(fabric, "go_back_n");
+	assert_true(sim_fabric_free(fabric));
+	stream_free(stream);
+	return cost;
+}
+
+/* One message gives the QP its round trip; the second loses its packet number `packet`. */
+static struct cost
+lose_one(enum rte_rdma_wr_opcode opcode, uint32_t packet, unsigned int times, const char *more_args)
+{
+	struct sim_fabric *fabric = two_hosts((struct sim_faults){0}, more_args);
+	struct losses losses = {.psn = PACKETS + packet, .times = times};
+	struct stream stream;
+	struct cost cost;
+
+	fabric->filter = lose;
+	fabric->filter_arg = &losses;
+	stream_open(&stream, &fabric->hosts[0], &fabric->hosts[1],
+		    &(struct stream_conf){opcode, PACKETS * 1024, 1, 1, RTE_RDMA_MTU_1024,
+					  ACK_TIMEOUT});
+	stream_finish(&stream);
+	test_fill(stream.near, stream.sge.length, 2);
+	stream.limit++;
+	cost = cost_of(fabric, &stream);
+	assert_int_equal(losses.times, 0);
+	assert_int_equal(cost.timeouts, 0);
+	return cost;
+}
+
+void
+one_lost_packet_is_resent_alone(void **state __rte_unused)
+{
+	for (uint32_t packet = 0; packet < PACKETS - 1; packet++) {
+		struct cost cost = lose_one(RTE_RDMA_WR_RDMA_WRITE, packet, 1, NULL);
+
+		assert_int_equal(cost.retransmits, 1);
+		assert_int_equal(cost.probes + cost.go_backs, 0);
+		assert_in_range(cost.ns, 0, 60 * TEST_US);
+	}
+}
+
+void
+a_gap_in_responses_is_read_again_alone(void **state __rte_unused)
+{
+	for (uint32_t packet = 0; packet < PACKETS - 1; packet++) {
+		struct cost cost = lose_one(RTE_RDMA_WR_RDMA_READ, packet, 1, NULL);
+
+		/* One request, and its one response. */
+		assert_int_equal(cost.retransmits, 2);
+		assert_int_equal(cost.probes, 0);
+		assert_in_range(cost.ns, 0, 60 * TEST_US);
+	}
+}
+
+void
+a_peer_that_discards_is_gone_back_for(void **state __rte_unused)
+{
+	struct cost cost = lose_one(RTE_RDMA_WR_RDMA_WRITE, 10, 1, ",hold=0");
+
+	assert_int_equal(cost.go_backs, 1);
+	assert_int_equal(cost.retransmits, PACKETS - 10);
+	assert_in_range(cost.ns, 0, 60 * TEST_US);
+}
+
+void
+a_lost_tail_is_probed_and_spends_no_retry(void **state __rte_unused)
+{
+	static const enum rte_rdma_wr_opcode opcodes[] = {RTE_RDMA_WR_RDMA_WRITE,
+							  RTE_RDMA_WR_RDMA_READ};
+
+	for (size_t i = 0; i < RTE_DIM(opcodes); i++) {
+		struct cost cost = lose_one(opcodes[i], PACKETS - 1, 1, NULL);
+
+		assert_int_equal(cost.probes, 1);
+		assert_in_range(cost.ns, 0, 3 * TEST_MS);
+	}
+}
+
+void
+a_lost_retransmission_is_probed(void **state __rte_unused)
+{
+	static const enum rte_rdma_wr_opcode opcodes[] = {RTE_RDMA_WR_RDMA_WRITE,
+							  RTE_RDMA_WR_RDMA_READ};
+
+	for (size_t i = 0; i < RTE_DIM(opcodes); i++) {
+		/* More losses of one packet than the QP has retries. */
+		struct cost cost = lose_one(opcodes[i], 5, 9, NULL);
+
+		assert_int_equal(cost.probes, 8);
+		assert_in_range(lose_one(opcodes[i], 5, 2, NULL).ns, 0, 200 * TEST_US);
+	}
+}
+
+static struct cost
+stream_with(struct sim_faults faults, enum rte_rdma_wr_opcode opcode, uint32_t size,
+	    uint64_t messages)
+{
+	struct sim_fabric *fabric = two_hosts(faults, NULL);
+	struct stream stream;
+
+	stream_open(&stream, &fabric->hosts[0], &fabric->hosts[1],
+		    &(struct stream_conf){opcode, size, 64, messages, RTE_RDMA_MTU_4096, 14});
+	return cost_of(fabric, &stream);
+}
+
+void
+mild_reordering_resends_nothing(void **state __rte_unused)
+{
+	/* One frame in ten is overtaken by up to seven. */
+	const struct sim_faults faults = {.reorder = 0.1, .reorder_ns = 10 * TEST_US};
+
+	assert_int_equal(stream_with(faults, RTE_RDMA_WR_RDMA_WRITE, 65536, 200).retransmits, 0);
+	assert_int_equal(stream_with(faults, RTE_RDMA_WR_RDMA_READ, 65536, 200).retransmits, 0);
+}
+
+void
+goodput_survives_loss(void **state __rte_unused)
+{
+	static const enum rte_rdma_wr_opcode opcodes[] = {RTE_RDMA_WR_RDMA_WRITE,
+							  RTE_RDMA_WR_RDMA_READ};
+
+	for (size_t i = 0; i < RTE_DIM(opcodes); i++) {
+		double clean =
+			(double)stream_with((struct sim_faults){0}, opcodes[i], 65536, 1000).ns;
+		double at_1 = clean / (double)stream_with((struct sim_faults){.loss = 0.01},
+							  opcodes[i], 65536, 1000)
+					      .ns;
+		double at_10 = clean / (double)stream_with((struct sim_faults){.loss = 0.1},
+							   opcodes[i], 65536, 1000)
+					       .ns;
+
+		print_message("%s keeps %.0f%% of its goodput at 1%% loss, %.0f%% at 10%%\n",
+			      i == 0 ? "WRITE" : "READ", 100 * at_1, 100 * at_10);
+		assert_true(at_1 >= 0.7);
+	}
+}

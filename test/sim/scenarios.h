@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef SCENARIOS_H
+#define SCENARIOS_H
+
+#if defined(__SANITIZE_ADDRESS__)
+#define SIM_SANITIZED 1
+#elif defined(__has_feature)
+#define SIM_SANITIZED __has_feature(address_sanitizer)
+#else
+#define SIM_SANITIZED 0
+#endif
+
+#define SIM_SEEDS (SIM_SANITIZED ? 300 : 3000)
+
+#define SIM_SCENARIOS(X)                             \
+	X(random_worlds_keep_every_byte)             \
+	X(a_seed_replays_exactly)                    \
+	X(churn_leaves_memory_flat)                  \
+	X(one_lost_packet_is_resent_alone)           \
+	X(a_gap_in_responses_is_read_again_alone)    \
+	X(a_peer_that_discards_is_gone_back_for)     \
+	X(a_lost_tail_is_probed_and_spends_no_retry) \
+	X(a_lost_retransmission_is_probed)           \
+	X(mild_reordering_resends_nothing)           \
+	X(goodput_survives_loss)                     \
+	X(marks_share_a_link_among_32)               \
+	X(losses_share_a_link_among_32)              \
+	X(a_thousand_hosts_share_a_link)             \
+	X(bulk_does_not_starve_a_small_qp)           \
+	X(an_idle_qp_is_small)                       \
+	X(numbers_do_not_follow_from_earlier_ones)
+
+#define SIM_DECLARE(name) void name(void **state);
+SIM_SCENARIOS(SIM_DECLARE)
+
+#endif /* SCENARIOS_H */

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include <stdlib.h>
+
+#include "stream.h"
+
+static void
+run_streams(struct sim_host *host)
+{
+	for (struct stream *stream = host->app; stream != NULL; stream = stream->next) {
+		struct rte_rdma_wc wc;
+
+		for (; rte_rdma_poll_cq_burst(stream->cq, &wc, 1) == 1; stream->completed++) {
+			if (wc.status != RTE_RDMA_WC_SUCCESS)
+				fail_msg("host %u: %s: %s", host->index,
+					 rte_rdma_wc_status_str(wc.status), test_log());
+			stream->slowest_ns =
+				RTE_MAX(stream->slowest_ns, host->fabric->now - stream->posted_at);
+		}
+		for (; stream->posted < stream->limit &&
+		       stream->posted - stream->completed < stream->depth;
+		     stream->posted++) {
+			assert_int_equal(rte_rdma_post_send_burst(stream->qp, &stream->wr, 1), 1);
+			stream->posted_at = host->fabric->now;
+		}
+	}
+}
+
+void
+stream_open(struct stream *stream, struct sim_host *from, struct sim_host *to,
+	    const struct stream_conf *conf)
+{
+	struct sim_host *hosts[2] = {from, to};
+	struct sim_path path = {
+		.mtu = conf->mtu, .timeout = conf->timeout, .rd_atomic = 16, .psn = {0, 0}};
+	struct rte_rdma_qp *qps[2];
+	struct rte_rdma_cq *cqs[2];
+	struct rte_rdma_mr *mrs[2];
+	uint8_t *buffers[2];
+
+	for (int i = 0; i < 2; i++) {
+		struct rte_rdma_cq_attr cq_attr = RTE_RDMA_INIT(cq_attr, .cqe = conf->depth);
+		struct rte_rdma_qp_init_attr init = RTE_RDMA_INIT(init, .qp_type = RTE_RDMA_QPT_RC,
+								  .flags = RTE_RDMA_QP_SIGNAL_ALL,
+								  .cap = {conf->depth, 0, 1, 1, 0});
+
+		cqs[i] = init.send_cq = init.recv_cq =
+			rte_rdma_create_cq(hosts[i]->dev_id, &cq_attr);
+		qps[i] = rte_rdma_create_qp(hosts[i]->pd, &init);
+		buffers[i] = malloc(conf->size);
+		assert_true(qps[i] != NULL && buffers[i] != NULL);
+		test_fill(buffers[i], conf->size, i);
+		mrs[i] = rte_rdma_reg_mr(hosts[i]->pd, buffers[i], conf->size, TEST_ACCESS);
+	}
+	sim_connect(hosts, qps, &path);
+	*stream = (struct stream){
+		.host = from,
+		.next = from->app,
+		.qp = qps[0],
+		.cq = cqs[0],
+		.near = buffers[0],
+		.far = buffers[1],
+		.depth = conf->depth,
+		.limit = conf->limit,
+		.sge = {(uintptr_t)buffers[0], conf->size, rte_rdma_mr_lkey(mrs[0])},
+		.wr = {.sg_list = &stream->sge,
+		       .num_sge = 1,
+		       .opcode = conf->opcode,
+		       .remote = {(uintptr_t)buffers[1], rte_rdma_mr_rkey(mrs[1])}},
+	};
+	from->app = stream;
+	from->run = run_streams;
+}
+
+uint64_t
+stream_finish(struct stream *stream)
+{
+	struct sim_fabric *fabric = stream->host->fabric;
+	uint64_t start = fabric->now;
+
+	sim_wake(stream->host, 0);
+	while (stream->completed < stream->limit)
+		assert_true(sim_step(fabric, start + 10000 * TEST_MS));
+	assert_memory_equal(stream->near, stream->far, stream->sge.length);
+	return fabric->now - start;
+}
+
+void
+stream_free(struct stream *stream)
+{
+	free(stream->near);
+	free(stream->far);
+}
