@@ -27,6 +27,7 @@ struct cm_id {
 	struct rdma_cm_id *kernel;
 	uint32_t generation;
 	bool synchronous; /**< It has a channel of its own, and each call waits for its event. */
+	bool is_client;
 	struct event_source events;
 	struct ibv_sa_path_rec path;
 	struct ibv_qp *attached;
@@ -48,6 +49,7 @@ extern struct manager {
 	struct rte_rdma_cm_channel *channel; /**< One for the process; NULL until needed. */
 	/** Grows when the engine's ids are lost: in a child, and at exit. */
 	uint32_t generation;
+	struct sockaddr_storage last_server; /**< That accepted a connection of ours. */
 } manager;
 
 /** @return 0 or a positive errno. */

@@ -4,6 +4,8 @@
 
 #include "cm.h"
 
+#define LISTENER_WAIT_MS 2000
+
 /* For the calls that differ in nothing but their name. */
 #define ON_ID(id, native_name, kernel_name, ...)                               \
 	((id)->native != NULL ? ON_NATIVE_ID(id, native_name, ##__VA_ARGS__) : \
@@ -46,6 +48,21 @@ offer_to_native(struct rte_rdma_cm_conn_param *to, const struct rdma_conn_param 
 	return to;
 }
 
+/*
+ * A server that is connected to again may be about to listen anew, as perftest's is. With a kernel
+ * the client is slow enough to lose that race, and programs count on it.
+ */
+static void
+allow_for_a_late_listener(struct cm_id *id)
+{
+	const struct sockaddr_storage *peer = &id->cma.route.addr.dst_storage;
+
+	pthread_mutex_lock(&manager.lock);
+	if (!is_stale(id) && memcmp(&manager.last_server, peer, sizeof(*peer)) == 0)
+		ENGINE(cm_set_option, id->native, RTE_RDMA_CM_OPT_LISTENER_WAIT, LISTENER_WAIT_MS);
+	pthread_mutex_unlock(&manager.lock);
+}
+
 int
 rdma_connect(struct rdma_cm_id *cma, struct rdma_conn_param *offer)
 {
@@ -54,6 +71,9 @@ rdma_connect(struct rdma_cm_id *cma, struct rdma_conn_param *offer)
 	int error;
 
 	FORWARD_CM(cma, rdma_connect, cma, offer);
+	if (id->native != NULL)
+		allow_for_a_late_listener(id);
+	id->is_client = true;
 	error = cm_id_attach_qp(id);
 	if (error == 0 && id->native == NULL)
 		error = ON_KERNEL_ID(id, connect, offer);

@@ -163,6 +163,9 @@ pass_on_event(void)
 		id->native = native.id;
 		ENGINE(cm_set_context, native.id, id);
 	}
+	if (id->is_client && (native.type == RTE_RDMA_CM_EVENT_ESTABLISHED ||
+			      native.type == RTE_RDMA_CM_EVENT_CONNECT_RESPONSE))
+		manager.last_server = id->cma.route.addr.dst_storage;
 	event->cma.id = &id->cma;
 	event->cma.event = native.type;
 	/* To programs a peer that died is one that disconnected, as Linux reports it. */

@@ -7,7 +7,8 @@
  *
  * A program that leaves without notice, say to spin on memory, stalls for a nap or two. After such
  * a stall the thread stays on watch for a while, longer each time. If the program left right after
- * a WRITE had completed, such polls linger for the answer instead, and call the thread if none comes.
+ * a WRITE had completed, such polls linger for the answer instead, and call the thread if none
+ * comes.
  */
 
 #include <linux/futex.h>

@@ -128,6 +128,28 @@ a_listener_takes_its_unseen_requests_along(void **state __attribute__((unused)))
 }
 
 static void
+a_second_connection_waits_for_the_server_to_listen_again(void **state __attribute__((unused)))
+{
+	struct rdma_cm_id *listener = listen_on(0);
+	__be16 port = rdma_get_src_port(listener);
+	struct rdma_cm_id *clients[2] = {start_connecting(port)};
+	struct rdma_cm_id *servers[2] = {accept_next(listener->channel)};
+
+	expect(clients[0]->channel, RDMA_CM_EVENT_ESTABLISHED);
+	destroy_with_channel(listener);
+	clients[1] = start_connecting(port);
+	assert_false(is_readable(clients[1]->channel->fd, 20));
+	listener = listen_on(port);
+	servers[1] = accept_next(listener->channel);
+	expect(clients[1]->channel, RDMA_CM_EVENT_ESTABLISHED);
+	destroy_with_channel(listener);
+	for (int i = 0; i < 2; i++) {
+		rdma_destroy_ep(servers[i]);
+		destroy_with_channel(clients[i]);
+	}
+}
+
+static void
 a_synchronous_connect_to_nobody_is_refused(void **state __attribute__((unused)))
 {
 	struct ibv_qp_init_attr attr = {.cap = {1, 1, 1, 1, 0}};
@@ -232,6 +254,7 @@ run_connection_tests(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_waiting_request_follows_its_listener_to_another_channel),
 		cmocka_unit_test(a_listener_takes_its_unseen_requests_along),
+		cmocka_unit_test(a_second_connection_waits_for_the_server_to_listen_again),
 		cmocka_unit_test(a_synchronous_connect_to_nobody_is_refused),
 		cmocka_unit_test(a_peer_that_exits_disconnects),
 		cmocka_unit_test(a_peer_that_is_killed_disconnects),
