@@ -4,7 +4,8 @@
 
 #include "cm.h"
 
-#define LISTENER_WAIT_MS 2000
+#define LISTENER_WAIT_MS 300
+#define KNOWN_SERVER_WAIT_MS 2000
 
 /* For the calls that differ in nothing but their name. */
 #define ON_ID(id, native_name, kernel_name, ...)                               \
@@ -49,8 +50,8 @@ offer_to_native(struct rte_rdma_cm_conn_param *to, const struct rdma_conn_param 
 }
 
 /*
- * A server that is connected to again may be about to listen anew, as perftest's is. With a kernel
- * the client is slow enough to lose that race, and programs count on it.
+ * qperf's server names its port before it listens, and perftest's listens anew after a handshake.
+ * With a kernel the client is slow enough to lose that race, and they count on it.
  */
 static void
 allow_for_a_late_listener(struct cm_id *id)
@@ -58,8 +59,11 @@ allow_for_a_late_listener(struct cm_id *id)
 	const struct sockaddr_storage *peer = &id->cma.route.addr.dst_storage;
 
 	pthread_mutex_lock(&manager.lock);
-	if (!is_stale(id) && memcmp(&manager.last_server, peer, sizeof(*peer)) == 0)
-		ENGINE(cm_set_option, id->native, RTE_RDMA_CM_OPT_LISTENER_WAIT, LISTENER_WAIT_MS);
+	if (!is_stale(id))
+		ENGINE(cm_set_option, id->native, RTE_RDMA_CM_OPT_LISTENER_WAIT,
+		       memcmp(&manager.last_server, peer, sizeof(*peer)) == 0 ?
+			       KNOWN_SERVER_WAIT_MS :
+			       LISTENER_WAIT_MS);
 	pthread_mutex_unlock(&manager.lock);
 }
 
