@@ -7,9 +7,11 @@
 #include <rte_eth_ring.h>
 #include <rte_ethdev.h>
 #include <rte_ip.h>
+#include <rte_thash.h>
 #include <rte_udp.h>
 
 #include "fixture.h"
+#include "roce_flow.h"
 
 #define RING_SIZE 2048
 #define POOL_SIZE 8191
@@ -183,6 +185,22 @@ wire_random(void)
 	return wire.random >> 33;
 }
 
+static uint32_t
+nic_hash(const struct rte_mbuf *frame)
+{
+	const struct rte_ether_hdr *eth = rte_pktmbuf_mtod(frame, const struct rte_ether_hdr *);
+	uint32_t tuple[3], key[ROCE_RSS_KEY_LEN / 4];
+
+	if (eth->ether_type != RTE_BE16(RTE_ETHER_TYPE_IPV4))
+		return 0;
+	memcpy(key, roce_rss_default_key, sizeof(key));
+	memcpy(tuple, (const uint8_t *)(eth + 1) + offsetof(struct rte_ipv4_hdr, src_addr),
+	       sizeof(tuple));
+	for (unsigned int i = 0; i < RTE_DIM(tuple); i++)
+		tuple[i] = rte_be_to_cpu_32(tuple[i]);
+	return rte_softrss(tuple, RTE_DIM(tuple), (uint8_t *)key);
+}
+
 /* Like a real wire, it carries bytes: what arrives is a new mbuf. */
 void
 move_frames(struct host *from, struct host *to)
@@ -193,6 +211,8 @@ move_frames(struct host *from, struct host *to)
 		while (rte_ring_dequeue(from->tx[i], &frame) == 0) {
 			uint16_t queue = (wire.scatter ? wire_random() : i) % to->nb_queues;
 
+			if (wire.hashes)
+				queue = nic_hash(frame) % RTE_ETH_RETA_GROUP_SIZE % to->nb_queues;
 			if (wire.watch != NULL)
 				wire.watch(frame);
 			if (rte_ring_full(to->rx[queue]) ||

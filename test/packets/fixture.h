@@ -48,6 +48,7 @@ struct endpoint {
 struct wire {
 	unsigned int lose_one_in; /* 0 for no loss */
 	bool scatter;		  /* land on any queue, not on the one that sent */
+	bool hashes;		  /* land where a NIC with the default RSS key would put it */
 	uint64_t random, lost;
 	void (*watch)(const struct rte_mbuf *frame);
 };

@@ -95,6 +95,19 @@ frames_may_land_on_any_queue(void **state __rte_unused)
 }
 
 static void
+a_ports_rss_brings_each_frame_to_its_engine(void **state __rte_unused)
+{
+	for (uint16_t queues = 3; queues <= 4; queues++) {
+		open_pairs(queues, queues == 3 ? "queues=3" : "queues=4");
+		wire.hashes = true;
+		expect_all_delivered();
+		assert_int_equal(counter(&hosts[0], "crossed_frames"), 0);
+		assert_int_equal(counter(&hosts[1], "crossed_frames"), 0);
+		tear_down(NULL);
+	}
+}
+
+static void
 a_port_with_one_queue_serves_four_engines(void **state __rte_unused)
 {
 	open_pairs(1, "queues=4");
@@ -180,6 +193,7 @@ run_queue_tests(void)
 	const struct CMUnitTest tests[] = {
 		TEST(qps_are_spread_or_placed),
 		TEST(frames_may_land_on_any_queue),
+		TEST(a_ports_rss_brings_each_frame_to_its_engine),
 		TEST(a_port_with_one_queue_serves_four_engines),
 		TEST(each_qp_keeps_a_udp_source_port_of_its_own),
 		TEST(five_lcores_share_two_cpus),

@@ -302,6 +302,32 @@ the_most_exact_rule_takes_a_unicast_frame(void **state __rte_unused)
 }
 
 static void
+a_burst_is_sorted_frame_by_frame(void **state __rte_unused)
+{
+	const struct frame kinds[] = {{0}, {.vlan_id = 100}, {.vlan_id = 101}, {third_mac}};
+	struct endpoint ends[RTE_DIM(kinds)];
+
+	for (unsigned int i = 0; i < RTE_DIM(ends); i++) {
+		ends[i] = open_raw(RTE_RDMA_QP_RECV_MBUF);
+		steer(&ends[i], i < 3 ? OTHER_MAC : third_mac, kinds[i].vlan_id);
+	}
+	for (uint32_t pass = 0; pass < 2; pass++) {
+		for (uint32_t serial = 0; serial < 200; serial++) {
+			unsigned int kind = serial * serial / 97 % RTE_DIM(kinds);
+			struct frame frame = kinds[kind];
+			uint8_t bytes[64];
+
+			frame.serial = serial;
+			if (pass == 0)
+				inject(&hosts[0], 0, make_frame(frame));
+			else
+				expect_bytes(next_completion(ends[kind].recv_cq).mbuf, bytes,
+					     write_frame(bytes, frame));
+		}
+	}
+}
+
+static void
 each_listener_gets_one_copy_of_a_group_frame(void **state __rte_unused)
 {
 	const struct rte_rdma_flow_attr all =
@@ -367,6 +393,7 @@ run_raw_tests(void)
 		TEST(posted_buffers_take_frames_that_fit),
 		TEST(frames_arrive_in_the_pool_that_was_named),
 		TEST(the_most_exact_rule_takes_a_unicast_frame),
+		TEST(a_burst_is_sorted_frame_by_frame),
 		TEST(each_listener_gets_one_copy_of_a_group_frame),
 		TEST(a_loopback_frame_stays_in_the_device),
 		TEST(a_promiscuous_qp_leaves_roce_alone),

@@ -56,6 +56,14 @@ def soft_hca(port, number=1, extra=""):
     return f"rdma_soft0,port={port},ip=192.0.2.{number}/24{extra}"
 
 
+@pytest.fixture
+def veth(make_netns):
+    """The namespace of each end, by its interface's name."""
+    ends = {"a0": make_netns(), "b0": make_netns()}
+    ends["a0"].veth("a0", "b0", peer=ends["b0"])
+    return ends
+
+
 def af_packet(interface):
     return ["--vdev", f"net_af_packet0,iface={interface}"]
 
@@ -164,13 +172,13 @@ def test_testpmd_shows_microsofts_hashes(testpmd, pcap_port, shared_data, types)
     pmd.quit()
 
 
-def test_testpmd_crosses_a_lossy_link_and_finds_a_restarted_peer(testpmd, pcap_port, netns):
+def test_testpmd_crosses_a_lossy_link_and_finds_a_restarted_peer(testpmd, pcap_port, veth):
     def end(interface, number, frames=()):
         port, sink = pcap_port(f"net_pcap{number}", frames)
         vdevs = [*port, *af_packet(interface),
                  "--vdev", soft_hca("net_af_packet0", number, ",loss=2%"),
                  "--vdev", f"net_rdma0,dev=rdma_soft0,mode=rc,peer=192.0.2.{3 - number}"]
-        pmd = testpmd(vdevs, netns=netns)
+        pmd = testpmd(vdevs, netns=veth[interface])
         pmd("set fwd io retry", "set burst tx delay 1000 retry 60000")
         return pmd, sink
 
@@ -178,7 +186,6 @@ def test_testpmd_crosses_a_lossy_link_and_finds_a_restarted_peer(testpmd, pcap_p
         return re.findall(r"connections_\w+: (\d+)", pmd("show port xstats 2"))
 
     frames = numbered(2000)
-    netns.veth("a0", "b0")
     first, first_sink = end("a0", 1, frames)
     second, second_sink = end("b0", 2)
     second("start")
@@ -269,15 +276,14 @@ def test_fwd_refuses_a_bad_option(built, options, complaint):
     assert result.returncode == 2 and complaint in result.stderr
 
 
-def test_two_gateways_join_two_ethdevs(fwd, pcap_port, netns):
+def test_two_gateways_join_two_ethdevs(fwd, pcap_port, veth):
     eastward, westward = numbered(1500), numbered(700, port=7)
-    netns.veth("a0", "b0")
     west, west_sink = pcap_port("net_pcap0", eastward)
     east, east_sink = pcap_port("net_pcap1", westward)
     ends = [fwd([*west, *af_packet("a0")], soft_hca("net_af_packet0", 1, ",loss=1%"), "-a",
-                "--forward-mode=gateway", "--peer=192.0.2.2", netns=netns),
+                "--forward-mode=gateway", "--peer=192.0.2.2", netns=veth["a0"]),
             fwd([*east, *af_packet("b0")], soft_hca("net_af_packet0", 2), "-a",
-                "--forward-mode=gateway", "--eth-port=net_pcap1", netns=netns)]
+                "--forward-mode=gateway", "--eth-port=net_pcap1", netns=veth["b0"])]
     expect_frames(east_sink, eastward)
     expect_frames(west_sink, westward)
     ends[0].quit()

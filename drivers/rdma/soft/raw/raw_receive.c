@@ -363,6 +363,69 @@ deliver_copies(struct burst *burst, struct rte_mbuf *frame, const struct match *
 	spend(burst, frame);
 }
 
+/* Whether frames for this QP need nothing but a completion each. */
+static inline bool
+takes_runs(const struct soft_engine *engine, const struct soft_qp *qp)
+{
+	return qp->raw == NULL && qp->takes_mbufs && qp->engine == engine && soft_qp_receives(qp) &&
+	       !qp->resp.receive.taken && !(qp->base.init.flags & RTE_RDMA_QP_RECV_CSUM);
+}
+
+/* All that rules look at: the destination, and the type and tag that follow the source. */
+static inline bool
+addressed_alike(const uint8_t *a, const uint8_t *b)
+{
+	bool tagged = roce_load16(a + 2 * RAW_MAC_LEN) != RTE_ETHER_TYPE_IPV4 &&
+		      roce_load16(a + 2 * RAW_MAC_LEN) != RTE_ETHER_TYPE_IPV6;
+
+	return memcmp(a, b, RAW_MAC_LEN) == 0 &&
+	       (tagged ? memcmp(a + 2 * RAW_MAC_LEN, b + 2 * RAW_MAC_LEN, RTE_VLAN_HLEN) :
+			 memcmp(a + 2 * RAW_MAC_LEN, b + 2 * RAW_MAC_LEN, RTE_ETHER_TYPE_LEN)) == 0;
+}
+
+/*
+ * A forwarder's common case: hand over the frames, from the first on, that are addressed alike and
+ * that the QP can keep as they are. Returns how many; what stops the run is left to deliver().
+ */
+static __rte_noinline uint16_t
+deliver_run(struct soft_qp *qp, struct rte_mbuf **frames, uint16_t n)
+{
+	const struct rte_mempool *pool = qp->base.init.recv_pool;
+	const uint32_t first = qp->resp.taken;
+	uint32_t room = qp->rq.depth - (first - __atomic_load_n(&qp->rq.tail, __ATOMIC_ACQUIRE));
+	struct soft_cq_ring *ring = qp->recv_ring;
+	uint8_t model[RAW_ETHER_LEN + RTE_VLAN_HLEN];
+	uint64_t bytes = 0;
+	uint16_t done;
+
+	if (frames[0]->data_len < sizeof(model))
+		return 0;
+	memcpy(model, rte_pktmbuf_mtod(frames[0], void *), sizeof(model));
+	for (done = 0; done < RTE_MIN(n, room); done++) {
+		struct rte_mbuf *frame = frames[done];
+		struct soft_cqe *entry;
+
+		if (frame->data_len < sizeof(model) || (pool != NULL && frame->pool != pool) ||
+		    rte_mbuf_refcnt_read(frame) != 1 || frame->packet_type == SOFT_PTYPE_STEERED ||
+		    !addressed_alike(model, rte_pktmbuf_mtod(frame, uint8_t *)) ||
+		    (entry = soft_cqe_begin(qp, ring)) == NULL)
+			break;
+		frame->ol_flags &= RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL;
+		frame->packet_type = 0;
+		bytes += frame->pkt_len;
+		entry->wr_id = (uintptr_t)frame;
+		entry->tail = &qp->rq.tail;
+		entry->wc_flags = RTE_RDMA_WC_WITH_MBUF;
+		entry->cqe.wqe_index = rte_cpu_to_be_16(first + done);
+		entry->cqe.byte_cnt = rte_cpu_to_be_32(frame->pkt_len);
+		soft_cqe_publish(qp->engine, ring, entry, WQE_CQE_RECV_SEND, false);
+	}
+	qp->resp.known_head = qp->resp.taken = first + done;
+	soft_count(qp, SOFT_C_RCVD_PKTS, done);
+	soft_count(qp, SOFT_C_RCVD_BYTES, bytes);
+	return done;
+}
+
 static __rte_noinline void
 deliver_crossed(struct burst *burst, struct rte_mbuf *frame)
 {
@@ -392,6 +455,7 @@ soft_raw_input(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n)
 	for (uint16_t i = 0; i < n; i++) {
 		struct rte_mbuf *frame = frames[i];
 		struct address address;
+		uint16_t run;
 
 		if (frame->packet_type == SOFT_PTYPE_STEERED) {
 			deliver_crossed(&burst, frame);
@@ -400,7 +464,10 @@ soft_raw_input(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n)
 		address = address_of(frame);
 		if (address.mac != match.address.mac || address.vlan_id != match.address.vlan_id)
 			find_match(engine->dev->raw, address, &match);
-		if (!match.any || frame->pkt_len < RAW_ETHER_LEN) {
+		if (match.only != NULL && takes_runs(engine, match.only->qp) &&
+		    (run = deliver_run(match.only->qp, frames + i, n - i)) != 0) {
+			i += run - 1;
+		} else if (!match.any || frame->pkt_len < RAW_ETHER_LEN) {
 			frames[unwanted++] = frame;
 		} else if (likely(match.only != NULL && rte_mbuf_refcnt_read(frame) == 1)) {
 			struct verdict verdict = spread(match.only->qp, frame);
