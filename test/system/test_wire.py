@@ -17,7 +17,7 @@ from wire import (MS, OURS, PEER, PEER_MAC, PEER_QPN, QPN, aeth, body, deth, eth
                   pattern, reth, roce)
 from wire import puppet, puppet_process  # noqa: F401
 
-HOST = (f"ip={OURS[4]}/24,ip={OURS[6]}/64,neigh={PEER[4]}@{PEER_MAC},neigh={PEER[6]}@{PEER_MAC}")
+HOST = f"ip={OURS[4]}/24,ip={OURS[6]}/64,neigh={PEER[4]}@{PEER_MAC},neigh={PEER[6]}@{PEER_MAC}"
 
 
 def connect(device, arguments="", version=4, **attributes):
@@ -132,6 +132,17 @@ def test_nothing_is_resent_during_an_rnr_delay(device):
         assert device.frame(100_000)[BTH].psn == 0
     device.feed(roce(wire.ACK, aeth(msn=1), ackreq=0))
     assert statuses(device) == ["SUCCESS"]
+
+
+def test_a_read_is_repeated_from_its_first_missing_packet(device):
+    """Once asked again for the end of a READ, Linux ignores requests for its earlier packets."""
+    connect(device, timeout=18)
+    device.send(qpn=QPN, length=4)
+    device.frame(10_000)
+    device.feed(roce(wire.ACK, aeth(msn=1), ackreq=0))
+    device.send(qpn=QPN, length=8192, opcode=wire.READ)
+    requests = device.frames(100 * MS)
+    assert len(requests) > 2 and {request[BTH].psn for request in requests} == {1}
 
 
 def test_a_send_with_no_receive_gets_the_rnr_timer(device):

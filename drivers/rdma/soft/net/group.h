@@ -13,8 +13,8 @@
 struct net_groups *net_groups_create(void);
 void net_groups_free(struct net_groups *groups);
 /** With every engine claimed. Calls nest. */
-int net_group_join(struct soft_dev *dev, const union rte_rdma_gid *group);
-void net_group_leave(struct soft_dev *dev, const union rte_rdma_gid *group);
+int net_group_join(struct soft_dev *dev, const union rte_rdma_gid *address);
+void net_group_leave(struct soft_dev *dev, const union rte_rdma_gid *address);
 /** With every engine claimed: report all groups again, as there is a new place to report them. */
 void net_groups_announce(struct net_groups *groups);
 /** Inside an engine. */

@@ -45,7 +45,7 @@ struct net_message {
 /** Of a malformed message only `kind` counts. `message->echo` points into the frame. */
 void net_message_read(const uint8_t *frame, uint32_t length, struct net_message *message);
 /** Reports find their own destination. `link_address` is `from_mac`. @return The frame's length. */
-uint32_t net_message_write(const struct net_message *message, uint8_t *frame);
+uint32_t net_message_write(const struct net_message *given, uint8_t *frame);
 
 /** Write an Ethernet header, tagged unless `tci` is negative. @return Where it ends. */
 uint8_t *net_write_ethernet(uint8_t *frame, const struct rte_ether_addr *to,

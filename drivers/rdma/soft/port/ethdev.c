@@ -529,7 +529,7 @@ sleep_end(struct soft_engine *engine)
 	const struct owned_port *port = engine->dev->link.priv;
 	struct rte_epoll_event event;
 
-	if (!port->started || is_unusable(port))
+	if (!engine->running || is_unusable(port))
 		return;
 	/* This also clears the interrupt, in the way that the driver needs. */
 	rte_epoll_wait(port->queues[engine->index].epoll_fd, &event, 1, 0);

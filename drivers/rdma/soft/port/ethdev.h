@@ -56,7 +56,7 @@ struct ethdev_filter {
 	struct rte_ether_addr *multicast; /**< Scratch, as long as `entries`. */
 };
 
-int ethdev_filter_listen(struct ethdev_filter *filter, const uint8_t *mac, bool on);
+int ethdev_filter_listen(struct ethdev_filter *filter, const uint8_t *bytes, bool on);
 void ethdev_filter_listen_all(struct ethdev_filter *filter, bool multicast_only, bool on);
 /** After the port's start. */
 void ethdev_filter_apply(struct ethdev_filter *filter);

@@ -207,5 +207,9 @@ ethdev_read_link(uint16_t port, struct soft_link *link)
 			 state.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
 
 	link->up = result == -ENOTSUP || (result == 0 && state.link_status == RTE_ETH_LINK_UP);
-	link->speed_mbps = has_speed ? state.link_speed : UNKNOWN_SPEED_MBPS;
+	if (!has_speed)
+		state.link_speed = UNKNOWN_SPEED_MBPS;
+	/* Other threads read it without claiming the engine. */
+	if (link->speed_mbps != state.link_speed)
+		__atomic_store_n(&link->speed_mbps, state.link_speed, __ATOMIC_RELAXED);
 }

@@ -21,7 +21,7 @@ enum soft_pcapng_direction {
 };
 
 /** Start the file anew, or join those who have it open. @return 0 or -errno. */
-int soft_pcapng_open(const char *path, struct soft_pcapng **file);
+int soft_pcapng_open(const char *path, struct soft_pcapng **opened);
 void soft_pcapng_close(struct soft_pcapng *file);
 /** Append frames, which stay the caller's. The first failure is logged and ends the capture. */
 void soft_pcapng_write(struct soft_pcapng *file, struct rte_mbuf *const *frames, unsigned int count,
