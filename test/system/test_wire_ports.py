@@ -30,7 +30,8 @@ def test_a_fixed_function_stream_survives_gaps(built, tmp_path):
     wrpcap(str(tmp_path / "in.pcap"), [Ether(frame) for key, frame in packets if key not in lost])
     output = run([built("apps/examples/fixed_peer"), *EAL, f"--lcores=0@{ANY_CPU}", "--vdev",
                   f"net_pcap0,rx_pcap={tmp_path}/in.pcap,tx_pcap={tmp_path}/out.pcap", "--",
-                  f"rdma_soft0,port=net_pcap0,ip={OURS[4]},mac={OUR_MAC}", PEER[4], PEER_MAC]).stdout
+                  f"rdma_soft0,port=net_pcap0,ip={OURS[4]},mac={OUR_MAC}",
+                  PEER[4], PEER_MAC]).stdout
     damaged = {number for number, _ in lost}
     assert output.splitlines()[-len(messages) + len(damaged) - 1:] == [
         *(f"message {number}: {len(data)} bytes, sum {sum(data)}"

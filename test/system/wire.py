@@ -51,7 +51,7 @@ def deth(qkey=QKEY):
 
 
 def icrc_after_grh(packet, has_udp):
-    """scapy knows the ICRC over IPv4 only. `packet` runs from the GRH or IPv6 header to the ICRC."""
+    """scapy knows the ICRC over IPv4 only. `packet` starts at the GRH or IPv6 header."""
     masked = bytearray(packet)
     masked[0] |= 0x0f
     masked[1:4] = b"\xff" * 3

@@ -49,16 +49,16 @@ struct soft_args {
 	const struct soft_link_ops *link; /**< "ethdev" unless `link=` says otherwise. */
 	uint64_t seed;			  /**< Of the faults. */
 	uint32_t mbufs;			  /**< Size of the mempool; 0 to derive it. */
-	uint32_t line_rate_mbps; /**< `rate=`: where congestion control starts; 0 for the link's
-				    speed. */
-	uint16_t mtu;		 /**< Above Ethernet; 0 for the link's own. */
-	uint16_t queues;	 /**< Engines: 1 to RTE_RDMA_MAX_ENGINES. */
-	uint16_t window;	 /**< Packets in flight per QP: 1 to 4096; 256 by default. */
-	uint16_t hold;		 /**< Packets kept past a gap, per QP: 0 to 4096; 512 by default. */
-	uint8_t mac[6];		 /**< Zero if not given. */
-	uint8_t traffic_class;	 /**< `tclass=`: for paths that name none. */
-	uint8_t cnp_dscp;	 /**< 48 by default. */
-	bool ecn;		 /**< Mark reliable traffic as ECN-capable; on by default. */
+	/** `rate=`: where congestion control starts; 0 for the link's speed. */
+	uint32_t line_rate_mbps;
+	uint16_t mtu;	       /**< Above Ethernet; 0 for the link's own. */
+	uint16_t queues;       /**< Engines: 1 to RTE_RDMA_MAX_ENGINES. */
+	uint16_t window;       /**< Packets in flight per QP: 1 to 4096; 256 by default. */
+	uint16_t hold;	       /**< Packets kept past a gap, per QP: 0 to 4096; 512 by default. */
+	uint8_t mac[6];	       /**< Zero if not given. */
+	uint8_t traffic_class; /**< `tclass=`: for paths that name none. */
+	uint8_t cnp_dscp;      /**< 48 by default. */
+	bool ecn;	       /**< Mark reliable traffic as ECN-capable; on by default. */
 
 	const char *pool;	      /**< The name of the application's mempool to use, or NULL. */
 	const char *port;	      /**< Or NULL. */

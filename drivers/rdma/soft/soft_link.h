@@ -28,8 +28,8 @@ struct soft_link {
 	uint16_t ethdev_port;	/**< Or RTE_RDMA_NO_ETHDEV. */
 	uint16_t mtu;		/**< Longest packet above Ethernet. */
 	uint16_t nb_queues;	/**< Engines beyond these exchange their frames through engine 0. */
-	uint16_t max_segs;	/**< Of a transmitted frame; 1 unless chained and indirect mbufs are
-				   safe. */
+	/** Of a transmitted frame; 1 unless chained and indirect mbufs are safe. */
+	uint16_t max_segs;
 	uint8_t mac[6];
 	bool up;
 	bool foreign_mbufs; /**< It can transmit mbufs of any pool. */
@@ -43,8 +43,8 @@ struct soft_link {
 /** Operations on `dev->link`. Those marked "inside" run in a claimed engine and must not block. */
 struct soft_link_ops {
 	const char *name; /**< As in `link=NAME`. */
-	const char *const
-		*keys; /**< Device arguments of its own, ended by NULL; see soft_args_extra(). */
+	/** Device arguments of its own, ended by NULL; see soft_args_extra(). */
+	const char *const *keys;
 
 	/** The device has no mempool or engine yet. */
 	int (*open)(struct soft_dev *dev, const struct soft_args *args);
