@@ -19,6 +19,7 @@
 #define IPV4_LEN 20
 #define IPV6_LEN 40
 #define UDP_LEN 8
+#define LINK_LOCAL_PREFIX 0xfe800000
 
 struct frame {
 	uint8_t bytes[2048];
@@ -170,6 +171,16 @@ take_length(struct input *input)
 	return choice < 128 ? choice % 8 * 256u : choice - 128u;
 }
 
+static uint8_t
+take_syndrome(struct input *input)
+{
+	static const uint8_t usual[] = {ROCE_AETH_ACK_NO_CREDITS, ROCE_NAK_SEQUENCE, ROCE_AETH_ACK,
+					ROCE_AETH_RNR | 1};
+	uint8_t choice = take8(input);
+
+	return choice < 192 ? usual[choice % RTE_DIM(usual)] : take8(input);
+}
+
 static void
 put_extended_headers(uint8_t *bth, enum victim_qp which, struct input *input)
 {
@@ -187,7 +198,7 @@ put_extended_headers(uint8_t *bth, enum victim_qp which, struct input *input)
 	    op.kind < ROCE_KIND_READ_RESPONSE)
 		roce_store32(first, victim.xrc_srq_number);
 	if (op.flags & ROCE_HAS_AETH)
-		eth[0] = take8(input);
+		eth[0] = take_syndrome(input);
 	if (op.flags & ROCE_HAS_IETH)
 		roce_store32(bth + op.header_len - ROCE_WORD_LEN, region->rkey);
 	if (op.flags & ROCE_HAS_RETH || op.kind == ROCE_KIND_ATOMIC) {
@@ -205,6 +216,7 @@ take_roce_frame(struct frame *frame, enum victim_qp which, struct input *input)
 		[QP_XRC_SEND] = ROCE_XRC, [QP_XRC_RECV] = ROCE_XRC, [QP_GSI] = ROCE_UD,
 	};
 	uint8_t opcode = take8(input), flags = take8(input);
+	bool armed = opcode < ROCE_CNP && opcode & 0x40;
 
 	if (opcode < ROCE_CNP)
 		opcode = services[which] | (opcode & ~ROCE_SERVICE_MASK);
@@ -229,7 +241,7 @@ take_roce_frame(struct frame *frame, enum victim_qp which, struct input *input)
 	roce_store16(udp + 2, ROCE_UDP_PORT);
 	roce_store16(udp + 4, udp_length);
 	bth[0] = opcode;
-	bth[1] = ROCE_BTH_MIGRATED | roce_pad_len(payload) << ROCE_BTH_PAD_SHIFT;
+	bth[1] = (armed ? 0 : ROCE_BTH_MIGRATED) | roce_pad_len(payload) << ROCE_BTH_PAD_SHIFT;
 	roce_store16(bth + 2, RTE_RDMA_DEFAULT_PKEY);
 	roce_store32(bth + 4,
 		     to_group ? RTE_RDMA_MULTICAST_QPN : rte_rdma_qp_num(victim.qps[which]));
@@ -248,7 +260,7 @@ take_other_frame(struct frame *frame, struct input *input)
 	uint8_t choice = take8(input), length = take8(input) % 128;
 	union rte_rdma_gid target;
 
-	switch (choice % 5) {
+	switch (choice % 7) {
 	case 0:
 		put_ether(frame, rig.server.mac, RTE_ETHER_TYPE_ARP);
 		memcpy(append(frame, sizeof(arp)), arp, sizeof(arp));
@@ -266,21 +278,45 @@ take_other_frame(struct frame *frame, struct input *input)
 		target = gid_of(choice & 16 ? rig.server.ipv6 : STRANGER_IPV6);
 		memcpy(append(frame, sizeof(target)), &target, sizeof(target));
 		break;
+	case 4:
+		/* A query for group members, or an echo request. */
+		put_ip(frame, choice & 8 ? GROUP : rig.server.ipv4,
+		       choice & 16 ? IPPROTO_ICMP : IPPROTO_IGMP, 8 + length);
+		append(frame, 8)[0] = choice & 16 ? 8 : 0x11;
+		break;
+	case 5:
+		put_ip(frame, rig.server.ipv6, IPPROTO_ICMPV6, 24 + length);
+		roce_store32(frame->bytes + ETHER_LEN + 8, LINK_LOCAL_PREFIX);
+		append(frame, 24)[0] = choice & 16 ? 128 : 130;
+		break;
 	default:
 		put_ether(frame, rig.server.mac, take16(input));
 	}
 	take_bytes(input, append(frame, length), length);
 }
 
+/* While there is no QP1 the device answers this itself. */
+static void
+send_request(struct input *input)
+{
+	struct roce_cm_message request = stranger_request(1, 1);
+	uint8_t mad[ROCE_MAD_SIZE];
+
+	request.kind += take8(input) % (ROCE_CM_SIDR_REP - ROCE_CM_REQ + 1);
+	roce_cm_encode(&request, mad);
+	take_damage(input, mad, sizeof(mad));
+	rig_forge_mad(&rig.server, STRANGER, mad);
+}
+
 static void
 take_step(struct input *input)
 {
 	uint8_t step = take8(input), target = take8(input);
-	enum victim_qp which = target % NB_QPS;
+	enum victim_qp which = target % 16 % NB_QPS;
 	struct frame frame;
 
 	frame.length = 0;
-	victim_use(which);
+	victim_use(which, target / 16);
 	switch (step % 16) {
 	case 0:
 	case 1:
@@ -298,7 +334,10 @@ take_step(struct input *input)
 		rig.now += UINT64_C(1000) << take8(input) % 24;
 		break;
 	case 7:
-		take_other_frame(&frame, input);
+		if (step & 0x10)
+			send_request(input);
+		else
+			take_other_frame(&frame, input);
 		break;
 	default:
 		take_roce_frame(&frame, which, input);

@@ -27,6 +27,14 @@ enum victim_qp {
 	NB_QPS,
 };
 
+/* How a QP begins. */
+enum victim_traits {
+	TRAIT_SENDING = 1 << 0, /* A SEND of several packets is under way. */
+	TRAIT_READING = 1 << 1, /* So are a READ of several packets and an atomic. */
+	TRAIT_ALTERNATE_PATH = 1 << 2,
+	TRAIT_NOTIFY = 1 << 3,
+};
+
 enum victim_region {
 	REGION_OPEN,
 	REGION_READ_ONLY,
@@ -54,7 +62,7 @@ extern struct victim victim;
 
 void victim_open(void);
 /* Bring a QP to life, unless this input has done so before. */
-void victim_use(enum victim_qp which);
+void victim_use(enum victim_qp which, unsigned int traits);
 void victim_post_send(enum victim_qp which, struct input *input);
 void victim_post_receive(enum victim_qp which, struct input *input);
 void victim_control(enum victim_qp which, struct input *input);

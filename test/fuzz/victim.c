@@ -7,6 +7,7 @@
 
 #define DEPTH 8
 #define MAX_REQUESTS 1024
+#define ONE_WORD 0x80 /* In the choice of a request: the 8 bytes that atomics need. */
 #define FILLING 0xa5
 #define REMOTE_RIGHTS \
 	(RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_READ | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
@@ -99,6 +100,8 @@ create_qp(enum victim_qp which)
 	}
 	if (which == QP_RC_MBUF || which == QP_UD_MBUF)
 		attr.flags = RTE_RDMA_QP_RECV_MBUF;
+	if (which == QP_RAW)
+		attr.flags = RTE_RDMA_QP_RECV_CSUM;
 	if (which == QP_RC_MBUF)
 		attr.recv_pool = rig.pool;
 	REQUIRE(victim.qps[which] = rte_rdma_create_qp(host->pd, &attr));
@@ -146,8 +149,37 @@ start_qp(enum victim_qp which)
 					   mask_for(types[which], attr.qp_state)) == 0);
 }
 
+static void
+post_usual(enum victim_qp which, uint8_t choice)
+{
+	struct input input = {(const uint8_t[]){choice, REGION_OPEN, 0, 8, 0, 4}, 6};
+
+	victim_post_send(which, &input);
+}
+
+static void
+give_traits(enum victim_qp which, unsigned int traits)
+{
+	const struct rte_rdma_qp_attr alternate = RTE_RDMA_INIT(
+		alternate, .alt_port_num = 1, .alt_timeout = 10, .alt_ah_attr = path_to(STRANGER),
+		.path_mig_state = RTE_RDMA_MIG_REARM);
+
+	if (traits & TRAIT_ALTERNATE_PATH)
+		rte_rdma_modify_qp(victim.qps[which], &alternate,
+				   RTE_RDMA_QP_ALT_PATH | RTE_RDMA_QP_PATH_MIG_STATE);
+	if (traits & TRAIT_NOTIFY)
+		REQUIRE(rte_rdma_req_notify_cq(host->cq, RTE_RDMA_NOTIFY_NEXT) == 0);
+	if (traits & TRAIT_SENDING)
+		post_usual(which, RTE_RDMA_WR_SEND);
+	if (traits & TRAIT_READING) {
+		post_usual(which, RTE_RDMA_WR_RDMA_READ);
+		post_usual(which, RTE_RDMA_WR_ATOMIC_FETCH_AND_ADD | ONE_WORD);
+	}
+	victim_drain();
+}
+
 void
-victim_use(enum victim_qp which)
+victim_use(enum victim_qp which, unsigned int traits)
 {
 	const struct rte_rdma_flow_attr everything =
 		RTE_RDMA_INIT(everything, .type = RTE_RDMA_FLOW_PROMISCUOUS, .port_num = 1);
@@ -159,6 +191,7 @@ victim_use(enum victim_qp which)
 	create_qp(which);
 	start_qp(which);
 	victim_post_receive(which, &usual);
+	give_traits(which, traits);
 	if (types[which] == RTE_RDMA_QPT_UD)
 		REQUIRE(rte_rdma_attach_mcast(victim.qps[which], &group, 0) == 0);
 	if (which != QP_RAW)
@@ -236,14 +269,15 @@ victim_post_send(enum victim_qp which, struct input *input)
 	};
 
 	take_pieces(input, pieces);
-	if (choice & 0x80) {
-		/* What atomics need. */
+	if (choice & ONE_WORD) {
 		pieces[0].length = 8;
 		wr.num_sge = choice & 0x40 ? 0 : 1;
 	}
 	if (types[which] == RTE_RDMA_QPT_UD || which == QP_GSI) {
 		wr.ud.ah = ah;
 		wr.ud.qpn = 77;
+	} else if (which == QP_RAW) {
+		wr.send_flags |= RTE_RDMA_SEND_IP_CSUM | RTE_RDMA_SEND_L4_CSUM;
 	} else if (wr.opcode == RTE_RDMA_WR_BIND_MW) {
 		describe_bind(&wr);
 	}
