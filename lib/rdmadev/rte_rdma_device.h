@@ -133,6 +133,12 @@ struct rte_rdma_dev_conf {
 	const uint64_t *clock_ns;
 	/** With a virtual clock: makes keys, QP numbers and PSNs repeatable. */
 	uint64_t seed;
+	/**
+	 * A pool for an owned port to receive into, so that QPs with this `recv_pool` get their
+	 * frames without a copy. It is a hint: one whose mbufs are too short is not used. It must
+	 * live until the device is configured again or closed. NULL for the device's own.
+	 */
+	struct rte_mempool *rx_pool;
 };
 
 /** The logical state of a port. */

@@ -10,6 +10,7 @@
 
 #include <rte_errno.h>
 #include <rte_io.h>
+#include <rte_mbuf_core.h>
 
 #include "wqe_queue.h"
 
@@ -76,6 +77,16 @@ wqe_encode_plain_send(struct wqe_ctrl_seg *ctrl, const struct rte_rdma_send_wr *
 	return seg + sizeof(struct wqe_data_seg) - (uint8_t *)ctrl;
 }
 
+/** What a forwarder posts: a SEND of one packet, on a QP that needs no address for it. */
+static __rte_always_inline bool
+wqe_send_is_one_mbuf(const struct wqe_sq *sq, const struct rte_rdma_send_wr *wr)
+{
+	return (wr->send_flags & ~RTE_RDMA_SEND_SIGNALED) == RTE_RDMA_SEND_MBUF &&
+	       wr->num_sge == 1 && wr->opcode == RTE_RDMA_WR_SEND &&
+	       (sq->qp_type == RTE_RDMA_QPT_RAW_PACKET || sq->qp_type == RTE_RDMA_QPT_RC) &&
+	       wr->mbufs[0]->pkt_len < WQE_MAX_MESSAGE;
+}
+
 /** Make the later chunks of a free WQE invalid, in case the card prefetches them. */
 static inline void
 wqe_stamp(const struct wqe_sq *sq, uint32_t index)
@@ -131,6 +142,10 @@ wqe_post_send(struct wqe_sq *sq, const struct rte_rdma_send_wr *wrs, uint16_t n,
 			size = wqe_encode_plain_send(ctrl, wr);
 		} else if (reader == WQE_HARDWARE && (flags & RTE_RDMA_SEND_MBUF)) {
 			break;
+		} else if (reader == WQE_SOFTWARE && wqe_send_is_one_mbuf(sq, wr)) {
+			wqe_set_data((void *)(ctrl + 1), (uintptr_t)wr->mbufs[0],
+				     wr->mbufs[0]->pkt_len, WQE_LKEY_MBUF);
+			size = sizeof(*ctrl) + sizeof(struct wqe_data_seg);
 		} else {
 			size = wqe_encode_send(sq, ctrl, wr, reader);
 			if (unlikely(size == 0)) {

@@ -101,6 +101,8 @@ struct soft_dev {
 	struct soft_link link;
 	struct soft_args *args;
 	struct rte_mempool *pool; /**< Each mbuf holds a whole frame. */
+	struct rte_mempool
+		*rx_pool;	  /**< The application's, for the link to receive into; or NULL. */
 	struct soft_net *net;	  /**< The network layer's own. */
 	struct soft_tap *tap;	  /**< NULL unless faults or a capture are on. */
 	struct soft_raw *raw;	  /**< NULL unless a frame can be steered to a raw packet QP. */

@@ -45,6 +45,18 @@ soft_new_id(const struct soft_dev *dev, const struct soft_table *table, uint32_t
 }
 
 static int
+configure(struct rte_rdma_dev *rdma, const struct rte_rdma_dev_conf *conf)
+{
+	struct soft_dev *dev = soft_dev_of(rdma);
+	uint32_t room = RTE_PKTMBUF_HEADROOM +
+			RTE_MAX(dev->max_frame_len, (uint32_t)dev->link.rx_buffer_len);
+	bool fits = conf->rx_pool != NULL && rte_pktmbuf_data_room_size(conf->rx_pool) >= room;
+
+	dev->rx_pool = fits ? conf->rx_pool : NULL;
+	return 0;
+}
+
+static int
 start_device(struct rte_rdma_dev *rdma)
 {
 	struct soft_dev *dev = soft_dev_of(rdma);
@@ -172,6 +184,7 @@ static struct rte_rdma_dev_ops operations = {
 			.srq = sizeof(struct soft_srq),
 			.qp = sizeof(struct soft_qp),
 		},
+	.configure = configure,
 	.start = start_device,
 	.stop = stop_device,
 	.close = close_device,

@@ -356,10 +356,12 @@ set_up_queues(struct soft_dev *dev, struct owned_port *port)
 	int result = 0;
 
 	for (uint16_t i = 0; result == 0 && i < port->rx_queues; i++)
-		result = rte_eth_rx_queue_setup(port->id, i, port->rxd, node, NULL, dev->pool);
+		result = rte_eth_rx_queue_setup(port->id, i, port->rxd, node, NULL,
+						dev->rx_pool != NULL ? dev->rx_pool : dev->pool);
 	for (uint16_t i = 0; result == 0 && i < dev->link.nb_queues; i++)
 		result = rte_eth_tx_queue_setup(port->id, i, port->txd, node, NULL);
-	port->queues_ready = result == 0;
+	/* A lent pool may be gone by the next start. */
+	port->queues_ready = result == 0 && dev->rx_pool == NULL;
 	return result == 0 ? 0 : port_failed(dev->args, "setting up the queues", result);
 }
 
@@ -458,7 +460,8 @@ start(struct soft_dev *dev)
 
 	if (is_unusable(port))
 		return RTE_RDMA_REFUSE(ENODEV, "%s: port=%s was removed", args->name, args->port);
-	if (!port->queues_ready && (result = set_up_queues(dev, port)) != 0)
+	if ((!port->queues_ready || dev->rx_pool != NULL) &&
+	    (result = set_up_queues(dev, port)) != 0)
 		return result;
 	result = rte_eth_dev_start(port->id);
 	if (result != 0)
