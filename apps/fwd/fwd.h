@@ -112,6 +112,7 @@ const struct mode *parse_mode(const char *option, const char *text);
 
 /* mode_raw.c */
 bool mode_is_raw(const struct mode *mode);
+void generate_burst(struct queue *queue);
 int set_rss(struct port *port, const struct rss *rss);
 int set_promiscuous(struct port *port, bool on);
 

@@ -148,7 +148,7 @@ start_forwarding(bool tx_first)
 
 	show_forwarding();
 	for (unsigned int i = 0; tx_first && mode_is_raw(options.mode) && i < nb_streams(); i++)
-		mode_txonly.forward(stream_at(i));
+		generate_burst(stream_at(i));
 	forwarding = true;
 	for (uintptr_t worker = 0; worker < nb_workers(); worker++) {
 		lcore = rte_get_next_lcore(lcore, 1, 0);

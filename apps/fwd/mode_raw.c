@@ -189,8 +189,8 @@ write_frame(struct queue *queue, struct rte_mbuf *frame)
 		queue->next_flow = 0;
 }
 
-static uint16_t
-forward_txonly(struct queue *queue)
+void
+generate_burst(struct queue *queue)
 {
 	struct frame_sender *sender = &queue->partner->tunnel.sender;
 	uint32_t room = sender->depth - frame_sender_reap(sender);
@@ -202,7 +202,14 @@ forward_txonly(struct queue *queue)
 			write_frame(queue->partner, frames[i]);
 		send_or_drop(queue->partner, frames, n);
 	}
-	return 0;
+}
+
+/* Frames left in the receive queue would keep mbufs that the device may need in order to send. */
+static uint16_t
+forward_txonly(struct queue *queue)
+{
+	generate_burst(queue);
+	return forward_rxonly(queue);
 }
 
 const struct mode mode_io = {"io", open_raw, close_raw, forward_io};

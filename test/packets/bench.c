@@ -30,8 +30,10 @@ compare(const void *a, const void *b)
 static double
 median(uint64_t *values, unsigned int per)
 {
+	const size_t middle = SAMPLES / 2;
+
 	qsort(values, SAMPLES, sizeof(values[0]), compare);
-	return (double)values[(SAMPLES - 1) / 2] / per;
+	return (double)values[middle] / per;
 }
 
 static void

@@ -94,7 +94,7 @@ sends_of_every_shape_arrive_as_mbufs(void **state __rte_unused)
 {
 	struct rte_mempool *small = rte_pktmbuf_pool_create("small", 255, 0, 0, 128 + 500, 0);
 
-	for (uint8_t type = RTE_RDMA_QPT_RC; type <= RTE_RDMA_QPT_UD; type++) {
+	for (unsigned int type = RTE_RDMA_QPT_RC; type <= RTE_RDMA_QPT_UD; type++) {
 		send_every_shape(type, NULL);
 		send_every_shape(type, small);
 	}
@@ -106,7 +106,7 @@ sends_of_every_shape_arrive_as_mbufs(void **state __rte_unused)
 static void
 mbufs_are_written_and_fill_posted_buffers(void **state __rte_unused)
 {
-	for (uint8_t type = RTE_RDMA_QPT_RC; type <= RTE_RDMA_QPT_UC; type++) {
+	for (unsigned int type = RTE_RDMA_QPT_RC; type <= RTE_RDMA_QPT_UC; type++) {
 		open_pair(type, (struct rte_rdma_qp_init_attr){0});
 		fill_pattern(message, sizeof(message), type);
 		post_receive(&receiver, 100000, sizeof(message));

@@ -43,10 +43,31 @@ frame_raw_qp_create(struct rte_rdma_pd *pd, struct rte_rdma_qp_init_attr *attr)
 void
 frame_sender_attach(struct frame_sender *sender, struct rte_rdma_qp *qp, uint32_t depth)
 {
+	struct rte_rdma_qp_init_attr init = RTE_RDMA_INIT(init);
+	struct rte_rdma_port_attr port = RTE_RDMA_INIT(port);
+
+	sender->qp_max_len = UINT32_MAX;
+	if (rte_rdma_query_qp(qp, NULL, &init) == 0 && init.qp_type == RTE_RDMA_QPT_RAW_PACKET &&
+	    rte_rdma_query_port(rte_rdma_qp_dev_id(qp), 1, &port) == 0)
+		sender->qp_max_len = port.max_frame_len;
 	sender->qp = qp;
 	sender->qp_num = rte_rdma_qp_num(qp);
 	sender->depth = depth;
 	sender->completed = sender->posted;
+}
+
+/* One bad frame stops the send queue of a raw or UD QP, and must not end all traffic. */
+static __rte_noinline void
+note_failure(struct frame_sender *sender, const struct rte_rdma_wc *wc)
+{
+	struct rte_rdma_qp_attr attr = RTE_RDMA_INIT(attr);
+
+	sender->counters.errors++;
+	if (wc->status == RTE_RDMA_WC_WR_FLUSH_ERR || wc->qp_num != sender->qp_num ||
+	    rte_rdma_query_qp(sender->qp, &attr, NULL) != 0 || attr.qp_state != RTE_RDMA_QPS_SQE)
+		return;
+	attr.qp_state = RTE_RDMA_QPS_RTS;
+	rte_rdma_modify_qp(sender->qp, &attr, RTE_RDMA_QP_STATE);
 }
 
 uint32_t
@@ -58,7 +79,8 @@ frame_sender_reap(struct frame_sender *sender)
 	do {
 		n = rte_rdma_poll_cq_burst(sender->cq, wcs, CHUNK);
 		for (uint16_t i = 0; i < n; i++) {
-			sender->counters.errors += wcs[i].status != RTE_RDMA_WC_SUCCESS;
+			if (unlikely(wcs[i].status != RTE_RDMA_WC_SUCCESS))
+				note_failure(sender, &wcs[i]);
 			if (wcs[i].qp_num == sender->qp_num)
 				sender->completed = wcs[i].wr_id;
 		}
@@ -68,7 +90,7 @@ frame_sender_reap(struct frame_sender *sender)
 
 /* As at an ethdev, a frame may be longer by its VLAN tags. */
 static inline bool
-has_legal_length(const struct rte_mbuf *frame, uint32_t max_len)
+has_legal_length(const struct rte_mbuf *frame, uint32_t max_len, uint32_t max_tagged_len)
 {
 	const uint8_t *type = rte_pktmbuf_mtod_offset(frame, uint8_t *, 2 * RTE_ETHER_ADDR_LEN);
 
@@ -82,7 +104,7 @@ has_legal_length(const struct rte_mbuf *frame, uint32_t max_len)
 			break;
 		max_len += RTE_VLAN_HLEN;
 	}
-	return frame->pkt_len <= max_len;
+	return frame->pkt_len <= RTE_MIN(max_len, max_tagged_len);
 }
 
 static inline uint16_t
@@ -101,7 +123,8 @@ post_frames(struct frame_sender *sender, struct rte_mbuf **frames, uint16_t n)
 	uint16_t built, posted;
 	uint64_t bytes = 0;
 
-	for (built = 0; built < n && has_legal_length(frames[built], max_len); built++) {
+	for (built = 0; built < n && has_legal_length(frames[built], max_len, sender->qp_max_len);
+	     built++) {
 		struct rte_rdma_send_wr *wr = &wrs[built];
 
 		wr->wr_id = first_id + built;
@@ -162,7 +185,7 @@ frame_receive(struct frame_receiver *receiver, struct rte_mbuf **frames, uint16_
 			if (unlikely(wc->status != RTE_RDMA_WC_SUCCESS ||
 				     !(wc->wc_flags & RTE_RDMA_WC_WITH_MBUF)))
 				continue;
-			if (unlikely(!has_legal_length(wc->mbuf, max_len))) {
+			if (unlikely(!has_legal_length(wc->mbuf, max_len, UINT32_MAX))) {
 				rte_pktmbuf_free(wc->mbuf);
 				receiver->counters.errors++;
 				continue;

@@ -24,7 +24,8 @@ struct frame_sender {
 	uint32_t posted; /* runs freely, and serves as wr_id */
 	uint32_t completed;
 	uint32_t max_len;
-	bool checksums; /* obey the checksum requests in ol_flags */
+	uint32_t qp_max_len; /* what the QP takes, tags included */
+	bool checksums;	     /* obey the checksum requests in ol_flags */
 	struct frame_counters counters;
 };
 
