@@ -167,6 +167,26 @@ the_mtu_holds_in_both_directions_and_all_is_counted(void **state __rte_unused)
 }
 
 static void
+a_frame_that_the_device_refuses_stops_no_other(void **state __rte_unused)
+{
+	struct rte_mbuf *frame;
+
+	open_host(0, 1, "mtu=1500");
+	start_port(0, "dev=rdma_soft0", 1, (struct rte_eth_conf){0});
+	frame = make_frame((struct frame){.len = 1522, .vlan_id = 1});
+	*rte_pktmbuf_mtod_offset(frame, rte_be16_t *, 16) = RTE_BE16(RTE_ETHER_TYPE_VLAN);
+	assert_int_equal(rte_eth_tx_burst(ports[0], 0, &frame, 1), 1);
+	frame = make_frame((struct frame){0});
+	frame->pkt_len++;
+	assert_int_equal(rte_eth_tx_burst(ports[0], 0, &frame, 1), 1);
+	STEP_UNTIL(rte_eth_tx_burst(ports[0], 0, NULL, 0) == 0 && stats_of(0).oerrors == 2);
+	transmit(0, (struct frame){.serial = 3});
+	frame = next_transmitted(&hosts[0]);
+	assert_int_equal(serial_of(frame), 3);
+	rte_pktmbuf_free(frame);
+}
+
+static void
 checksum_offloads_agree_with_each_other(void **state __rte_unused)
 {
 	struct rte_mbuf *frame;
@@ -223,6 +243,32 @@ rss_calls_reach_the_context(void **state __rte_unused)
 	expect_on_queue(1, SAMPLE_L4_HASH);
 	assert_int_equal(rte_eth_dev_rss_hash_update(ports[0], &(struct rte_eth_rss_conf){0}), 0);
 	expect_on_queue(0, 0);
+}
+
+static void
+a_device_that_the_port_starts_stops_with_it(void **state __rte_unused)
+{
+	struct rte_rdma_port_attr attr = RTE_RDMA_INIT(attr);
+
+	open_host(0, 1, "mtu=1500");
+	assert_int_equal(rte_rdma_dev_stop(hosts[0].dev), 0);
+	start_port(0, "dev=rdma_soft0,mac=02:00:00:00:00:99", 1, (struct rte_eth_conf){0});
+	assert_int_equal(rte_eth_dev_stop(ports[0]), 0);
+	assert_int_equal(rte_rdma_query_port(hosts[0].dev, 1, &attr), 0);
+	assert_int_equal(attr.state, RTE_RDMA_PORT_DOWN);
+
+	/* Unless another port needs it. */
+	assert_int_equal(rte_eth_dev_start(ports[0]), 0);
+	start_port(1, "dev=rdma_soft0", 1, (struct rte_eth_conf){0});
+	assert_true(admits((struct frame){0}));
+	assert_int_equal(rte_eth_dev_stop(ports[0]), 0);
+	inject(&hosts[0], 0, make_frame((struct frame){hosts[0].mac, .serial = 5}));
+	for (uint32_t serial = 0; serial != 5;) {
+		struct rte_mbuf *frame = receive(1, 0);
+
+		serial = serial_of(frame);
+		rte_pktmbuf_free(frame);
+	}
 }
 
 static bool
@@ -383,8 +429,10 @@ run_ethdev_tests(void)
 	const struct CMUnitTest tests[] = {
 		PORT_TEST(address_filters_work_as_on_a_nic),
 		PORT_TEST(the_mtu_holds_in_both_directions_and_all_is_counted),
+		PORT_TEST(a_frame_that_the_device_refuses_stops_no_other),
 		PORT_TEST(checksum_offloads_agree_with_each_other),
 		PORT_TEST(rss_calls_reach_the_context),
+		PORT_TEST(a_device_that_the_port_starts_stops_with_it),
 		PORT_TEST(rc_mode_keeps_order_on_a_lossy_link),
 		PORT_TEST(rc_mode_reconnects_when_the_peer_restarts),
 		PORT_TEST(the_alarm_alone_connects_and_acknowledges),

@@ -4,6 +4,8 @@
 
 #include <rte_errno.h>
 
+#include <rte_rdmadev_driver.h>
+
 #include "rdma_ethdev.h"
 
 #define DEFAULT_DEPTH 1024
@@ -235,6 +237,48 @@ set_running(struct rte_eth_dev *eth, bool running)
 	net_rdma_link_update(eth, 0);
 }
 
+/*
+ * If it falls to us to start the device, its port can receive straight into the application's
+ * mbufs. Not in RC mode, where frames that wait for an ACK could leave no mbuf to receive it in.
+ */
+static int
+start_device(struct net_rdma *port)
+{
+	const struct rte_rdma_dev_conf conf = RTE_RDMA_INIT(conf, .rx_pool = port->queues[0].pool);
+	int rc = 0;
+
+	if (!port->reliable && port->eth->data->nb_rx_queues > 0 &&
+	    !rte_rdma_dev_get(port->dev_id)->started) {
+		rc = rte_rdma_dev_configure(port->dev_id, &conf);
+		port->lends_pool = rc == 0;
+	}
+	return rc != 0 ? rc : rte_rdma_dev_start(port->dev_id);
+}
+
+static bool
+device_has_running_port(uint16_t dev_id)
+{
+	for (const struct rte_eth_dev *eth = rte_eth_devices;
+	     eth != rte_eth_devices + RTE_MAX_ETHPORTS; eth++)
+		if (eth->state != RTE_ETH_DEV_UNUSED && eth->dev_ops == &net_rdma_ops &&
+		    port_of(eth)->running && port_of(eth)->dev_id == dev_id)
+			return true;
+	return false;
+}
+
+/* The application may free the pool of a stopped port. */
+static void
+take_pool_back(struct net_rdma *port)
+{
+	if (!port->lends_pool)
+		return;
+	port->lends_pool = false;
+	rte_rdma_dev_stop(port->dev_id);
+	rte_rdma_dev_configure(port->dev_id, NULL);
+	if (device_has_running_port(port->dev_id))
+		rte_rdma_dev_start(port->dev_id);
+}
+
 static int
 start(struct rte_eth_dev *eth)
 {
@@ -250,7 +294,7 @@ start(struct rte_eth_dev *eth)
 	if (rc == 0)
 		rc = net_rdma_steering_start(port);
 	if (rc == 0)
-		rc = rte_rdma_dev_start(port->dev_id);
+		rc = start_device(port);
 	if (rc == 0) {
 		set_running(eth, true);
 		rc = net_rdma_start_alarm(port);
@@ -258,11 +302,11 @@ start(struct rte_eth_dev *eth)
 	if (rc != 0) {
 		set_running(eth, false);
 		close_queues(port);
+		take_pool_back(port);
 	}
 	return rc;
 }
 
-/* The RDMA device stays started, since others may be using it. */
 int
 net_rdma_stop(struct rte_eth_dev *eth)
 {
@@ -276,6 +320,7 @@ net_rdma_stop(struct rte_eth_dev *eth)
 	close_queues(port);
 	/* Lets the peer know of the disconnection. */
 	net_rdma_poll_engines(port);
+	take_pool_back(port);
 	return 0;
 }
 

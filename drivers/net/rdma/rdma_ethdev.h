@@ -49,6 +49,7 @@ struct net_rdma {
 	uint16_t nb_engines;
 	bool device_closed;
 	bool running;
+	bool lends_pool; /* the port below receives into queue 0's pool */
 
 	bool reliable;
 	union rte_rdma_gid peer;
