@@ -173,7 +173,12 @@ leave_host(struct sim_host *host, struct rte_mbuf *mbuf)
 		free(frame);
 		return;
 	}
-	push(fabric, (struct sim_event){.at = host->uplink_free_at,
+	/* Without jitter, a sender at the link's own rate would take every freed place of a queue.
+	 */
+	host->reaches_switch_at =
+		RTE_MAX(host->reaches_switch_at,
+			host->uplink_free_at + sim_below(fabric, wire_ns(fabric, length)));
+	push(fabric, (struct sim_event){.at = host->reaches_switch_at,
 					.kind = AT_SWITCH,
 					.host = host->index,
 					.frame = frame,

@@ -21,6 +21,7 @@ struct sim_host {
 	struct rte_rdma_pd *pd;
 	union rte_rdma_gid gid;
 	uint64_t uplink_free_at;
+	uint64_t reaches_switch_at;
 	uint64_t downlink_free_at;
 	uint64_t cut_until; /* Its cable is out. */
 	uint64_t wake_at;

@@ -89,8 +89,8 @@ losses_share_a_link_among_32(void **state __rte_unused)
 void
 a_thousand_hosts_share_a_link(void **state __rte_unused)
 {
-	share_a_link(&(struct incast){1000, 32 << 10, RTE_RDMA_WR_RDMA_WRITE, 16384, 100 * TEST_MS,
-				      300 * TEST_MS});
+	share_a_link(&(struct incast){1000, 32 << 10, RTE_RDMA_WR_RDMA_WRITE, 16384, 300 * TEST_MS,
+				      400 * TEST_MS});
 }
 
 void

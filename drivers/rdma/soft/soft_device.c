@@ -286,7 +286,7 @@ describe(struct soft_dev *dev)
 
 	dev->immutable = (struct rte_rdma_port_immutable){
 		sizeof(dev->immutable), SOFT_PKEY_TABLE_LEN, SOFT_GID_TABLE_LEN,
-		RTE_RDMA_CORE_PORT_ROCE | RTE_RDMA_CORE_PORT_ROCE_UDP_ENCAP};
+		RTE_RDMA_CORE_PORT_ROCE | RTE_RDMA_CORE_CAP_PROT_ROCE_UDP_ENCAP};
 	dev->base.immutable = &dev->immutable;
 	dev->base.id_prefix = dev->link.id_prefix;
 	dev->base.id_prefix_bits = dev->link.id_prefix_bits;
@@ -308,7 +308,7 @@ open_link(struct soft_dev *dev)
 		return error;
 	}
 	dev->max_frame_len = dev->link.mtu + RTE_ETHER_HDR_LEN + VLAN_TAG_LEN;
-	for (uint8_t mtu = RTE_RDMA_MTU_256; mtu <= RTE_RDMA_MTU_4096; mtu++)
+	for (enum rte_rdma_mtu mtu = RTE_RDMA_MTU_256; mtu <= RTE_RDMA_MTU_4096; mtu++)
 		if (rte_rdma_mtu_bytes(mtu) + ROCE_MAX_OVERHEAD <= dev->link.mtu)
 			dev->active_mtu = mtu;
 	if (dev->active_mtu == 0)

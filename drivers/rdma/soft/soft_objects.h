@@ -297,10 +297,9 @@ struct soft_rate {
 	uint32_t current_mbps; /**< 0 while there is no congestion. */
 	uint32_t target_mbps;
 	uint16_t alpha;	  /**< In 1024ths. */
-	uint16_t steps;	  /**< Increases since the last cut. */
 	uint32_t owed_ps; /**< What `next_send` has been rounded down by. */
 	uint64_t next_send;
-	uint64_t cut_at;
+	uint64_t next_cut;
 };
 
 enum soft_qp_place {
@@ -312,7 +311,7 @@ enum soft_qp_place {
 struct soft_qp {
 	struct rte_rdma_qp base;
 
-	struct soft_entry entry __rte_cache_aligned;
+	struct soft_entry entry;
 	struct soft_engine *engine;
 	struct soft_cq_ring *send_ring;
 	struct soft_cq_ring *recv_ring;
@@ -358,7 +357,6 @@ struct soft_qp {
 	uint64_t blocked_since; /**< QP1: when its next datagram began to wait for a neighbour. */
 	LIST_HEAD(, soft_mw) windows;
 	struct soft_raw_qp *raw; /**< The steering code's own. */
-	void *rings;		 /**< One allocation. */
 
 	struct wqe_bell bell; /**< Posters write it, so it lies among members that the engine rarely
 				 reads. */

@@ -17,14 +17,19 @@
 #define RATE_STEP_NS 55000
 #define ALPHA_ONE 1024
 #define ALPHA_GAIN 16
-#define RECOVERY_STEPS 5
-#define ADDITIVE_STEPS 20
-#define MIN_MBPS 4
+/* The same increase for everyone is what makes the shares converge. */
+#define INCREASE_MBPS 6
+/* After this long without a mark, the increase grows with the rate. */
+#define CALM_NS 20000000
+#define WINDOW_HEADROOM 4
+#define MIN_MBPS 10
 
 /* What a frame takes of a wire beyond its bytes: preamble, CRC and gap. */
 #define WIRE_OVERHEAD 24
 /* Time lost between polls that a paced QP may make up for. */
 #define PACE_CREDIT_NS 10000
+
+static void cut_rate(struct soft_qp *qp);
 
 void
 soft_congestion_reset(struct soft_qp *qp)
@@ -74,6 +79,9 @@ soft_congestion_lost(struct soft_qp *qp, uint32_t psn)
 	bool crowded = psn - req->psn_lost < CROWDED_LOSSES;
 
 	req->psn_lost = psn;
+	/* A packet that was dropped brings no mark. */
+	if (qp->rate.current_mbps != 0 && req->window == MIN_WINDOW)
+		cut_rate(qp);
 	/* One cut for all the losses of one round trip. */
 	if (req->psn_recovered - psn - 1 >= req->psn_high - psn && (queues || crowded))
 		cut_window(req, in_flight * 3 / 4);
@@ -123,22 +131,44 @@ arm_step(struct soft_qp *qp)
 						 (uint64_t)qp->rate.ps_per_byte * qp->mtu / 500));
 }
 
-void
-soft_congestion_notified(struct soft_qp *qp)
+/* A cut starts from near what the window lets the QP send, which may be far below its rate. */
+static uint32_t
+window_mbps(const struct soft_qp *qp)
+{
+	const struct soft_requester *req = &qp->req;
+
+	if (req->srtt_ns == 0 || req->psn_high == req->psn_done)
+		return UINT32_MAX;
+	return RTE_MIN((uint64_t)req->window * qp->mtu * 8000 * WINDOW_HEADROOM / req->srtt_ns,
+		       (uint64_t)UINT32_MAX);
+}
+
+static void
+cut_rate(struct soft_qp *qp)
 {
 	struct soft_rate *rate = &qp->rate;
 
-	soft_count(qp, SOFT_C_CNP_HANDLED, 1);
+	/* Until the lower rate has had time to show, marks still speak of the old one. */
+	if (qp->engine->now < rate->next_cut)
+		return;
 	if (rate->current_mbps == 0) {
 		rate->current_mbps = line_mbps(qp);
 		rate->alpha = ALPHA_ONE;
 	}
+	rate->current_mbps = RTE_MIN(rate->current_mbps, window_mbps(qp));
 	rate->target_mbps = rate->current_mbps;
 	rate->current_mbps -= (uint64_t)rate->current_mbps * rate->alpha / ALPHA_ONE / 2;
 	rate->current_mbps = RTE_MAX(rate->current_mbps, (uint32_t)MIN_MBPS);
 	rate->alpha += (ALPHA_ONE - rate->alpha) / ALPHA_GAIN;
-	rate->steps = 0;
 	arm_step(qp);
+	rate->next_cut = qp->engine->now + (uint64_t)rate->ps_per_byte * qp->mtu / 1000;
+}
+
+void
+soft_congestion_notified(struct soft_qp *qp)
+{
+	soft_count(qp, SOFT_C_CNP_HANDLED, 1);
+	cut_rate(qp);
 }
 
 void
@@ -148,19 +178,14 @@ soft_congestion_expire(struct soft_qp *qp)
 	uint32_t line = line_mbps(qp);
 	/* About the square root of the rate, so that one setting suits two senders and a thousand.
 	 */
-	uint32_t increase = 1u << rte_fls_u32(rate->target_mbps) / 2 >> 1;
+	bool calm = qp->engine->now > rate->next_cut + CALM_NS;
+	uint32_t increase = INCREASE_MBPS + (calm ? rate->target_mbps / 16 : 0);
 
 	rate->alpha -= (rate->alpha + ALPHA_GAIN - 1) / ALPHA_GAIN;
-	if (++rate->steps > ADDITIVE_STEPS)
-		increase *= rate->steps - ADDITIVE_STEPS;
-	if (rate->steps > RECOVERY_STEPS)
-		rate->target_mbps = RTE_MIN(rate->target_mbps + increase, line);
+	rate->target_mbps = RTE_MIN(rate->target_mbps + increase, line);
 	rate->current_mbps = (rate->current_mbps + rate->target_mbps + 1) / 2;
-	if (rate->current_mbps < line) {
-		arm_step(qp);
-		return;
-	}
-	rate->current_mbps = 0;
+	if (rate->current_mbps >= line)
+		rate->current_mbps = 0;
 	soft_pace_set(qp, qp->route.rate_mbps);
 }
 
@@ -194,4 +219,7 @@ soft_pace_charge(struct soft_qp *qp, uint32_t frame_len)
 		rate->next_send = qp->engine->now - PACE_CREDIT_NS;
 	rate->next_send += ps / 1000;
 	rate->owed_ps = ps % 1000;
+	/* Only a QP that sends learns that there is room, and an idle one keeps no timer. */
+	if (rate->current_mbps != 0 && !soft_timer_is_set(qp, SOFT_TIMER_RATE))
+		arm_step(qp);
 }

@@ -14,6 +14,7 @@
 /* On a clean path a late ACK is more often a descheduled peer than a loss, so wait longer there. */
 #define PROBE_MIN_NS 20000
 #define CLEAN_PROBE_MIN_NS 2000000
+#define UNMEASURED_PROBE_NS 5000000
 #define LOSS_MEMORY_NS 1000000000
 #define MAX_PROBES 20
 
@@ -40,17 +41,26 @@ timeout_at(const struct soft_requester *req)
 	return req->ack_timeout_ns == 0 ? SOFT_NEVER : req->progress_at + req->ack_timeout_ns;
 }
 
+/* From once to twice the time: hosts that one overflow silenced must not all come back together. */
+static uint64_t
+spread(const struct soft_qp *qp, uint64_t ns)
+{
+	return ns + ns / 1024 * (rte_jhash_2words(qp->entry.id, qp->req.retries_left, 0) % 1024);
+}
+
 void
 soft_recovery_arm(struct soft_qp *qp)
 {
 	const struct soft_requester *req = &qp->req;
 	uint64_t now = qp->engine->now, at = timeout_at(req);
 
-	if (req->srtt_ns != 0 && req->probes < MAX_PROBES) {
+	if (req->probes < MAX_PROBES) {
 		bool lossy = req->loss_at != 0 && now - req->loss_at < LOSS_MEMORY_NS;
 		uint64_t wait = req->srtt_ns +
 				RTE_MAX(4 * (uint64_t)req->rttvar_ns, (uint64_t)req->srtt_ns);
 
+		if (req->srtt_ns == 0)
+			wait = spread(qp, UNMEASURED_PROBE_NS);
 		wait = RTE_MAX(wait, (uint64_t)(lossy ? PROBE_MIN_NS : CLEAN_PROBE_MIN_NS));
 		at = RTE_MIN(at, now + (wait << req->probes));
 	}
@@ -66,7 +76,15 @@ soft_recovery_progress(struct soft_qp *qp)
 	/* For the first measure any progress will do: the rest of the burst may be lost. */
 	if (req->timed_at != 0 &&
 	    (req->srtt_ns == 0 || !soft_psn_before(req->psn_done, req->psn_timed))) {
-		measure_round_trip(req, now - req->timed_at);
+		/* After a probe the answer may be to either copy, so it proves only a slower path.
+		 */
+		if (req->probes == 0)
+			measure_round_trip(req, now - req->timed_at);
+		else
+			measure_round_trip(req,
+					   RTE_MIN(now - req->timed_at,
+						   req->srtt_ns != 0 ? 3 * (uint64_t)req->srtt_ns :
+								       now - req->repair_at));
 		req->timed_at = 0;
 	}
 	req->progress_at = now;
@@ -101,10 +119,11 @@ resend(struct soft_qp *qp, struct soft_resend *range, uint32_t start, uint32_t e
 {
 	*range = (struct soft_resend){start, start, end};
 	qp->req.probing = probing;
-	/* What was being timed now waits for the repair. So time that, unless the original may
-	 * answer. */
-	qp->req.timed_at = probing ? 0 : qp->engine->now;
-	qp->req.psn_timed = start + 1;
+	if (!probing) {
+		/* What was being timed now waits for the repair, so time that. */
+		qp->req.timed_at = qp->engine->now;
+		qp->req.psn_timed = start + 1;
+	}
 	soft_qp_schedule(qp);
 }
 
@@ -148,7 +167,9 @@ soft_recovery_sequence_nak(struct soft_qp *qp, uint32_t psn)
 	bool just_resent =
 		psn - last->start < last->end - last->start &&
 		(last->next != last->end || qp->engine->now - req->repair_at < req->srtt_ns);
-	uint32_t span = 1;
+	uint32_t gap_start = req->repairing && psn == last->end ? last->start : psn;
+	/* A NAK names one packet of a gap. The wider that proves to be, the longer our strides. */
+	uint32_t span = RTE_MIN(1 + (psn - gap_start) / 4, req->window);
 
 	soft_count(qp, SOFT_C_RCVD_SEQ_NAK, 1);
 	if (req->rnr_waiting || soft_psn_before(psn, req->psn_executed) ||
@@ -156,11 +177,9 @@ soft_recovery_sequence_nak(struct soft_qp *qp, uint32_t psn)
 		return;
 	if (just_resent && (req->repairing || !req->probing))
 		return;
-	/* A NAK names one packet of a gap. Doubling crosses a wide one in few round trips. */
-	if (req->repairing && psn == last->end)
-		span = RTE_MIN(2 * (last->end - last->start), req->window);
 	note_loss(qp, psn);
 	resend(qp, &req->repair, psn, psn + RTE_MIN(span, req->psn_next - psn), false);
+	req->repair.start = gap_start;
 	req->repairing = true;
 }
 
@@ -287,10 +306,7 @@ time_out(struct soft_qp *qp)
 		soft_sq_retire(qp);
 		return;
 	}
-	/* Hosts that one overflow silenced must not all come back at the same moment. */
-	req->progress_at = qp->engine->now +
-			   req->ack_timeout_ns / 1024 *
-				   (rte_jhash_2words(qp->entry.id, req->retries_left, 0) % 1024);
+	req->progress_at = qp->engine->now + spread(qp, req->ack_timeout_ns) - req->ack_timeout_ns;
 	req->loss_at = qp->engine->now;
 	soft_congestion_timed_out(qp);
 	go_back(qp, req->psn_done);

@@ -171,7 +171,8 @@ resend(struct soft_qp *qp, struct soft_resend *range, bool reread, unsigned int 
 
 	if (soft_psn_before(range->next, req->psn_done))
 		range->next = req->psn_done;
-	while (soft_psn_before(range->next, range->end) && sent < budget) {
+	while (soft_psn_before(range->next, range->end) && sent < budget &&
+	       !soft_qp_must_wait(qp)) {
 		uint32_t psn = range->next, end = psn + 1;
 		uint32_t index = soft_send_index_of(qp, psn);
 		struct soft_send *send = soft_send_at(qp, index);

@@ -71,7 +71,7 @@ make_rings(struct soft_qp *qp)
 	struct rte_rdma_qp_cap *cap = &qp->base.init.cap;
 	bool has_rq = qp->srq == NULL && qp->service != ROCE_XRC;
 	size_t total = 0, sq_size, rq_size, shared_segs;
-	size_t sq_at, rq_at, sq_ids_at, rq_ids_at, sends_at, replies_at, copy_at;
+	size_t rq_at, sq_ids_at, rq_ids_at, sends_at, replies_at, copy_at;
 	uint8_t *rings;
 
 	if (!has_rq)
@@ -87,17 +87,18 @@ make_rings(struct soft_qp *qp)
 		      qp->type == RTE_RDMA_QPT_XRC_RECV ? WQE_MAX_SGE :
 							  0;
 
-	sq_at = reserve(&total, sq_size << qp->sq.stride_shift);
+	/* One allocation, which starts with the send ring. */
+	reserve(&total, sq_size << qp->sq.stride_shift);
 	sends_at = reserve(&total, sq_size * sizeof(struct soft_send));
 	sq_ids_at = reserve(&total, sq_size * sizeof(uint64_t));
 	rq_at = reserve(&total, rq_size << qp->rq.stride_shift);
 	rq_ids_at = reserve(&total, rq_size * sizeof(uint64_t));
 	replies_at = reserve(&total, soft_qp_is_reliable(qp) ? sizeof(struct soft_replies) : 0);
 	copy_at = reserve(&total, shared_segs * sizeof(struct wqe_data_seg));
-	qp->rings = rings = soft_alloc_rings(qp->engine->dev, total, "a QP");
+	rings = soft_alloc_rings(qp->engine->dev, total, "a QP");
 	if (rings == NULL)
 		return -ENOMEM;
-	qp->sq.ring = rings + sq_at;
+	qp->sq.ring = rings;
 	qp->sq.wr_ids = (void *)(rings + sq_ids_at);
 	qp->req.sends = (void *)(rings + sends_at);
 	qp->rq.ring = rings + rq_at;
@@ -182,7 +183,7 @@ soft_op_create_qp(struct rte_rdma_qp *base)
 		soft_dev_release(dev);
 	}
 	if (error != 0) {
-		rte_free(qp->rings);
+		rte_free(qp->sq.ring);
 		soft_qpn_give_back(dev, init, qp->entry.id);
 		return error;
 	}
@@ -232,6 +233,6 @@ soft_op_destroy_qp(struct rte_rdma_qp *base)
 	qp->engine->nb_qps--;
 	soft_dev_release(dev);
 	soft_qpn_give_back(dev, &base->init, qp->entry.id);
-	rte_free(qp->rings);
+	rte_free(qp->sq.ring);
 	return 0;
 }
