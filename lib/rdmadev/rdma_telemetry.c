@@ -42,7 +42,6 @@ run_on_device(command_t command, const char *params, struct rte_tel_data *reply)
 	id = rte_rdma_dev_get_by_name(words[0]);
 	if (id < 0 && read_number(words[0], UINT16_MAX, &number) == 0)
 		id = (int)number;
-	/* A wrong request is the client's affair, and not for the host's log. */
 	if (id < 0 || rte_rdma_dev_get(id) == NULL)
 		return -ENODEV;
 	dev = rdma_dev_lock_id(id);

@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The long cases of the driver-independent verbs tests."""
+"""Further runs of the driver-independent verbs tests."""
 
 import pytest
 
 from testbed import run
+
+
+def test_with_several_engines(built):
+    run([built("test/test_verbs")], timeout=240, env={"RDMADEV_TEST_OPTIONS": ",queues=3"})
 
 
 @pytest.mark.slow

@@ -401,6 +401,48 @@ log_names_an_unresolved_neighbour(void **state)
 	test_expect_log("neighbour", __FILE__, __LINE__);
 }
 
+static bool
+damage_answers(struct test_host *from, uint8_t *frame, uint32_t length, void *arg __rte_unused)
+{
+	if (from == &from->net->b && bth_of(frame) != NULL)
+		frame[length - 1] ^= 1;
+	return true;
+}
+
+static void
+log_names_icrc_errors(void **state)
+{
+	struct test_net *net = *state;
+	struct test_end *a;
+
+	need_simulation(net);
+	net->filter = damage_answers;
+	a = test_pair(net, RC, 64);
+	test_fill(a->peer->buf, 64, 1);
+	test_log();
+	test_post_simple(a, WR(RDMA_READ), 64);
+	test_sent(a, RETRY_EXC_ERR);
+	test_expect_log("ICRC", __FILE__, __LINE__);
+	assert_true(test_is_zero(a->buf, 64));
+}
+
+static void
+ends_with_different_mtus(void **state)
+{
+	struct test_net *net = *state;
+	struct test_end *a;
+
+	need_software_hca(net);
+	a = unconnected_pair(net, RC, SIZE);
+	a->peer->attr.path_mtu = RTE_RDMA_MTU_512;
+	connect_as_set(a);
+	test_fill(a->buf, SIZE, 1);
+	test_post_simple(a, WR(RDMA_WRITE), 3000);
+	test_sent(a, REM_INV_REQ_ERR);
+	test_until(net, test_events(&net->b, RTE_RDMA_EVENT_QP_REQ_ERR, a->peer->qp) == 1);
+	assert_true(test_is_zero(a->peer->buf, SIZE));
+}
+
 static void
 rnr_retries_run_out(void **state)
 {
@@ -554,6 +596,8 @@ static const struct CMUnitTest tests[] = {
 	VERBS_TEST(reset_and_destroy_purge_completions),
 	VERBS_TEST(retries_run_out),
 	VERBS_TEST(log_names_an_unresolved_neighbour),
+	VERBS_TEST(log_names_icrc_errors),
+	VERBS_TEST(ends_with_different_mtus),
 	VERBS_TEST(rnr_retries_run_out),
 	VERBS_TEST(long_rnr_delay_outlasts_the_ack_timeout),
 	VERBS_TEST(slow_receiver_gets_each_message_once),

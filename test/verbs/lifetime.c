@@ -251,6 +251,36 @@ engine_on_a_service_lcore(void **state)
 	assert_int_equal(rte_service_lcore_del(1), 0);
 }
 
+/* A poll loop that sleeps whenever it can. A missed doorbell would cost it the whole timeout. */
+static void
+engine_sleeps_and_wakes(void **state)
+{
+	const uint64_t timeout = 20000 * TEST_MS;
+	struct test_net *net = *state;
+	struct rte_rdma_engine *engine;
+	struct rte_rdma_wc wc;
+	struct test_net *own;
+	struct test_end *a;
+	uint64_t start;
+
+	need_simulation(net);
+	own = test_net_of("rdma_soft_sleep,link=embedded,mac=02:00:00:00:00:09,ip=192.0.2.9/24",
+			  NULL);
+	engine = rte_rdma_engine_get(own->a.dev_id, 0);
+	a = test_pair(own, RC, SIZE);
+	start = rte_rdma_dev_time_ns(own->a.dev_id);
+	rte_rdma_engine_wake(engine);
+	assert_true(rte_rdma_engine_wait(engine, timeout) >= 0);
+	test_post_simple(a, WR(RDMA_READ), SIZE);
+	while (rte_rdma_poll_cq_burst(a->send_cq, &wc, 1) == 0) {
+		assert_true(rte_rdma_engine_wait(engine, timeout) >= 0);
+		rte_rdma_engine_poll(engine);
+		assert_true(rte_rdma_dev_time_ns(own->a.dev_id) - start < timeout);
+	}
+	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
+	test_net_close(own);
+}
+
 static void
 sixteen_thousand_qps(void **state)
 {

@@ -420,6 +420,26 @@ path_migrates_on_request(void **state)
 }
 
 static void
+migration_to_another_path_is_refused(void **state)
+{
+	struct test_net *net = *state;
+	struct test_end *a;
+
+	need_simulation(net);
+	need_cap(net, AUTO_PATH_MIG);
+	a = armed_pair(net);
+	add_address(&net->a, "2001:db8::66", V2, 0);
+	a->attr.alt_ah_attr = test_path(&net->a, &net->b);
+	assert_int_equal(rte_rdma_modify_qp(a->qp, &a->attr, RTE_RDMA_QP_ALT_PATH), 0);
+	a->attr.path_mig_state = RTE_RDMA_MIG_MIGRATED;
+	assert_int_equal(rte_rdma_modify_qp(a->qp, &a->attr, RTE_RDMA_QP_PATH_MIG_STATE), 0);
+	test_post_simple(a, WR(RDMA_WRITE), 8);
+	test_sent(a, RETRY_EXC_ERR);
+	assert_true(test_events(&net->b, RTE_RDMA_EVENT_PATH_MIG_ERR, a->peer->qp) > 0);
+	assert_int_equal(attributes_of(a->peer).path_mig_state, RTE_RDMA_MIG_ARMED);
+}
+
+static void
 strangers_cannot_use_a_connection(void **state)
 {
 	struct test_net *net = *state;
@@ -453,6 +473,7 @@ static const struct CMUnitTest tests[] = {
 	VERBS_TEST(counters_by_qp_set_and_device),
 	VERBS_TEST(path_migrates_when_it_fails),
 	VERBS_TEST(path_migrates_on_request),
+	VERBS_TEST(migration_to_another_path_is_refused),
 	VERBS_TEST(strangers_cannot_use_a_connection),
 };
 VERBS_GROUP(path_tests, tests);

@@ -369,8 +369,10 @@ repeated_atomic_is_answered_from_the_cache(void **state)
 static void
 atomic_write_and_flush(void **state)
 {
-	const uint32_t flush = RTE_RDMA_ACCESS_FLUSH_GLOBAL;
 	struct test_net *net = *state;
+	/* Others make only persistent memory persistent. */
+	const uint32_t flush = RTE_RDMA_ACCESS_FLUSH_GLOBAL |
+			       (is_software_hca(net) ? RTE_RDMA_ACCESS_FLUSH_PERSISTENT : 0);
 	struct rte_rdma_send_wr wr;
 	struct rte_rdma_mr *mr;
 	struct test_end *a;
@@ -398,6 +400,8 @@ atomic_write_and_flush(void **state)
 	for (int level = RTE_RDMA_FLUSH_RANGE; level <= RTE_RDMA_FLUSH_MR; level++) {
 		check_write(a, 3000);
 		wr.remote.flush_level = level;
+		if (level == RTE_RDMA_FLUSH_MR && is_software_hca(net))
+			wr.remote.flush_type |= RTE_RDMA_FLUSH_PERSISTENT;
 		test_post(a, &wr);
 		assert_int_equal(test_sent(a, SUCCESS).opcode, RTE_RDMA_WC_FLUSH);
 	}
