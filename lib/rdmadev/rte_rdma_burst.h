@@ -82,7 +82,7 @@ struct rte_rdma_send_wr {
 		uint32_t imm_data;	  /**< Big-endian. */
 		uint32_t invalidate_rkey; /**< For LOCAL_INV and SEND_WITH_INV. */
 	};
-	union {
+	__extension__ union {
 		/** WRITE, READ, atomics and FLUSH; `srqn` serves every XRC request. */
 		struct {
 			uint64_t addr;	       /**< In the region's numbering. */

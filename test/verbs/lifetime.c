@@ -332,10 +332,15 @@ every_capability_has_a_test(void **state)
 }
 
 static const struct CMUnitTest tests[] = {
-	VERBS_TEST(destroy_under_traffic),	     VERBS_TEST(close_under_traffic),
-	VERBS_TEST(traffic_resumes_after_a_restart), VERBS_TEST(destroy_from_a_completion_handler),
-	VERBS_TEST(destroy_from_an_event_handler),   VERBS_TEST(events_through_the_descriptor),
-	VERBS_TEST(engine_on_a_service_lcore),	     VERBS_TEST(sixteen_thousand_qps),
+	VERBS_TEST(destroy_under_traffic),
+	VERBS_TEST(close_under_traffic),
+	VERBS_TEST(traffic_resumes_after_a_restart),
+	VERBS_TEST(destroy_from_a_completion_handler),
+	VERBS_TEST(destroy_from_an_event_handler),
+	VERBS_TEST(events_through_the_descriptor),
+	VERBS_TEST(engine_on_a_service_lcore),
+	VERBS_TEST(engine_sleeps_and_wakes),
+	VERBS_TEST(sixteen_thousand_qps),
 	VERBS_TEST(every_capability_has_a_test),
 };
 VERBS_GROUP(lifetime_tests, tests);

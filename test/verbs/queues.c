@@ -353,6 +353,14 @@ xrc_reaches_the_srq_named(void **state)
 	test_sent(a, SUCCESS);
 	assert_int_equal(*(uint64_t *)b->buf, *(uint64_t *)a->buf + 5);
 
+	if (net->a.info.features & RTE_RDMA_FEATURE_ATOMIC_WRITE) {
+		wr.opcode = WR(ATOMIC_WRITE);
+		wr.num_sge = 0;
+		test_post(a, &wr);
+		test_sent(a, SUCCESS);
+		assert_int_equal(*(uint64_t *)b->buf, 5);
+	}
+
 	wr.opcode = WR(SEND);
 	wr.remote.srqn = attrs[2].srq_num;
 	test_post(a, &wr);
