@@ -1,0 +1,269 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* How libibverbs finds the stand-in: a sysfs of our own, and a device file that ends in here. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "card.h"
+
+#define DEVICE_FILE "/dev/infiniband/uverbs0"
+#define USERS (sizeof(card.users) / sizeof(card.users[0]))
+
+struct card card = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+
+void
+card_fault(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	fputs("card fault: ", stderr);
+	vfprintf(stderr, format, arguments);
+	fputc('\n', stderr);
+	va_end(arguments);
+	card.faults++;
+}
+
+static void
+write_file(const char *folder, const char *file, const char *text)
+{
+	char path[PATH_MAX];
+	FILE *stream;
+
+	snprintf(path, sizeof(path), "%s/%s/%s", card.sysfs, folder, file);
+	for (char *slash = path + 1; (slash = strchr(slash, '/')) != NULL; *slash++ = '/') {
+		*slash = '\0';
+		mkdir(path, 0700);
+	}
+	stream = fopen(path, "we");
+	if (stream == NULL || fprintf(stream, "%s\n", text) < 0 || fclose(stream) != 0)
+		card_fault("cannot write %s", path);
+}
+
+void
+card_sysfs_write(const char *file, const char *text)
+{
+	write_file("class/infiniband/" CARD_NAME, file, text);
+}
+
+static int
+remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	(void)status, (void)type, (void)walk;
+	return remove(path);
+}
+
+static void
+remove_sysfs(void)
+{
+	nftw(card.sysfs, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+static void
+make_sysfs(void)
+{
+	char link[PATH_MAX];
+
+	if (card.sysfs[0] == '\0') {
+		strcpy(card.sysfs, "/tmp/rdmadev-card-XXXXXX");
+		if (mkdtemp(card.sysfs) == NULL)
+			abort();
+		setenv("SYSFS_PATH", card.sysfs, 1);
+		atexit(remove_sysfs);
+	}
+	write_file("class/infiniband_verbs", "abi_version", "6");
+	write_file("class/infiniband_verbs/uverbs0", "ibdev", CARD_NAME);
+	write_file("class/infiniband_verbs/uverbs0", "abi_version", "4");
+	/* That of /dev/zero, which stands in for the device file while it is opened. */
+	write_file("class/infiniband_verbs/uverbs0", "dev", "1:5");
+	write_file("devices/" CARD_PCI, "modalias",
+		   "pci:v000015B3d00001003sv000015B3sd00000050bc02sc80i00");
+	write_file("devices/" CARD_PCI, "numa_node", "-1");
+	card_sysfs_write("node_type", "1: CA");
+	snprintf(link, sizeof(link), "%s/class/infiniband/" CARD_NAME "/device", card.sysfs);
+	if (symlink("../../../devices/" CARD_PCI, link) != 0 && errno != EEXIST)
+		card_fault("cannot make %s", link);
+	card_sysfs_write("ports/1/gids/0", "fe80:0000:0000:0000:0002:c903:0000:0001");
+	card_sysfs_write("ports/1/gids/1", "0000:0000:0000:0000:0000:0000:0000:0000");
+	card_sysfs_write("ports/1/pkeys/0", "0xffff");
+	card_sysfs_write("ports/1/pkeys/1", "0x0000");
+	card_sysfs_write("ports/1/counters/port_xmit_packets", "0");
+	card_sysfs_write("ports/2/gids/0", "fe80:0000:0000:0000:0202:c9ff:fe00:0002");
+	card_sysfs_write("ports/2/gids/1", "0000:0000:0000:0000:0000:0000:0000:0000");
+	card_sysfs_write("ports/2/pkeys/0", "0xffff");
+	card_sysfs_write("ports/2/counters/port_xmit_packets", "0");
+}
+
+void
+card_plug(void)
+{
+	const struct ib_uverbs_query_port_resp port = {
+		.max_msg_sz = 1u << 30,
+		.gid_tbl_len = 2,
+		.state = IBV_PORT_ACTIVE,
+		.max_mtu = IBV_MTU_4096,
+		.active_mtu = IBV_MTU_4096,
+		.active_width = 2,
+		.phys_state = 5,
+	};
+
+	make_sysfs();
+	memset(&card.part_id, 0, (char *)(&card + 1) - (char *)&card.part_id);
+	card.part_id = 0x1003;
+	card.cqe_size = 64;
+	card.ports[CARD_IB_PORT] = card.ports[CARD_ETH_PORT] = port;
+	card.ports[CARD_IB_PORT].link_layer = IBV_LINK_LAYER_INFINIBAND;
+	card.ports[CARD_IB_PORT].active_speed = 16;
+	card.ports[CARD_IB_PORT].pkey_tbl_len = 2;
+	card.ports[CARD_IB_PORT].lid = 8;
+	card.ports[CARD_IB_PORT].sm_lid = 1;
+	card.ports[CARD_ETH_PORT].link_layer = IBV_LINK_LAYER_ETHERNET;
+	card.ports[CARD_ETH_PORT].active_speed = 4;
+	card.ports[CARD_ETH_PORT].pkey_tbl_len = 1;
+}
+
+void
+card_unplug(void)
+{
+	pthread_mutex_lock(&card.lock);
+	card.gone = true;
+	card_port_event(IBV_EVENT_DEVICE_FATAL, 0);
+	pthread_mutex_unlock(&card.lock);
+}
+
+static struct card_user *
+find_user(int fd)
+{
+	for (size_t i = 0; i < USERS; i++)
+		if (__atomic_load_n(&card.users[i].fd, __ATOMIC_RELAXED) == fd)
+			return &card.users[i];
+	return NULL;
+}
+
+static int
+open_device(void)
+{
+	struct card_user *user;
+	int fd = -1;
+
+	pthread_mutex_lock(&card.lock);
+	user = find_user(0);
+	if (user != NULL)
+		fd = user->fd = openat(AT_FDCWD, "/dev/zero", O_RDWR | O_CLOEXEC);
+	pthread_mutex_unlock(&card.lock);
+	return fd;
+}
+
+static void
+close_device(struct card_user *user)
+{
+	pthread_mutex_lock(&card.lock);
+	for (struct card_object *object = card.objects; object < card.objects + CARD_OBJECTS;
+	     object++) {
+		if (object->kind != CARD_FREE && object->user == user) {
+			card.leaks++;
+			object->kind = CARD_FREE;
+		}
+	}
+	if (user->pages != NULL) {
+		munmap(user->pages, 2 * CARD_PAGE);
+		syscall(SYS_close, user->event_fd);
+	}
+	*user = (struct card_user){0};
+	pthread_mutex_unlock(&card.lock);
+}
+
+/* These take the place of the C library's. The labels keep its headers from renaming them. */
+int card_open(const char *path, int flags, ...) __asm__("open");
+int card_stat(const char *path, struct stat *status) __asm__("stat");
+int card_close(int fd) __asm__("close");
+ssize_t card_write(int fd, const void *bytes, size_t size) __asm__("write");
+int nl_connect(void *socket, int protocol);
+
+int
+card_open(const char *path, int flags, ...)
+{
+	va_list arguments;
+	mode_t mode = 0;
+
+	if (strcmp(path, DEVICE_FILE) == 0)
+		return open_device();
+	va_start(arguments, flags);
+	if ((flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE)
+		mode = va_arg(arguments, mode_t);
+	va_end(arguments);
+	return openat(AT_FDCWD, path, flags, mode);
+}
+
+int
+card_stat(const char *path, struct stat *status)
+{
+	return fstatat(AT_FDCWD, strcmp(path, DEVICE_FILE) == 0 ? "/dev/zero" : path, status, 0);
+}
+
+int
+card_close(int fd)
+{
+	struct card_user *user = fd > 0 ? find_user(fd) : NULL;
+
+	if (user != NULL)
+		close_device(user);
+	return (int)syscall(SYS_close, fd);
+}
+
+ssize_t
+card_write(int fd, const void *bytes, size_t size)
+{
+	struct card_user *user = fd > 0 ? find_user(fd) : NULL;
+	int error;
+
+	if (user == NULL)
+		return syscall(SYS_write, fd, bytes, size);
+	pthread_mutex_lock(&card.lock);
+	error = card_command(user, bytes);
+	pthread_mutex_unlock(&card.lock);
+	errno = error;
+	return error == 0 ? (ssize_t)size : -1;
+}
+
+/* Without netlink, libibverbs reads sysfs, and never sees the machine's real devices. */
+int
+nl_connect(void *socket, int protocol)
+{
+	(void)socket, (void)protocol;
+	return -1;
+}
+
+#ifdef CARD_PRELOAD
+
+static void *
+keep_running(void *unused)
+{
+	for (;;)
+		if (card_run() == 0)
+			usleep(20);
+	return unused;
+}
+
+/* Under LD_PRELOAD the card is there from the start, and runs by itself. */
+static void __attribute__((constructor))
+start(void)
+{
+	pthread_t thread;
+
+	card_plug();
+	if (pthread_create(&thread, NULL, keep_running, NULL) == 0)
+		pthread_detach(thread);
+}
+
+#endif

@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+build = is_variable('rdma_mlx4_static_dep')
+if not build
+    subdir_done()
+endif
+
+card_sources = files('card/card_commands.c', 'card/card_queues.c', 'card/card_system.c')
+# With LD_PRELOAD, any program finds the stand-in as mlx4_0.
+shared_module('card', card_sources, c_args: '-DCARD_PRELOAD', dependencies: threads_dep,
+    override_options: ['optimization=1', 'b_sanitize=none'])
+
+deps = ['test_common', 'rdma_mlx4']
+includes = [include_directories('card')]
+link_drivers = false
+programs += {
+    'name': 'test_hw',
+    'sources': [card_sources, files('devices.c', 'main.c', 'packets.c', 'rings.c', 'traffic.c')],
+    'link_args': '-Wl,--export-dynamic',
+}
+programs += {'name': 'hw_count', 'sources': files('count.c'), 'test': false, 'optimization': '3'}
+programs += {'name': 'hw_watch', 'sources': files('watch.c'), 'test': false}
