@@ -155,7 +155,9 @@ compare_sends(struct test_end *ends[2], struct rte_rdma_ah *ahs[2], unsigned int
 		if (rte_rdma_post_send_burst(ends[side]->qp, wrs, n) != n)
 			fail_msg("%s", test_log());
 		flamed[side] = used_blueflame(ends[side], first);
-		card_check_stamps(hw_card_qp(ends[side]));
+		/* libmlx4 leaves a fresh ring of 1,024-byte WQEs unstamped. */
+		if (side == 1 || hw_card_qp(ends[side])->send.shift < 10)
+			card_check_stamps(hw_card_qp(ends[side]));
 	}
 	assert_int_equal(flamed[0], flamed[1]);
 	*flames += flamed[1];

@@ -88,9 +88,9 @@ wqe_sq_adopt(struct wqe_sq *sq, void *ring, uint32_t count, uint8_t stride_shift
 	sq->mask = count - 1;
 	sq->stride_shift = stride_shift;
 	sq->spare = (WQE_PREFETCH >> stride_shift) + 1;
-	sq->depth = RTE_MIN(count - sq->spare, (uint32_t)WQE_MAX_DEPTH);
+	sq->depth = RTE_MIN(count - sq->spare, cap->max_send_wr);
 	sq->max_sge = RTE_MIN(cap->max_send_sge, room_for_entries(sq));
-	sq->max_inline = RTE_MIN(cap->max_inline_data, room_for_inline(sq));
+	sq->max_inline = RTE_MIN(room_for_inline(sq), (uint32_t)WQE_MAX_INLINE);
 	cap->max_send_wr = sq->depth;
 	cap->max_send_sge = sq->max_sge;
 	cap->max_inline_data = sq->max_inline;

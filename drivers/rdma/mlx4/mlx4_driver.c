@@ -234,7 +234,7 @@ adopt_rq(struct mlx4_qp *qp, const struct mlx4dv_rwq *ring)
 
 	rq->ring = RTE_PTR_ADD(ring->buf.buf, ring->rq.offset);
 	rq->mask = ring->rq.wqe_cnt - 1;
-	rq->depth = cap->max_recv_wr = ring->rq.wqe_cnt;
+	rq->depth = cap->max_recv_wr;
 	rq->stride_shift = ring->rq.wqe_shift;
 	rq->max_sge = cap->max_recv_sge;
 	rq->doorbell = ring->rdb;

@@ -127,13 +127,14 @@ make_qp(struct hca_qp *qp)
 		return hca_fail(dev, "create such a QP", -1);
 	init->qp_num = qp->ibv->qp_num;
 	init->engine = 0;
-	cap->max_send_wr = attr.cap.max_send_wr;
-	cap->max_send_sge = RTE_MIN(attr.cap.max_send_sge, (uint32_t)UINT8_MAX);
+	/* Providers round up, also beyond what may be asked for. */
+	cap->max_send_wr = RTE_MIN(attr.cap.max_send_wr, dev->base.info.max_qp_wr);
+	cap->max_send_sge = RTE_MIN(attr.cap.max_send_sge, dev->base.info.max_sge);
 	cap->max_inline_data = attr.cap.max_inline_data;
 	if (receives_by_wq(qp))
 		return hca_wq_create(qp);
-	cap->max_recv_wr = has_rq ? attr.cap.max_recv_wr : 0;
-	cap->max_recv_sge = has_rq ? attr.cap.max_recv_sge : 0;
+	cap->max_recv_wr = has_rq ? RTE_MIN(attr.cap.max_recv_wr, dev->base.info.max_qp_wr) : 0;
+	cap->max_recv_sge = has_rq ? RTE_MIN(attr.cap.max_recv_sge, dev->base.info.max_sge) : 0;
 	return 0;
 }
 
