@@ -19,6 +19,8 @@ hw_setup(void **state __rte_unused)
 int
 hw_teardown(void **state __rte_unused)
 {
+	card.on_steering = NULL;
+	card.failure = 0;
 	for (size_t i = 0; i < RTE_DIM(nets); i++) {
 		if (nets[i] != NULL)
 			test_net_close(nets[i]);

@@ -10,7 +10,7 @@ card_sources = files('card/card_commands.c', 'card/card_queues.c', 'card/card_sy
 shared_module('card', card_sources, c_args: '-DCARD_PRELOAD', dependencies: threads_dep,
     override_options: ['optimization=1', 'b_sanitize=none'])
 
-deps = ['test_common', 'rdma_mlx4']
+deps = ['test_common', 'cm', 'rdma_mlx4']
 includes = [include_directories('card')]
 link_drivers = false
 programs += {
@@ -19,4 +19,4 @@ programs += {
     'link_args': '-Wl,--export-dynamic',
 }
 programs += {'name': 'hw_count', 'sources': files('count.c'), 'test': false, 'optimization': '3'}
-programs += {'name': 'hw_watch', 'sources': files('watch.c'), 'test': false}
+programs += {'name': 'hw_kernel', 'sources': files('kernel.c'), 'test': false}

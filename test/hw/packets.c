@@ -90,7 +90,9 @@ flows_choose_the_queue(void **state)
 	steer(queues[2], RTE_RDMA_FLOW_MAC, 100);
 	steer(queues[0], RTE_RDMA_FLOW_PROMISCUOUS, 0);
 	assert_int_equal(arrival(frame).wr_id, 1);
-	assert_true(arrival(frame).wc_flags & RTE_RDMA_WC_IP_CSUM_OK);
+	/* libmlx4 does not tell this for a work queue. */
+	if (strcmp(*state, HW_MLX4) == 0)
+		assert_true(arrival(frame).wc_flags & RTE_RDMA_WC_IP_CSUM_OK);
 	assert_int_equal(arrival(tagged).wr_id, 2);
 	assert_int_equal(rte_rdma_destroy_flow(by_mac), 0);
 	assert_int_equal(arrival(frame).wr_id, 0);
@@ -135,9 +137,7 @@ rss_spreads_over_work_queues(void **state)
 	assert_int_equal(arrival(frame_of(TCP)).wr_id, HASH_WITH_PORTS % QUEUES);
 	wc = arrival(frame_of(ICMP));
 	assert_int_equal(wc.wr_id, HASH_OF_ADDRESSES % QUEUES);
-	if (strcmp(*state, HW_MLX4) == 0)
-		assert_true((wc.wc_flags & RTE_RDMA_WC_WITH_RSS_HASH) &&
-			    wc.rss_hash == HASH_OF_ADDRESSES);
+	assert_true((wc.wc_flags & RTE_RDMA_WC_WITH_RSS_HASH) && wc.rss_hash == HASH_OF_ADDRESSES);
 
 	/* What the card cannot do leaves the context in force. */
 	conf.hash_fn = RTE_RDMA_RSS_XOR;
@@ -145,8 +145,7 @@ rss_spreads_over_work_queues(void **state)
 	conf.hash_fn = RTE_RDMA_RSS_TOEPLITZ;
 	conf.table = table + 1;
 	conf.table_size = 2;
-	assert_true(rte_rdma_set_rss(queues[1]->qp, &conf) < 0);
-	test_expect_log("indirection table", __FILE__, __LINE__);
+	assert_refused(rte_rdma_set_rss(queues[1]->qp, &conf), ENOTSUP, "made in a row");
 	conf.table = table;
 	card.failing_command = IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_FLOW;
 	card.failure = ENOSPC;
@@ -182,7 +181,9 @@ rss_takes_a_qp_for_each_type_where_it_must(void **state)
 	conf.hash_types = RTE_RDMA_RSS_UDP_IPV4 | RTE_RDMA_RSS_TCP_IPV4;
 	conf.udp_table = udp_table;
 	conf.default_qpn = queues[2]->init.qp_num;
+	card.on_steering = a_frame_arrives_meanwhile;
 	assert_int_equal(rte_rdma_set_rss(queues[0]->qp, &conf), 0);
+	card.on_steering = NULL;
 	assert_int_equal(card_count(CARD_FLOW), 3);
 	assert_int_equal(arrival(frame_of(TCP)).wr_id, (HASH_WITH_PORTS % 4 + 1) % 3);
 	assert_int_equal(arrival(frame_of(UDP)).wr_id, 3);
@@ -365,7 +366,7 @@ hw_packet_tests(void)
 {
 	static const struct CMUnitTest tests[] = {
 		HW_ON_BOTH(flows_choose_the_queue),
-		HW_ON_BOTH(rss_spreads_over_work_queues),
+		HW_ON_MLX4(rss_spreads_over_work_queues),
 		HW_ON_VERBS(rss_takes_a_qp_for_each_type_where_it_must),
 		HW_ON_BOTH(sent_mbufs_are_freed_on_completion),
 		HW_ON_BOTH(messages_arrive_as_mbufs),

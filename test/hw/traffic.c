@@ -242,6 +242,8 @@ a_datagram_tells_its_infiniband_sender(void **state)
 	struct rte_rdma_wc wc;
 
 	wr.ud.ah = rte_rdma_create_ah(net->a.pd, &path);
+	wr.ud.qpn = end->peer->init.qp_num;
+	wr.ud.qkey = TEST_QKEY;
 	for (; path.sl < 16; path.sl++) {
 		assert_int_equal(rte_rdma_modify_ah(wr.ud.ah, &path), 0);
 		test_post_recv(end->peer, 5, 0, 256);

@@ -6,6 +6,7 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/in.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -30,13 +31,31 @@ ask_interface(unsigned long request, void *argument)
 	return result;
 }
 
+/* Asking any other interface for its VLAN would make the kernel load a module. */
+static bool
+is_vlan(const char *name)
+{
+	char text[128];
+	bool found = false;
+	FILE *file;
+
+	snprintf(text, sizeof(text), "/sys/class/net/%s/uevent", name);
+	file = fopen(text, "re");
+	if (file == NULL)
+		return false;
+	while (!found && fgets(text, sizeof(text), file) != NULL)
+		found = strcmp(text, "DEVTYPE=vlan\n") == 0;
+	fclose(file);
+	return found;
+}
+
 static uint16_t
 vlan_of(uint32_t ifindex)
 {
 	struct vlan_ioctl_args request = {.cmd = GET_VLAN_VID_CMD};
 
 	if (ifindex == 0 || if_indextoname(ifindex, request.device1) == NULL ||
-	    ask_interface(SIOCGIFVLAN, &request) != 0)
+	    !is_vlan(request.device1) || ask_interface(SIOCGIFVLAN, &request) != 0)
 		return RTE_RDMA_NO_VLAN;
 	return request.u.VID;
 }

@@ -12,9 +12,6 @@
 
 #include "verbs.h"
 
-/* A provider that drops a dying QP's last completions takes their slots with them. */
-#define SRQ_SPARE_SLOTS 64
-
 struct verbs_chunk {
 	struct verbs_chunk *next;
 	struct verbs_recv_slot slots[];
@@ -59,10 +56,10 @@ grow_srq(struct hca_srq *base, uint32_t max_wr)
 {
 	struct hca_dev *dev = hca_dev_of(&base->base.obj);
 	struct verbs_srq *srq = (struct verbs_srq *)base;
-	uint32_t count = max_wr + SRQ_SPARE_SLOTS - srq->ring.size;
+	uint32_t count = max_wr - srq->ring.size;
 	struct verbs_chunk *chunk;
 
-	if (max_wr + SRQ_SPARE_SLOTS <= srq->ring.size)
+	if (max_wr <= srq->ring.size)
 		return 0;
 	chunk = hca_zalloc(dev, sizeof(*chunk) + count * sizeof(chunk->slots[0]), 0);
 	if (chunk == NULL)

@@ -107,13 +107,14 @@ struct card {
 	unsigned int faults; /**< Rules that were broken; each is printed. */
 	unsigned int leaks;  /**< Objects that were left when their user closed. */
 	struct card_user users[8];
+	unsigned int used; /**< No object lies beyond these. */
 	struct card_object objects[CARD_OBJECTS];
 };
 
 extern struct card card;
 
 #define CARD_FOREACH(object, of_kind)                                                           \
-	for (struct card_object *object = card.objects; object < card.objects + CARD_OBJECTS; \
+	for (struct card_object *object = card.objects; object < card.objects + card.used; \
 	     object++)                                                                          \
 		if (object->kind == (of_kind))
 

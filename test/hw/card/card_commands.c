@@ -46,12 +46,15 @@ static struct card_object *
 make(struct card_user *user, enum card_kind kind, uint64_t user_handle)
 {
 	static uint32_t serial;
+	struct card_object *object = card.objects;
 
-	CARD_FOREACH(object, CARD_FREE) {
-		*object = (struct card_object){kind, user, user_handle, ++serial};
-		return object;
-	}
-	abort();
+	while (object->kind != CARD_FREE)
+		if (++object == card.objects + CARD_OBJECTS)
+			abort();
+	if (handle_of(object) == card.used)
+		card.used++;
+	*object = (struct card_object){kind, user, user_handle, ++serial};
+	return object;
 }
 
 static struct card_object *
@@ -121,7 +124,7 @@ destroy(enum card_kind kind, uint32_t handle, uint32_t *events)
 {
 	struct card_object *object = get(kind, handle);
 
-	for (struct card_object *other = card.objects; other < card.objects + CARD_OBJECTS; other++) {
+	for (struct card_object *other = card.objects; other < card.objects + card.used; other++) {
 		if (other->kind != CARD_FREE && uses(other, object)) {
 			card_fault("an object of kind %d is destroyed before one of kind %d", kind,
 				   other->kind);

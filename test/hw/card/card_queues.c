@@ -621,7 +621,7 @@ card_run(void)
 
 	pthread_mutex_lock(&card.lock);
 	for (struct card_object *queue = card.objects;
-	     queue < card.objects + CARD_OBJECTS && !card.gone; queue++) {
+	     queue < card.objects + card.used && !card.gone; queue++) {
 		if (queue->kind != CARD_QP && queue->kind != CARD_WQ)
 			continue;
 		while (queue->send.entries != NULL &&

@@ -168,7 +168,7 @@ static void
 close_device(struct card_user *user)
 {
 	pthread_mutex_lock(&card.lock);
-	for (struct card_object *object = card.objects; object < card.objects + CARD_OBJECTS;
+	for (struct card_object *object = card.objects; object < card.objects + card.used;
 	     object++) {
 		if (object->kind != CARD_FREE && object->user == user) {
 			card.leaks++;
@@ -242,6 +242,13 @@ nl_connect(void *socket, int protocol)
 {
 	(void)socket, (void)protocol;
 	return -1;
+}
+
+/* DPDK's mlx4 ethdev asks for this, and each ring would then cost a read of /proc/self/smaps. */
+int
+ibv_fork_init(void)
+{
+	return 0;
 }
 
 #ifdef CARD_PRELOAD

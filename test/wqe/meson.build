@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+build = libmlx4_dep.found()
+sources = files('wqe.c')
+deps = ['wqe', 'test_common']
+link_drivers = false
