@@ -39,7 +39,8 @@ counted_bare_post(struct loop *loop)
 	struct ibv_recv_wr *bad_buffer;
 	struct ibv_send_wr *bad;
 
-	return (!loop->receives || ibv_post_recv(loop->peer_qp, loop->bare_buffers, &bad_buffer) == 0) &&
+	return (!loop->receives ||
+		ibv_post_recv(loop->peer_qp, loop->bare_buffers, &bad_buffer) == 0) &&
 	       ibv_post_send(loop->qp, loop->bare_sends, &bad) == 0;
 }
 
@@ -129,9 +130,14 @@ measure(struct test_net *net, const char *name, uint8_t opcode, unsigned int sig
 		wr->remote.addr = to[i].addr;
 		wr->send_flags = (i + 1) % signal_every == 0 ? RTE_RDMA_SEND_SIGNALED : 0;
 		loop.buffers[i] = (struct rte_rdma_recv_wr){i, &to[i], 1};
-		loop.bare_sends[i] = (struct ibv_send_wr){
-			i, i + 1 < BURST ? &loop.bare_sends[i + 1] : NULL, (void *)&from, 1, opcode,
-			wr->send_flags, .wr.rdma = {wr->remote.addr, wr->remote.rkey}};
+		loop.bare_sends[i] =
+			(struct ibv_send_wr){i,
+					     i + 1 < BURST ? &loop.bare_sends[i + 1] : NULL,
+					     (void *)&from,
+					     1,
+					     opcode,
+					     wr->send_flags,
+					     .wr.rdma = {wr->remote.addr, wr->remote.rkey}};
 		loop.bare_buffers[i] = (struct ibv_recv_wr){
 			i, i + 1 < BURST ? &loop.bare_buffers[i + 1] : NULL, (void *)&to[i], 1};
 	}

@@ -50,8 +50,9 @@ the_device_describes_itself(void **state)
 	struct test_host *host = &hw_open(*state, CARD_IB_PORT)->a;
 	struct rte_rdma_port_immutable immutable = RTE_RDMA_INIT(immutable);
 	struct rte_rdma_port_attr port = RTE_RDMA_INIT(port);
-	const uint64_t features = RTE_RDMA_FEATURE_UC | RTE_RDMA_FEATURE_UD | RTE_RDMA_FEATURE_MBUF |
-				  RTE_RDMA_FEATURE_RAW_PACKET | RTE_RDMA_FEATURE_RSS;
+	const uint64_t features = RTE_RDMA_FEATURE_UC | RTE_RDMA_FEATURE_UD |
+				  RTE_RDMA_FEATURE_MBUF | RTE_RDMA_FEATURE_RAW_PACKET |
+				  RTE_RDMA_FEATURE_RSS;
 	struct rte_rdma_qp_init_attr init = {.cap.max_inline_data = host->info.max_inline_data};
 
 	assert_int_equal(host->info.node_type, RTE_RDMA_NODE_IB_CA);
@@ -230,7 +231,8 @@ static void
 a_pool_inside_a_huge_page_registers_whole_pages(void **state)
 {
 	const size_t huge = RTE_PGSIZE_2M;
-	char *area = mmap(NULL, 3 * huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *area =
+		mmap(NULL, 3 * huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	char *page = RTE_PTR_ALIGN_CEIL(area, huge), *start = page + huge - 8192 + 64;
 	struct rte_mempool *pool = rte_mempool_create_empty("inside", 16, 1024, 0, 0, SOCKET_ID_ANY,
 							    RTE_MEMPOOL_F_NO_IOVA_CONTIG);
@@ -239,7 +241,8 @@ a_pool_inside_a_huge_page_registers_whole_pages(void **state)
 	struct rte_rdma_mr *mr;
 
 	assert_int_equal(rte_extmem_register(page, 2 * huge, NULL, 0, huge), 0);
-	assert_int_equal(rte_mempool_populate_iova(pool, start, RTE_BAD_IOVA, 32768, NULL, NULL), 16);
+	assert_int_equal(rte_mempool_populate_iova(pool, start, RTE_BAD_IOVA, 32768, NULL, NULL),
+			 16);
 	mr = rte_rdma_reg_mempool(host->pd, pool, RTE_RDMA_ACCESS_LOCAL_WRITE);
 	assert_non_null(mr);
 	seen = card_find(CARD_MR, rte_rdma_mr_lkey_at(mr, start + 4096));
@@ -268,8 +271,8 @@ an_unplugged_card_flushes_each_request_once(void **state)
 {
 	struct test_net *net = hw_open(*state, CARD_IB_PORT);
 	static unsigned int calls;
-	struct rte_rdma_cq_attr attr = RTE_RDMA_INIT(attr, .cqe = 64, .comp_handler = count_call,
-						     .context = &calls);
+	struct rte_rdma_cq_attr attr =
+		RTE_RDMA_INIT(attr, .cqe = 64, .comp_handler = count_call, .context = &calls);
 	struct rte_rdma_qp_init_attr init = {.send_cq = rte_rdma_create_cq(net->a.dev_id, &attr)};
 	struct test_end *end = test_end_new(&net->a, RTE_RDMA_QPT_RC, 64, &init);
 	struct rte_rdma_sge sge = test_sge(end, 0, 8);

@@ -13,11 +13,14 @@ int hw_setup(void **state);
 int hw_teardown(void **state);
 
 /* The test's state is the arguments of a device. */
-#define HW_TEST(function, suffix, devargs) \
-	{#function suffix, function, hw_setup, hw_teardown, (void *)(uintptr_t)(devargs)}
+#define HW_TEST(function, suffix, devargs)                                                      \
+	{                                                                                       \
+#function suffix, function, hw_setup, hw_teardown, (void *)(uintptr_t)(devargs) \
+	}
 #define HW_ON_VERBS(function) HW_TEST(function, "", HW_VERBS)
 #define HW_ON_MLX4(function) HW_TEST(function, "", HW_MLX4)
-#define HW_ON_BOTH(function) HW_TEST(function, "/verbs", HW_VERBS), HW_TEST(function, "/mlx4", HW_MLX4)
+#define HW_ON_BOTH(function) \
+	HW_TEST(function, "/verbs", HW_VERBS), HW_TEST(function, "/mlx4", HW_MLX4)
 
 /* Open a device, on this port of the card. The teardown closes it. */
 struct test_net *hw_open(const char *devargs, uint8_t port);

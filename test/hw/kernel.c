@@ -12,7 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-
 #include <rte_mbuf.h>
 #include <rte_rdma_cm.h>
 
@@ -96,8 +95,8 @@ address_of(const struct test_host *host, uint16_t port)
 	static struct sockaddr_storage address;
 	char text[RTE_RDMA_GID_STRLEN];
 
-	assert_int_equal(rte_rdma_cm_parse_addr(rte_rdma_gid_format(&host->gid, text), port, &address),
-			 0);
+	assert_int_equal(
+		rte_rdma_cm_parse_addr(rte_rdma_gid_format(&host->gid, text), port, &address), 0);
 	return (struct sockaddr *)&address;
 }
 
@@ -125,11 +124,12 @@ connections_carry_private_data_and_mbufs(void **state __rte_unused)
 	struct rte_rdma_cm_channel *client = rte_rdma_cm_open(net->a.dev_id, NULL);
 	struct rte_rdma_cm_channel *server = rte_rdma_cm_open(net->a.dev_id, NULL);
 	struct rte_rdma_cm_conn_param param =
-		RTE_RDMA_INIT(param, .private_data = "hello", .private_data_len = 6, .retry_count = 7,
-			      .rnr_retry_count = 7);
-	struct rte_mempool *pool = rte_pktmbuf_pool_create("kernel", 255, 0, 0, 2048, SOCKET_ID_ANY);
-	struct rte_rdma_qp_init_attr init = {.flags = RTE_RDMA_QP_RECV_MBUF, .recv_pool = pool,
-					     .cap.max_recv_wr = 4};
+		RTE_RDMA_INIT(param, .private_data = "hello", .private_data_len = 6,
+			      .retry_count = 7, .rnr_retry_count = 7);
+	struct rte_mempool *pool =
+		rte_pktmbuf_pool_create("kernel", 255, 0, 0, 2048, SOCKET_ID_ANY);
+	struct rte_rdma_qp_init_attr init = {
+		.flags = RTE_RDMA_QP_RECV_MBUF, .recv_pool = pool, .cap.max_recv_wr = 4};
 	struct test_end *a = test_end_new(&net->a, RTE_RDMA_QPT_RC, 64, NULL);
 	struct test_end *b = test_end_new(&net->a, RTE_RDMA_QPT_RC, 64, &init);
 	struct rte_rdma_cm_id *listener = rte_rdma_cm_create_id(server, NULL), *id;
@@ -161,8 +161,12 @@ connections_carry_private_data_and_mbufs(void **state __rte_unused)
 
 		test_fill(expected, sizeof(expected), i);
 		memcpy(rte_pktmbuf_append(mbuf, sizeof(expected)), expected, sizeof(expected));
-		test_post(a, &(struct rte_rdma_send_wr){0, {.mbufs = &mbuf}, 1, RTE_RDMA_WR_SEND,
-							RTE_RDMA_SEND_MBUF | RTE_RDMA_SEND_SIGNALED});
+		test_post(a,
+			  &(struct rte_rdma_send_wr){0,
+						     {.mbufs = &mbuf},
+						     1,
+						     RTE_RDMA_WR_SEND,
+						     RTE_RDMA_SEND_MBUF | RTE_RDMA_SEND_SIGNALED});
 		test_sent(a, SUCCESS);
 		mbuf = test_received(b, SUCCESS).mbuf;
 		assert_int_equal(mbuf->pkt_len, sizeof(expected));
@@ -209,8 +213,8 @@ a_datagram_qp_is_looked_up_and_joins_a_group(void **state __rte_unused)
 
 	id = rte_rdma_cm_create_id(channel, &attr);
 	assert_int_equal(rte_rdma_cm_bind(id, address_of(&net->a, 0)), 0);
-	assert_int_equal(rte_rdma_cm_attach_qp(id, test_end_new(&net->a, RTE_RDMA_QPT_UD, 64, NULL)->qp),
-			 0);
+	assert_int_equal(
+		rte_rdma_cm_attach_qp(id, test_end_new(&net->a, RTE_RDMA_QPT_UD, 64, NULL)->qp), 0);
 	assert_int_equal(rte_rdma_cm_parse_addr("233.252.0.9", 0, &group), 0);
 	assert_int_equal(rte_rdma_cm_join_multicast(id, (struct sockaddr *)&group, 0, &group), 0);
 	event = await(net, channel, MULTICAST_JOIN);

@@ -100,10 +100,10 @@ flows_choose_the_queue(void **state)
 	assert_int_equal(arrival(frame).wr_id, 3);
 
 	memcpy(queues[0]->buf + 1024, tagged, sizeof(tagged));
-	test_post(queues[0], &(struct rte_rdma_send_wr){
-				     .sg_list = (struct rte_rdma_sge[]){test_sge(queues[0], 1024, 64)},
-				     .num_sge = 1,
-				     .opcode = RTE_RDMA_WR_SEND});
+	test_post(queues[0], &(struct rte_rdma_send_wr){.sg_list = (struct rte_rdma_sge[]){test_sge(
+								queues[0], 1024, 64)},
+							.num_sge = 1,
+							.opcode = RTE_RDMA_WR_SEND});
 	assert_int_equal(hw_wc(queues[2]->recv_cq, SUCCESS).byte_len, 64);
 }
 
@@ -161,8 +161,8 @@ static void
 rss_takes_a_qp_for_each_type_where_it_must(void **state)
 {
 	uint32_t table[4], udp_table[4];
-	struct rte_rdma_rss_conf conf = RTE_RDMA_INIT(conf, .hash_types = ALL_TYPES, .table = table,
-						      .table_size = 4);
+	struct rte_rdma_rss_conf conf =
+		RTE_RDMA_INIT(conf, .hash_types = ALL_TYPES, .table = table, .table_size = 4);
 	uint8_t arp[64] = {2, 0, 0, 0, 0, 9, [12] = 0x08, 0x06};
 
 	card.one_hash_type = true;
@@ -193,8 +193,8 @@ rss_takes_a_qp_for_each_type_where_it_must(void **state)
 static struct rte_mempool *
 make_pool(const char *name)
 {
-	struct rte_mempool *pool =
-		rte_pktmbuf_pool_create(name, MBUFS, 0, 0, RTE_PKTMBUF_HEADROOM + 256, SOCKET_ID_ANY);
+	struct rte_mempool *pool = rte_pktmbuf_pool_create(
+		name, MBUFS, 0, 0, RTE_PKTMBUF_HEADROOM + 256, SOCKET_ID_ANY);
 
 	assert_non_null(pool);
 	return pool;
@@ -315,7 +315,8 @@ messages_arrive_as_mbufs(void **state)
 
 	test_connect(end, test_end_new(&net->b, RTE_RDMA_QPT_RC, 64, &init));
 	test_fill(end->buf, end->size, 9);
-	assert_int_equal(rte_rdma_post_recv_burst(end->peer->qp, &(struct rte_rdma_recv_wr){0}, 1), 0);
+	assert_int_equal(rte_rdma_post_recv_burst(end->peer->qp, &(struct rte_rdma_recv_wr){0}, 1),
+			 0);
 	for (uint32_t length = 0; length <= 768; length += 32) {
 		test_post_simple(end, RTE_RDMA_WR_SEND, length);
 		expect_mbuf(end, length, NULL);

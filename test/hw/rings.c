@@ -32,7 +32,8 @@ any64(void)
 static struct test_end *
 flushing_end(struct test_net *net, enum rte_rdma_qp_type type, uint32_t sges, uint32_t inline_bytes)
 {
-	struct rte_rdma_qp_init_attr init = {.cap = {2 * BURST, 2 * BURST, sges, sges, inline_bytes}};
+	struct rte_rdma_qp_init_attr init = {
+		.cap = {2 * BURST, 2 * BURST, sges, sges, inline_bytes}};
 	struct test_end *end = test_end_new(&net->a, type, 64, &init);
 
 	test_ready(end, RTE_RDMA_QPS_INIT);
@@ -170,7 +171,8 @@ compare_sends(struct test_end *ends[2], struct rte_rdma_ah *ahs[2], unsigned int
 	}
 	for (int side = 0; side < 2; side++)
 		for (uint16_t i = 0; i < n; i++)
-			assert_int_equal(hw_wc(ends[side]->send_cq, WR_FLUSH_ERR).wr_id, wrs[i].wr_id);
+			assert_int_equal(hw_wc(ends[side]->send_cq, WR_FLUSH_ERR).wr_id,
+					 wrs[i].wr_id);
 }
 
 static struct card_ring *
@@ -216,7 +218,8 @@ our_rings_are_those_of_libmlx4(void **state __rte_unused)
 	static const uint8_t types[] = {RTE_RDMA_QPT_RC, RTE_RDMA_QPT_UC, RTE_RDMA_QPT_UD,
 					RTE_RDMA_QPT_RAW_PACKET};
 	static const uint32_t shapes[][2] = {{1, 8}, {4, 64}, {8, 200}, {MAX_SGE, 400}, {2, 800}};
-	struct test_net *nets[] = {hw_open(HW_VERBS, CARD_ETH_PORT), hw_open(HW_MLX4, CARD_ETH_PORT)};
+	struct test_net *nets[] = {hw_open(HW_VERBS, CARD_ETH_PORT),
+				   hw_open(HW_MLX4, CARD_ETH_PORT)};
 	unsigned int flames = 0;
 
 	seed = 7;
@@ -316,8 +319,8 @@ each_arm_has_the_next_sequence_number(void **state)
 {
 	struct test_net *net = hw_open(*state, CARD_IB_PORT);
 	static unsigned int calls;
-	struct rte_rdma_cq_attr attr = RTE_RDMA_INIT(attr, .cqe = 4, .comp_handler = count_call,
-						     .context = &calls);
+	struct rte_rdma_cq_attr attr =
+		RTE_RDMA_INIT(attr, .cqe = 4, .comp_handler = count_call, .context = &calls);
 	struct rte_rdma_qp_init_attr init = {.send_cq = rte_rdma_create_cq(net->a.dev_id, &attr)};
 	struct test_end *end = test_end_new(&net->a, RTE_RDMA_QPT_RC, 64, &init);
 	const struct card_object *cq = hw_card_qp(end)->send_cq;
@@ -328,7 +331,8 @@ each_arm_has_the_next_sequence_number(void **state)
 	for (uint64_t round = 0; round < 10; round++) {
 		uint64_t sequence = ((round + 1) & 3) << 28;
 
-		assert_int_equal(rte_rdma_req_notify_cq(end->send_cq, RTE_RDMA_NOTIFY_SOLICITED), 0);
+		assert_int_equal(rte_rdma_req_notify_cq(end->send_cq, RTE_RDMA_NOTIFY_SOLICITED),
+				 0);
 		assert_int_equal(be64toh(*doorbell),
 				 (sequence | MLX4_CQ_DB_REQ_NOT_SOL | cq->number) << 32 | round);
 		assert_int_equal(rte_rdma_req_notify_cq(end->send_cq, RTE_RDMA_NOTIFY_NEXT), 0);

@@ -275,8 +275,8 @@ xrc_reaches_the_named_srq(void **state)
 	test_ready(end, RTE_RDMA_QPS_RTS);
 	test_ready(end->peer, RTE_RDMA_QPS_RTR);
 	to = test_sge(end->peer, 0, 64);
-	assert_int_equal(rte_rdma_post_srq_recv_burst(srq, &(struct rte_rdma_recv_wr){9, &to, 1}, 1),
-			 1);
+	assert_int_equal(
+		rte_rdma_post_srq_recv_burst(srq, &(struct rte_rdma_recv_wr){9, &to, 1}, 1), 1);
 	wr = test_wr(end, RTE_RDMA_WR_SEND, &from);
 	wr.remote.srqn = attr.srq_num;
 	test_post(end, &wr);

@@ -13,6 +13,10 @@ ALL_OPERATIONS = "write,read,send,fadd,cswap"
 
 # The tests of test/verbs that a device fails by a fault of its own. One that passes fails the run.
 RXE_FAULTS = {
+    "bad_local_access": "a bad local key completes with LOC_QP_OP_ERR",
+    "error_state_flushes": "a receive posted in the error state is never flushed",
+    "window_of_type_1": "a request is checked against the region's bounds, not the window's",
+    "window_of_type_2": "SEND with invalidate sets the wrong completion flag",
 }
 SIW_FAULTS = {
 }

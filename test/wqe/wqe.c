@@ -259,10 +259,15 @@ inline_data_is_split_at_each_chunk(void **state)
 		assert_int_equal(q.sq.max_inline, WQE_MAX_INLINE);
 		for (uint32_t length = 0; length <= WQE_MAX_INLINE + 1; length++) {
 			uint32_t cut = length * 7 % (length + 1) / 2;
-			const struct rte_rdma_sge list[] = {
-				{(uintptr_t)bytes, cut}, {0}, {(uintptr_t)bytes + cut, length - cut}};
+			const struct rte_rdma_sge list[] = {{(uintptr_t)bytes, cut},
+							    {0},
+							    {(uintptr_t)bytes + cut, length - cut}};
 			const struct rte_rdma_send_wr wr = {
-				0, {list}, 3, cases[i].opcode, RTE_RDMA_SEND_INLINE,
+				0,
+				{list},
+				3,
+				cases[i].opcode,
+				RTE_RDMA_SEND_INLINE,
 				.ud.ah = (struct rte_rdma_ah *)(uintptr_t)&ah};
 
 			assert_int_equal(post(&wr, 1), length <= WQE_MAX_INLINE);
@@ -343,9 +348,9 @@ free_wqes_are_stamped_also_after_a_refusal(void **state)
 		q.sq.tail += post(&wr, 1);
 		for (uint32_t ahead = 0; ahead <= 2048 / 256; ahead++)
 			for (size_t at = 64; at < 256; at += 64)
-				assert_int_equal(
-					*(const uint32_t *)RTE_PTR_ADD(ctrl_at(q.sq.head + ahead), at),
-					STAMP);
+				assert_int_equal(*(const uint32_t *)RTE_PTR_ADD(
+							 ctrl_at(q.sq.head + ahead), at),
+						 STAMP);
 	}
 }
 
@@ -397,7 +402,8 @@ cqes_are_read_as_the_header_defines_them(void **state __rte_unused)
 	assert_false(wqe_cqe_is_ready((void *)&cqe, 7, 7));
 	assert_true(wqe_cqe_is_ready((void *)&cqe, 8, 7));
 	wqe_decode_cqe((void *)&cqe, &wc, true);
-	assert_int_equal(wc.wc_flags, RTE_RDMA_WC_WITH_IMM | RTE_RDMA_WC_GRH | RTE_RDMA_WC_WITH_VLAN);
+	assert_int_equal(wc.wc_flags,
+			 RTE_RDMA_WC_WITH_IMM | RTE_RDMA_WC_GRH | RTE_RDMA_WC_WITH_VLAN);
 	assert_true(wc.qp_num == QPN && wc.byte_len == 99 && wc.imm_data == htobe32(0xabcd));
 	assert_true(wc.src_qp == 0x42 && wc.dlid_path_bits == 5 && wc.sl == 5 && wc.vlan_id == 100);
 	cqe.owner_sr_opcode = MLX4_CQE_OPCODE_ERROR;
@@ -408,7 +414,10 @@ cqes_are_read_as_the_header_defines_them(void **state __rte_unused)
 	}
 }
 
-#define FOR_CARD(test) {#test "/hardware", test, NULL, NULL, &readers[1]}
+#define FOR_CARD(test)                                           \
+	{                                                        \
+#test "/hardware", test, NULL, NULL, &readers[1] \
+	}
 #define FOR_BOTH(test) {#test "/software", test, NULL, NULL, &readers[0]}, FOR_CARD(test)
 
 int

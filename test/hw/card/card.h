@@ -113,9 +113,9 @@ struct card {
 
 extern struct card card;
 
-#define CARD_FOREACH(object, of_kind)                                                           \
+#define CARD_FOREACH(object, of_kind)                                                      \
 	for (struct card_object *object = card.objects; object < card.objects + card.used; \
-	     object++)                                                                          \
+	     object++)                                                                     \
 		if (object->kind == (of_kind))
 
 /* card_system.c */

@@ -70,8 +70,8 @@ struct card_object *
 card_find(enum card_kind kind, uint32_t number)
 {
 	CARD_FOREACH(object, kind)
-		if (object->number == number)
-			return object;
+	if (object->number == number)
+		return object;
 	return NULL;
 }
 
@@ -81,7 +81,7 @@ card_count(enum card_kind kind)
 	unsigned int count = 0;
 
 	CARD_FOREACH(object, kind)
-		count++;
+	count++;
 	return count;
 }
 
@@ -359,8 +359,9 @@ create_qp(struct card_user *user, const struct ib_uverbs_ex_create_qp *in,
 				      own->log_sq_stride};
 	if (!receives || in->is_srq)
 		return 0;
-	qp->receive = (struct card_ring){pointer(own->buf_addr), 1u << log2_above(in->max_recv_wr),
-					 log2_above(in->max_recv_sge) + 4, 0, pointer(own->db_addr)};
+	qp->receive =
+		(struct card_ring){pointer(own->buf_addr), 1u << log2_above(in->max_recv_wr),
+				   log2_above(in->max_recv_sge) + 4, 0, pointer(own->db_addr)};
 	/* The ring with the larger entries comes first. */
 	if (qp->receive.shift > qp->send.shift)
 		qp->send.entries += qp->receive.count << qp->receive.shift;
@@ -394,7 +395,8 @@ create_extended_qp(struct card_user *user, const struct ib_uverbs_ex_create_qp *
 	if (rss->rx_hash_function != MLX4_IB_RX_HASH_FUNC_TOEPLITZ)
 		return EOPNOTSUPP;
 	if (card.one_hash_type &&
-	    (((rss->rx_hash_fields_mask & IPV4_FIELDS) && (rss->rx_hash_fields_mask & IPV6_FIELDS)) ||
+	    (((rss->rx_hash_fields_mask & IPV4_FIELDS) &&
+	      (rss->rx_hash_fields_mask & IPV6_FIELDS)) ||
 	     ((rss->rx_hash_fields_mask & TCP_FIELDS) && (rss->rx_hash_fields_mask & UDP_FIELDS))))
 		return EINVAL;
 	qp = make(user, CARD_QP, in->user_handle);
@@ -482,8 +484,12 @@ create_wq(struct card_user *user, const struct ib_uverbs_ex_create_wq *in,
 	/* It has a send ring of one WQE. */
 	if (wq->receive.shift <= 6)
 		wq->receive.entries += 64;
-	*out = (struct ib_uverbs_ex_create_wq_resp){0, sizeof(*out), handle_of(wq), wq->receive.count,
-						    1u << (wq->receive.shift - 4), wq->number};
+	*out = (struct ib_uverbs_ex_create_wq_resp){0,
+						    sizeof(*out),
+						    handle_of(wq),
+						    wq->receive.count,
+						    1u << (wq->receive.shift - 4),
+						    wq->number};
 	return 0;
 }
 
@@ -618,16 +624,18 @@ run_plain(struct card_user *user, uint32_t command, const void *in)
 	case IB_USER_VERBS_CMD_DESTROY_CQ:
 		return destroy_cq(in, OUT);
 	case IB_USER_VERBS_CMD_CREATE_SRQ:
-		make_srq(user, in, (const void *)((const struct ib_uverbs_create_srq *)in + 1), OUT);
+		make_srq(user, in, (const void *)((const struct ib_uverbs_create_srq *)in + 1),
+			 OUT);
 		return 0;
 	case IB_USER_VERBS_CMD_CREATE_XSRQ:
 		return create_xrc_srq(user, in, OUT);
 	case IB_USER_VERBS_CMD_MODIFY_SRQ:
-		get(CARD_SRQ, words[0])->limit = ((const struct ib_uverbs_modify_srq *)in)->srq_limit;
+		get(CARD_SRQ, words[0])->limit =
+			((const struct ib_uverbs_modify_srq *)in)->srq_limit;
 		return 0;
 	case IB_USER_VERBS_CMD_QUERY_SRQ:
-		*(struct ib_uverbs_query_srq_resp *)OUT =
-			(struct ib_uverbs_query_srq_resp){.srq_limit = get(CARD_SRQ, words[2])->limit};
+		*(struct ib_uverbs_query_srq_resp *)OUT = (struct ib_uverbs_query_srq_resp){
+			.srq_limit = get(CARD_SRQ, words[2])->limit};
 		return 0;
 	case IB_USER_VERBS_CMD_DESTROY_SRQ:
 		return destroy(CARD_SRQ, words[2], OUT);
@@ -657,7 +665,8 @@ card_command(struct card_user *user, const void *request)
 	if (!(header->command & IB_USER_VERBS_CMD_FLAG_EXTENDED))
 		error = run_plain(user, header->command, header + 1);
 	else
-		error = run_extended(user, header->command, extended + 1, pointer(extended->response));
+		error = run_extended(user, header->command, extended + 1,
+				     pointer(extended->response));
 	if (card.on_steering != NULL && header->command >= EXTENDED(CREATE_FLOW))
 		card.on_steering();
 	return card.gone ? EIO : error;

@@ -50,8 +50,8 @@ card_check_stamps(const struct card_object *qp)
 			card_fault("QP %#x has no free WQE at %u", qp->number, index + ahead);
 		for (uint32_t at = CHUNK; at < 1u << ring->shift; at += CHUNK)
 			if (*(uint32_t *)(card_wqe(ring, index + ahead) + at) != STAMP)
-				card_fault("WQE %u of QP %#x has no stamp at byte %u", index + ahead,
-					   qp->number, at);
+				card_fault("WQE %u of QP %#x has no stamp at byte %u",
+					   index + ahead, qp->number, at);
 	}
 }
 
@@ -99,7 +99,8 @@ write_cqe(struct card_object *cq, const struct mlx4_cqe *cqe)
 	}
 	memcpy(entry, cqe, offsetof(struct mlx4_cqe, owner_sr_opcode));
 	__atomic_store_n(&entry->owner_sr_opcode,
-			 cqe->owner_sr_opcode | (ring->next & ring->count ? MLX4_CQE_OWNER_MASK : 0),
+			 cqe->owner_sr_opcode |
+				 (ring->next & ring->count ? MLX4_CQE_OWNER_MASK : 0),
 			 __ATOMIC_SEQ_CST);
 	ring->next++;
 	return true;
@@ -201,7 +202,8 @@ gather(const struct card_object *qp, const uint8_t *at, const uint8_t *end, stru
 				card_fault("inline data of QP %#x crosses a chunk", qp->number);
 			at += (sizeof(struct mlx4_wqe_inline_seg) + length + 15) / 16 * 16;
 		} else {
-			source = translate(qp->pd, be32toh(seg->lkey), be64toh(seg->addr), length, 0);
+			source = translate(qp->pd, be32toh(seg->lkey), be64toh(seg->addr), length,
+					   0);
 			at += sizeof(*seg);
 		}
 		if (source == NULL)
@@ -235,7 +237,8 @@ deliver(struct card_object *qp, struct card_object *srq, const struct message *m
 		return NOT_READY;
 	ring->next++;
 	if (srq != NULL) {
-		srq->srq_head = be16toh(((const struct mlx4_wqe_srq_next_seg *)wqe)->next_wqe_index);
+		srq->srq_head =
+			be16toh(((const struct mlx4_wqe_srq_next_seg *)wqe)->next_wqe_index);
 		if ((uint16_t)(be32toh(*ring->record) - ring->next) < srq->limit) {
 			srq->limit = 0;
 			card_object_event(srq, IBV_EVENT_SRQ_LIMIT_REACHED);
@@ -280,8 +283,8 @@ parse(const uint8_t *frame)
 	struct headers headers = {.ether_type = frame[12] << 8 | frame[13], .ip = frame + 14};
 
 	if (headers.ether_type == 0x8100)
-		headers = (struct headers){frame[14] << 8 | frame[15], frame[16] << 8 | frame[17], 0,
-					   frame + 18};
+		headers = (struct headers){frame[14] << 8 | frame[15], frame[16] << 8 | frame[17],
+					   0, frame + 18};
 	headers.protocol = headers.ip[headers.ether_type == 0x0800 ? 9 : 6];
 	return headers;
 }
@@ -306,7 +309,8 @@ static int
 rank_of(const struct card_object *flow, const uint8_t *frame, const struct headers *headers)
 {
 	if (flow->rule.type != IBV_FLOW_ATTR_NORMAL)
-		return flow->rule.type == IBV_FLOW_ATTR_ALL_DEFAULT || (frame[0] & 1) ? UINT16_MAX : -1;
+		return flow->rule.type == IBV_FLOW_ATTR_ALL_DEFAULT || (frame[0] & 1) ? UINT16_MAX :
+											-1;
 	for (int i = 0; i < 6; i++)
 		if ((frame[i] ^ flow->eth.val.dst_mac[i]) & flow->eth.mask.dst_mac[i])
 			return -1;
@@ -327,7 +331,8 @@ card_receive(const uint8_t *frame, uint32_t length)
 	bool taken;
 
 	pthread_mutex_lock(&card.lock);
-	CARD_FOREACH(flow, CARD_FLOW) {
+	CARD_FOREACH(flow, CARD_FLOW)
+	{
 		int rank = rank_of(flow, frame, &headers);
 
 		if (rank >= 0 && rank < best && flow->qp->state >= IBV_QPS_RTR) {
@@ -398,10 +403,11 @@ static int
 bind_window(const struct card_object *qp, const struct mlx4_wqe_bind_seg *seg)
 {
 	uint32_t rights = be32toh(seg->flags1), key = be32toh(seg->new_rkey);
-	uint8_t *start = translate(qp->pd, be32toh(seg->lkey), be64toh(seg->addr),
-				   be64toh(seg->length), 0);
+	uint8_t *start =
+		translate(qp->pd, be32toh(seg->lkey), be64toh(seg->addr), be64toh(seg->length), 0);
 
-	CARD_FOREACH(mw, CARD_MW) {
+	CARD_FOREACH(mw, CARD_MW)
+	{
 		if (mw->number >> 8 != key >> 8 || (start == NULL && seg->length != 0) ||
 		    (mw->type == IBV_MW_TYPE_2) != (be32toh(seg->flags2) >> 31))
 			continue;
@@ -434,8 +440,8 @@ reach(struct card_object *peer, const struct card_object *pd, const struct mlx4_
 {
 	static uint8_t nothing;
 	uint8_t *target = length == 0 ? &nothing :
-					translate(pd, be32toh(seg->rkey), be64toh(seg->raddr), length,
-						  access);
+					translate(pd, be32toh(seg->rkey), be64toh(seg->raddr),
+						  length, access);
 
 	if (target != NULL && (peer->attr.qp_access_flags & access))
 		return target;
@@ -487,9 +493,9 @@ push(struct card_object *peer, struct card_object *srq, const struct mlx4_wqe_ct
 	if (opcode != MLX4_OPCODE_RDMA_WRITE && !has_receive(&(srq != NULL ? srq : peer)->receive))
 		return NOT_READY;
 	if (opcode == MLX4_OPCODE_RDMA_WRITE || opcode == MLX4_OPCODE_RDMA_WRITE_IMM) {
-		uint8_t *target = reach(peer, peer->pd != NULL ? peer->pd : srq->pd,
-					(const void *)(ctrl + 1), message->length,
-					IBV_ACCESS_REMOTE_WRITE);
+		uint8_t *target =
+			reach(peer, peer->pd != NULL ? peer->pd : srq->pd, (const void *)(ctrl + 1),
+			      message->length, IBV_ACCESS_REMOTE_WRITE);
 
 		if (target == NULL)
 			return MLX4_CQE_SYNDROME_REMOTE_ACCESS_ERR;
@@ -571,7 +577,10 @@ run_send(struct card_object *qp)
 	uint8_t opcode = be32toh(ctrl->owner_opcode) & 0x1f;
 	uint32_t flags = be32toh(ctrl->srcrb_flags), size = (ctrl->fence_size & 0x3f) * 16;
 	const uint8_t *end = (const uint8_t *)ctrl + size;
-	struct message message = {NULL, 0, receive_opcode(opcode), flags & MLX4_WQE_CTRL_SOLICIT,
+	struct message message = {NULL,
+				  0,
+				  receive_opcode(opcode),
+				  flags & MLX4_WQE_CTRL_SOLICIT,
 				  {.immed_rss_invalid = ctrl->imm}};
 	int syndrome;
 

@@ -263,8 +263,7 @@ keep_running(void *unused)
 }
 
 /* Under LD_PRELOAD the card is there from the start, and runs by itself. */
-static void __attribute__((constructor))
-start(void)
+static void __attribute__((constructor)) start(void)
 {
 	pthread_t thread;
 
