@@ -31,6 +31,26 @@ const uint8_t wqe_opcode_of_wr[32] = {
 	[RTE_RDMA_WR_RECV_ENABLE] = WQE_OP_RECV_ENABLE,
 };
 
+#define FORM(opcode, units, imm_mask, flags)                                              \
+	{                                                                                 \
+		RTE_BE32(WQE_OP_##opcode), {.fence_size = WQE_FENCE_OF(flags) | (units)}, \
+			RTE_BE32(WQE_CTRL_FLAGS_OF(flags)), imm_mask                      \
+	}
+#define FORMS(...)                                                                        \
+	{                                                                                 \
+		FORM(__VA_ARGS__, 0), FORM(__VA_ARGS__, 1), FORM(__VA_ARGS__, 2),         \
+			FORM(__VA_ARGS__, 3), FORM(__VA_ARGS__, 4), FORM(__VA_ARGS__, 5), \
+			FORM(__VA_ARGS__, 6), FORM(__VA_ARGS__, 7)                        \
+	}
+
+const struct wqe_ctrl_seg wqe_plain_forms[WQE_PLAIN_OPCODES][WQE_PLAIN_FLAGS] = {
+	[RTE_RDMA_WR_RDMA_WRITE] = FORMS(WRITE, 3, 0),
+	[RTE_RDMA_WR_RDMA_WRITE_WITH_IMM] = FORMS(WRITE_IMM, 3, UINT32_MAX),
+	[RTE_RDMA_WR_SEND] = FORMS(SEND, 2, 0),
+	[RTE_RDMA_WR_SEND_WITH_IMM] = FORMS(SEND_IMM, 2, UINT32_MAX),
+	[RTE_RDMA_WR_RDMA_READ] = FORMS(READ, 3, 0),
+};
+
 uint16_t
 wqe_refuse_closed(uint32_t qp_num, bool send)
 {

@@ -17,6 +17,16 @@
 /** The first word's opcode for each enum rte_rdma_wr_opcode. */
 extern const uint8_t wqe_opcode_of_wr[32];
 
+#define WQE_PLAIN_OPCODES (RTE_RDMA_WR_RDMA_READ + 1)
+#define WQE_PLAIN_FLAGS RTE_RDMA_SEND_INLINE /**< Those below this one. */
+/** The control segment of each plain request, with a mask in place of the immediate. */
+extern const struct wqe_ctrl_seg wqe_plain_forms[WQE_PLAIN_OPCODES][WQE_PLAIN_FLAGS];
+
+#define WQE_CTRL_FLAGS_OF(send_flags)                                    \
+	(((send_flags)&RTE_RDMA_SEND_SIGNALED ? WQE_CTRL_SIGNALED : 0) | \
+	 ((send_flags)&RTE_RDMA_SEND_SOLICITED ? WQE_CTRL_SOLICITED : 0))
+#define WQE_FENCE_OF(send_flags) ((send_flags)&RTE_RDMA_SEND_FENCE ? WQE_FENCE : 0)
+
 /**
  * Encode any request after its control segment, whose flags and immediate it may amend.
  * @return The WQE's size in bytes, or 0 after logging why the request is refused.
@@ -54,39 +64,6 @@ wqe_sge_is_plain(const struct rte_rdma_sge *sge)
 	return sge->length - 1 < WQE_MAX_MESSAGE - 1 && (sge->lkey | 1) != WQE_LKEY_MBUF;
 }
 
-/** The common request: a connected SEND, WRITE or READ of one registered buffer. */
-static __rte_always_inline bool
-wqe_send_is_plain(const struct wqe_sq *sq, const struct rte_rdma_send_wr *wr)
-{
-	return (wr->send_flags &
-		~(RTE_RDMA_SEND_SIGNALED | RTE_RDMA_SEND_SOLICITED | RTE_RDMA_SEND_FENCE)) == 0 &&
-	       wr->num_sge == 1 && wr->opcode <= RTE_RDMA_WR_RDMA_READ &&
-	       sq->qp_type == RTE_RDMA_QPT_RC && wqe_sge_is_plain(wr->sg_list);
-}
-
-static __rte_always_inline uint32_t
-wqe_encode_plain_send(struct wqe_ctrl_seg *ctrl, const struct rte_rdma_send_wr *wr)
-{
-	uint8_t *seg = (uint8_t *)(ctrl + 1);
-
-	if (wr->opcode != RTE_RDMA_WR_SEND && wr->opcode != RTE_RDMA_WR_SEND_WITH_IMM) {
-		wqe_set_raddr((void *)seg, wr);
-		seg += sizeof(struct wqe_raddr_seg);
-	}
-	wqe_set_data((void *)seg, wr->sg_list->addr, wr->sg_list->length, wr->sg_list->lkey);
-	return seg + sizeof(struct wqe_data_seg) - (uint8_t *)ctrl;
-}
-
-/** What a forwarder posts: a SEND of one packet, on a QP that needs no address for it. */
-static __rte_always_inline bool
-wqe_send_is_one_mbuf(const struct wqe_sq *sq, const struct rte_rdma_send_wr *wr)
-{
-	return (wr->send_flags & ~RTE_RDMA_SEND_SIGNALED) == RTE_RDMA_SEND_MBUF &&
-	       wr->num_sge == 1 && wr->opcode == RTE_RDMA_WR_SEND &&
-	       (sq->qp_type == RTE_RDMA_QPT_RAW_PACKET || sq->qp_type == RTE_RDMA_QPT_RC) &&
-	       wr->mbufs[0]->pkt_len < WQE_MAX_MESSAGE;
-}
-
 /** Make the later chunks of a free WQE invalid, in case the card prefetches them. */
 static inline void
 wqe_stamp(const struct wqe_sq *sq, uint32_t index)
@@ -98,11 +75,78 @@ wqe_stamp(const struct wqe_sq *sq, uint32_t index)
 		*(uint32_t *)((uint8_t *)ctrl + at) = UINT32_MAX;
 }
 
-static __rte_always_inline bool
-wqe_has_immediate(const struct rte_rdma_send_wr *wr)
+/** The reader may start on a WQE as soon as it sees the owner bit. */
+static __rte_always_inline void
+wqe_publish(struct wqe_ctrl_seg *ctrl, rte_be32_t owner_opcode, const enum wqe_reader reader)
 {
-	/* Of the opcodes up to 3, the odd ones. */
-	return (wr->opcode | 2) == RTE_RDMA_WR_SEND_WITH_IMM;
+	if (reader == WQE_HARDWARE)
+		rte_io_wmb();
+	__atomic_store_n(&ctrl->owner_opcode, owner_opcode, __ATOMIC_RELEASE);
+}
+
+/** The common request: an RC SEND, WRITE or READ of one registered buffer. */
+static __rte_always_inline bool
+wqe_send_is_plain(const struct rte_rdma_send_wr *wr)
+{
+	return wr->num_sge == 1 && wr->opcode < WQE_PLAIN_OPCODES &&
+	       wr->send_flags < WQE_PLAIN_FLAGS && wqe_sge_is_plain(wr->sg_list);
+}
+
+/** Post from `head` on while requests are plain, at most to the ring's end. @return How many. */
+static __rte_always_inline uint32_t
+wqe_post_plain_sends(const struct wqe_sq *sq, uint32_t head, const struct rte_rdma_send_wr *wrs,
+		     uint32_t n, const enum wqe_reader reader)
+{
+	const struct rte_rdma_send_wr *end = wrs + RTE_MIN(n, sq->mask + 1 - (head & sq->mask));
+	const rte_be32_t owner = rte_cpu_to_be_32(wqe_sq_owner(sq, head));
+	const rte_be32_t signal_all = rte_cpu_to_be_32(sq->signal_all);
+	const size_t stride = (size_t)1 << sq->stride_shift;
+	struct wqe_ctrl_seg *ctrl = wqe_sq_entry(sq, head);
+	uint64_t *wr_id = &sq->wr_ids[head & sq->mask];
+	const struct rte_rdma_send_wr *wr;
+
+	for (wr = wrs; wr < end && wqe_send_is_plain(wr); wr++, ctrl = RTE_PTR_ADD(ctrl, stride)) {
+		const struct wqe_ctrl_seg *form = &wqe_plain_forms[wr->opcode][wr->send_flags];
+		const struct rte_rdma_sge sge = *wr->sg_list;
+		const size_t size = (form->fence_size & WQE_SIZE_MASK) * WQE_UNIT;
+
+		ctrl->qpn_fence_size = form->qpn_fence_size;
+		ctrl->srcrb_flags = form->srcrb_flags | signal_all;
+		ctrl->imm = form->imm & wr->imm_data;
+		/* The data comes last; in a SEND it takes the place of the address. */
+		wqe_set_raddr((void *)(ctrl + 1), wr);
+		wqe_set_data(RTE_PTR_ADD(ctrl, size - sizeof(struct wqe_data_seg)), sge.addr,
+			     sge.length, sge.lkey);
+		*wr_id++ = wr->wr_id;
+		wqe_publish(ctrl, form->owner_opcode | owner, reader);
+		if (reader == WQE_HARDWARE && stride > WQE_CHUNK)
+			wqe_stamp(sq, head + (wr - wrs) + sq->spare);
+	}
+	return wr - wrs;
+}
+
+/** @return false after logging why the request is refused. */
+static __rte_always_inline bool
+wqe_post_any_send(const struct wqe_sq *sq, uint32_t head, const struct rte_rdma_send_wr *wr,
+		  const enum wqe_reader reader)
+{
+	bool has_immediate = wr->opcode == RTE_RDMA_WR_SEND_WITH_IMM ||
+			     wr->opcode == RTE_RDMA_WR_RDMA_WRITE_WITH_IMM;
+	struct wqe_ctrl_seg *ctrl = wqe_sq_entry(sq, head);
+	uint32_t flags = wr->send_flags, size;
+
+	ctrl->srcrb_flags = rte_cpu_to_be_32(sq->signal_all | WQE_CTRL_FLAGS_OF(flags));
+	ctrl->imm = reader == WQE_SOFTWARE || has_immediate ? wr->imm_data : 0;
+	size = wqe_encode_send(sq, ctrl, wr, reader);
+	if (unlikely(size == 0))
+		return false;
+	ctrl->fence_size = WQE_FENCE_OF(flags) | size / WQE_UNIT;
+	sq->wr_ids[head & sq->mask] = wr->wr_id;
+	wqe_publish(ctrl, rte_cpu_to_be_32(wqe_opcode_of_wr[wr->opcode] | wqe_sq_owner(sq, head)),
+		    reader);
+	if (reader == WQE_HARDWARE)
+		wqe_stamp(sq, head + sq->spare);
+	return true;
 }
 
 /** BlueFlame gains only where the card then has nothing left to fetch. */
@@ -129,42 +173,21 @@ wqe_post_send(struct wqe_sq *sq, const struct rte_rdma_send_wr *wrs, uint16_t n,
 		n = room;
 		rte_errno = ENOSPC;
 	}
-	for (posted = 0; posted < n; posted++, head++) {
-		const struct rte_rdma_send_wr *wr = &wrs[posted];
-		struct wqe_ctrl_seg *ctrl = wqe_sq_entry(sq, head);
-		uint32_t flags = wr->send_flags, size;
-
-		ctrl->srcrb_flags = rte_cpu_to_be_32(
-			sq->signal_all | (flags & RTE_RDMA_SEND_SIGNALED ? WQE_CTRL_SIGNALED : 0) |
-			(flags & RTE_RDMA_SEND_SOLICITED ? WQE_CTRL_SOLICITED : 0));
-		ctrl->imm = reader == WQE_SOFTWARE || wqe_has_immediate(wr) ? wr->imm_data : 0;
-		if (likely(wqe_send_is_plain(sq, wr))) {
-			size = wqe_encode_plain_send(ctrl, wr);
-		} else if (reader == WQE_HARDWARE && (flags & RTE_RDMA_SEND_MBUF)) {
-			break;
-		} else if (reader == WQE_SOFTWARE && wqe_send_is_one_mbuf(sq, wr)) {
-			wqe_set_data((void *)(ctrl + 1), (uintptr_t)wr->mbufs[0],
-				     wr->mbufs[0]->pkt_len, WQE_LKEY_MBUF);
-			size = sizeof(*ctrl) + sizeof(struct wqe_data_seg);
-		} else {
-			size = wqe_encode_send(sq, ctrl, wr, reader);
-			if (unlikely(size == 0)) {
-				rte_errno = EINVAL;
+	for (posted = 0; posted < n; posted++) {
+		if (likely(sq->qp_type == RTE_RDMA_QPT_RC)) {
+			posted += wqe_post_plain_sends(sq, head + posted, wrs + posted, n - posted,
+						       reader);
+			if (likely(posted == n))
 				break;
-			}
 		}
-		ctrl->fence_size = (flags & RTE_RDMA_SEND_FENCE ? WQE_FENCE : 0) | size / WQE_UNIT;
-		sq->wr_ids[head & sq->mask] = wr->wr_id;
-		/* The reader may start on the WQE as soon as it sees the owner bit. */
-		if (reader == WQE_HARDWARE)
-			rte_io_wmb();
-		__atomic_store_n(
-			&ctrl->owner_opcode,
-			rte_cpu_to_be_32(wqe_opcode_of_wr[wr->opcode] | wqe_sq_owner(sq, head)),
-			__ATOMIC_RELEASE);
-		if (reader == WQE_HARDWARE)
-			wqe_stamp(sq, head + sq->spare);
+		if (reader == WQE_HARDWARE && (wrs[posted].send_flags & RTE_RDMA_SEND_MBUF))
+			break;
+		if (unlikely(!wqe_post_any_send(sq, head + posted, &wrs[posted], reader))) {
+			rte_errno = EINVAL;
+			break;
+		}
 	}
+	head += posted;
 	if (unlikely(posted == 0))
 		return 0;
 	sq->head = head;

@@ -9,6 +9,7 @@
  * rdma_verbs posts through the provider, rdma_mlx4 writes the card's rings itself.
  */
 
+#include <errno.h>
 #include <pthread.h>
 #include <infiniband/verbs.h>
 #include <rte_branch_prediction.h>
@@ -209,8 +210,16 @@ hca_is_dead(const struct hca_dev *dev)
 /* hca_device.c */
 #define HCA_PARAMETERS "ibdev=<name> pci=<address>"
 int hca_probe(const char *name, const char *args, const struct hca_path *path);
+int hca_log_failure(const struct hca_dev *dev, const char *action, int result);
+
 /** Log that `action` failed and give a negative errno, from any of rdma-core's conventions. */
-int hca_fail(const struct hca_dev *dev, const char *action, int result);
+static inline int
+hca_fail(const struct hca_dev *dev, const char *action, int result)
+{
+	result = hca_log_failure(dev, action, result);
+	return result < 0 ? result : -EIO;
+}
+
 /** Likewise for a destroy, which cannot fail on a device that is gone. */
 int hca_destroyed(const struct hca_dev *dev, const char *action, int result);
 #define HCA_LACKS(dev, what) \

@@ -16,7 +16,7 @@
 #include "hca.h"
 
 int
-hca_fail(const struct hca_dev *dev, const char *action, int result)
+hca_log_failure(const struct hca_dev *dev, const char *action, int result)
 {
 	int error = result == 0 || result == -1 ? errno : abs(result);
 	const char *hint = "";

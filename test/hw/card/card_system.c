@@ -262,6 +262,13 @@ keep_running(void *unused)
 	return unused;
 }
 
+/* A program that waits for the card need not also wait for the scheduler. */
+int
+sched_yield(void)
+{
+	return card_run() != 0 ? 0 : (int)syscall(SYS_sched_yield);
+}
+
 /* Under LD_PRELOAD the card is there from the start, and runs by itself. */
 static void __attribute__((constructor)) start(void)
 {
