@@ -66,7 +66,7 @@ struct perf_end {
 	bool sends;	  /* It starts messages of its own accord. */
 	bool checks_each; /* Every message has its own bytes and its own slot. */
 	bool failed;
-	bool peer_left; /* A raw sender has said that it is done. */
+	bool peer_knocked; /* An empty raw frame has come. */
 
 	/* Data leaves from slots of `source` and lands in slots of `target`. */
 	uint8_t *source;
@@ -168,8 +168,8 @@ int perf_verbs_fill_receive_queues(struct perf_end *end);
 unsigned int perf_verbs_send(struct perf_end *end);
 unsigned int perf_verbs_receive(struct perf_end *end);
 
-/* raw.c: tell a receiver in another process to hand the port back to its device. */
-void perf_raw_leave(struct perf_end *end);
+/* raw.c: an empty frame, by which two processes agree on when the port is theirs. */
+void perf_raw_knock(struct perf_end *end);
 
 /* local.c: both ends of a test. */
 struct perf_pair {

@@ -11,8 +11,9 @@
 #include "perf.h"
 
 #define BASE_HEAP_MB 384
-#define HEAP_PER_REQUEST 640 /* Send, receive and completion entries at both ends, and rounding. \
-			      */
+#define HEAP_PER_REQUEST                                                        \
+	640 /* Send, receive and completion entries at both ends, and rounding. \
+	     */
 #define HEAP_PER_QP 8192
 #define SERVER_HEAP_MB 1024
 #define LATENCY_SAMPLE_NS (100 * NS_PER_MS)

@@ -24,12 +24,11 @@
 #define POOL_SIZE 4095
 #define POOL_CACHE 128
 #define DATA_ROOM (RTE_PKTMBUF_HEADROOM + 4096 + 2 * RTE_CACHE_LINE_SIZE)
-#define FAREWELLS 8
 
 /* Little-endian, after the Ethernet header. */
 struct raw_header {
 	struct rte_ether_hdr ether;
-	uint16_t length;   /* 0 in a farewell. */
+	uint16_t length;   /* 0 in a knock. */
 	uint64_t position; /* In the target area. */
 	uint32_t key;
 	uint32_t offset; /* In the message. */
@@ -257,7 +256,7 @@ receive_frames(struct perf_end *end)
 		position = le64toh(header->position);
 		length = le16toh(header->length);
 		if (unlikely(length == 0))
-			end->peer_left = bytes != 0 || end->received != 0;
+			end->peer_knocked = true;
 		if (unlikely(position > area || length > area - position))
 			continue;
 		copy_payload(target + position, (const uint8_t *)header + HEADERS_SIZE, length);
@@ -273,20 +272,16 @@ receive_frames(struct perf_end *end)
 }
 
 void
-perf_raw_leave(struct perf_end *end)
+perf_raw_knock(struct perf_end *end)
 {
 	struct raw_link *link = end->state;
+	struct rte_mbuf *frame = rte_pktmbuf_alloc(link->pool);
 
-	for (unsigned int i = 0; i < FAREWELLS; i++) {
-		struct rte_mbuf *frame = rte_pktmbuf_alloc(link->pool);
-
-		rte_delay_us_sleep(1000);
-		if (frame == NULL)
-			continue;
-		begin_frame(link, frame, 0);
-		if (rte_eth_tx_burst(link->port, 0, &frame, 1) == 0)
-			rte_pktmbuf_free(frame);
-	}
+	if (frame == NULL)
+		return;
+	begin_frame(link, frame, 0);
+	if (rte_eth_tx_burst(link->port, 0, &frame, 1) == 0)
+		rte_pktmbuf_free(frame);
 }
 
 /* A port that frees without looking takes only the pool that it has been given so far. */

@@ -28,6 +28,8 @@
 #define LINGER_NS (3 * NS_PER_MS)
 #define FAREWELL_NS (200 * NS_PER_MS)
 #define RAW_SILENCE_NS (2 * NS_PER_SECOND)
+#define KNOCK_NS NS_PER_MS
+#define LAST_KNOCKS 4
 #define TICKS_PER_LOOK 16
 
 enum kind {
@@ -272,48 +274,75 @@ connect_end(struct perf_session *session, struct perf_end *end)
 	return perf_end_connect(end);
 }
 
-/* The device is not polled meanwhile, so only the frames can tell a receiver when to stop. */
+/*
+ * While raw frames use the port the device rests, so only they can say when to start and stop.
+ * The server knocks until it hears the client, and the client knocks when it is done.
+ */
 static void
-receive_raw(struct perf_end *end)
+serve_raw(struct perf_end *end)
 {
-	uint64_t silence = perf_cycles(RAW_SILENCE_NS), heard = rte_rdtsc();
+	uint64_t silence = perf_cycles(RAW_SILENCE_NS), heard = rte_rdtsc(), next_knock = 0;
 
-	while (!end->peer_left && !app_interrupted() && rte_rdtsc() - heard < silence) {
+	perf_end_start(end, 0);
+	while (!end->peer_knocked && !app_interrupted() && rte_rdtsc() - heard < silence) {
 		unsigned int work = 0;
 
 		for (unsigned int i = 0; i < PERF_STEPS_PER_TICK; i++)
 			work += perf_end_step(end);
 		if (work != 0)
 			heard = rte_rdtsc();
+		if (end->received == 0 && rte_rdtsc() > next_knock) {
+			perf_raw_knock(end);
+			next_knock = rte_rdtsc() + perf_cycles(KNOCK_NS);
+		}
+	}
+}
+
+static void
+drive_raw(struct perf_end *end)
+{
+	uint64_t until = rte_rdtsc() + perf_cycles(RAW_SILENCE_NS);
+
+	while (!end->peer_knocked && rte_rdtsc() < until)
+		perf_end_step(end);
+	perf_end_start(end, end->test.duration_ns);
+	while (!perf_end_tick(end))
+		for (unsigned int i = 0; i < PERF_STEPS_PER_TICK; i++)
+			perf_end_step(end);
+	for (unsigned int i = 0; i < LAST_KNOCKS; i++) {
+		rte_delay_us_sleep(KNOCK_NS / 1000);
+		perf_raw_knock(end);
+	}
+}
+
+static void
+run_verbs(struct perf_session *session, struct perf_end *end)
+{
+	perf_end_start(end, end->test.duration_ns);
+	for (unsigned int ticks = 1; !session->ended; ticks++) {
+		for (unsigned int i = 0; i < PERF_STEPS_PER_TICK; i++)
+			perf_end_step(end);
+		if (perf_end_tick(end) && (end->client || session->arrived != session->taken))
+			break;
+		if (ticks % TICKS_PER_LOOK == 0)
+			look(session);
+		if (!end->client && app_interrupted())
+			break;
 	}
 }
 
 static void
 run_traffic(struct perf_session *session, struct perf_end *end)
 {
-	bool raw = perf_is_raw(&end->test);
-
-	/* The last acknowledgement must leave, and the server be listening, before raw frames do.
-	 */
-	if (raw)
-		linger(session, NULL, end->client ? 3 * LINGER_NS : LINGER_NS);
-	perf_end_start(end, end->test.duration_ns);
-	if (raw && !end->client) {
-		receive_raw(end);
-		return;
+	if (!perf_is_raw(&end->test)) {
+		run_verbs(session, end);
+	} else if (end->client) {
+		drive_raw(end);
+	} else {
+		/* The acknowledgement of GO must leave first. */
+		linger(session, NULL, LINGER_NS);
+		serve_raw(end);
 	}
-	for (unsigned int ticks = 1; !session->ended; ticks++) {
-		for (unsigned int i = 0; i < PERF_STEPS_PER_TICK; i++)
-			perf_end_step(end);
-		if (perf_end_tick(end) && (end->client || session->arrived != session->taken))
-			break;
-		if (!raw && ticks % TICKS_PER_LOOK == 0)
-			look(session);
-		if (!end->client && app_interrupted())
-			session->ended = true;
-	}
-	if (raw)
-		perf_raw_leave(end);
 }
 
 static int
