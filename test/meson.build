@@ -10,6 +10,7 @@ areas = [
     'cm',
     'packets',
     'host',
+    'perf',
     'hw',
     'preload',
     'sim',

@@ -1,0 +1,364 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Devices on link=host, stepped from one thread. */
+
+#include <poll.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <host.h>
+#include <test_harness.h>
+
+#include "host_tests.h"
+
+#define GRH_LEN 40
+
+static const char *folder;
+
+static const char *
+devargs(unsigned int index, char text[96])
+{
+	snprintf(text, 96, "rdma_soft%u,link=host,fabric=%s", index, folder);
+	return text;
+}
+
+static struct test_net *
+two_devices(unsigned int first_index)
+{
+	char a[96], b[96];
+
+	return test_net_of(devargs(first_index, a), devargs(first_index + 1, b));
+}
+
+static int
+set_up(void **state)
+{
+	folder = make_folder();
+	*state = two_devices(0);
+	return 0;
+}
+
+/* It fails if a file is left. */
+static int
+tear_down(void **state)
+{
+	test_net_close(*state);
+	return rmdir(folder);
+}
+
+static void
+write_and_check(struct test_end *end, uint32_t length, uint32_t seed)
+{
+	test_fill(end->buf, length, seed);
+	test_post_simple(end, RTE_RDMA_WR_RDMA_WRITE, length);
+	test_sent(end, SUCCESS);
+	assert_int_equal(memcmp(end->buf, end->peer->buf, length), 0);
+}
+
+static struct test_end *
+connected(struct test_host *from, struct test_host *to, size_t size)
+{
+	struct test_end *end = test_end_new(from, RTE_RDMA_QPT_RC, size, NULL);
+
+	test_connect(end, test_end_new(to, RTE_RDMA_QPT_RC, size, NULL));
+	return end;
+}
+
+static void
+every_address_of_the_host_reaches_the_others_and_ourselves(void **state)
+{
+	struct test_net *net = *state;
+	char text[4][RTE_RDMA_GID_STRLEN] = {"", "", "127.0.0.1", "::1"};
+	union rte_rdma_gid gid;
+
+	assert_int_equal(rte_rdma_query_gid(net->a.dev_id, 1, 0, &gid), 0);
+	assert_true(rte_rdma_gid_is_link_local(&gid) && !rte_rdma_gid_is_ipv4(&gid));
+	rte_rdma_gid_format(&gid, text[0]);
+	assert_int_equal(rte_rdma_query_gid(net->a.dev_id, 1, 1, &gid), 0);
+	assert_true(rte_rdma_gid_is_ipv4(&gid));
+	rte_rdma_gid_format(&gid, text[1]);
+	for (unsigned int i = 0; i < RTE_DIM(text); i++) {
+		test_use_address(&net->a, text[i], RTE_RDMA_GID_TYPE_ROCE_V2);
+		test_use_address(&net->b, text[i], RTE_RDMA_GID_TYPE_ROCE_V2);
+		write_and_check(connected(&net->a, &net->b, 3 << 20), 3 << 20, i);
+		write_and_check(connected(&net->a, &net->a, 3 << 20), 3 << 20, i);
+	}
+	assert_int_equal(test_counter(&net->a, "retransmits"), 0);
+}
+
+static void
+an_address_that_nobody_has_is_unreachable(void **state)
+{
+	struct test_net *net = *state;
+	struct rte_rdma_ah_attr path = test_path(&net->a, &net->b);
+
+	rte_rdma_gid_parse("198.51.100.77", &path.grh.dgid);
+	assert_int_equal(rte_rdma_resolve_path(net->a.dev_id, &path), -EHOSTUNREACH);
+}
+
+static struct rte_rdma_qp *
+choose_number(struct test_host *host, uint32_t qpn)
+{
+	struct rte_rdma_cq *cq = test_cq_new(host, 4);
+	struct rte_rdma_qp_init_attr init =
+		RTE_RDMA_INIT(init, .flags = RTE_RDMA_QP_CHOSEN_QPN, .qp_num = qpn, .send_cq = cq,
+			      .recv_cq = cq, .qp_type = RTE_RDMA_QPT_RC, .cap = {1, 1, 1, 1});
+
+	return rte_rdma_create_qp(host->pd, &init);
+}
+
+static void
+a_chosen_number_is_found_and_belongs_to_one_device(void **state)
+{
+	struct test_net *net = *state;
+	struct rte_rdma_qp_init_attr init = {.flags = RTE_RDMA_QP_CHOSEN_QPN, .qp_num = 0x11};
+	struct test_end *from = test_end_new(&net->a, RTE_RDMA_QPT_RC, 9000, NULL);
+	struct rte_rdma_qp *holder = choose_number(&net->a, 0x12);
+
+	test_connect(from, test_end_new(&net->b, RTE_RDMA_QPT_RC, 9000, &init));
+	write_and_check(from, 9000, 1);
+	assert_not_made(choose_number(&net->a, 0x11), EEXIST, "another process");
+	assert_not_made(choose_number(&net->b, rte_rdma_qp_num(from->qp) ^ 1), EEXIST, "another");
+	assert_not_made(choose_number(&net->b, 0x12), EEXIST, "another process");
+	assert_int_equal(rte_rdma_destroy_qp(holder), 0);
+	assert_non_null(choose_number(&net->b, 0x12));
+}
+
+static struct test_end *
+datagram_end(struct test_host *host, const union rte_rdma_gid *group)
+{
+	struct test_end *end = test_end_new(host, RTE_RDMA_QPT_UD, 8192, NULL);
+
+	test_ready(end, RTE_RDMA_QPS_RTS);
+	test_post_recv(end, 1, 0, 4096);
+	test_post_recv(end, 2, 4096, 4096);
+	if (group != NULL)
+		assert_int_equal(rte_rdma_attach_mcast(end->qp, group, 0), 0);
+	return end;
+}
+
+static void
+send_datagram(struct test_end *end, const union rte_rdma_gid *to, uint32_t qpn, uint32_t length)
+{
+	struct rte_rdma_ah_attr path = test_path(end->host, end->host);
+	struct rte_rdma_sge sge = test_sge(end, 0, length);
+	struct rte_rdma_send_wr wr = {.sg_list = &sge,
+				      .num_sge = 1,
+				      .opcode = RTE_RDMA_WR_SEND,
+				      .send_flags = RTE_RDMA_SEND_SIGNALED};
+
+	path.grh.dgid = *to;
+	wr.ud.ah = rte_rdma_create_ah(end->host->pd, &path);
+	wr.ud.qpn = qpn;
+	wr.ud.qkey = TEST_QKEY;
+	test_post(end, &wr);
+}
+
+static void
+a_group_gets_one_copy_in_each_device(void **state)
+{
+	struct test_net *net = *state;
+	struct test_end *members[2], *outsider = datagram_end(&net->b, NULL);
+	union rte_rdma_gid group;
+
+	rte_rdma_gid_parse("239.1.2.3", &group);
+	members[0] = datagram_end(&net->a, &group);
+	members[1] = datagram_end(&net->b, &group);
+	send_datagram(datagram_end(&net->a, NULL), &group, RTE_RDMA_MULTICAST_QPN, 100);
+	for (unsigned int i = 0; i < RTE_DIM(members); i++) {
+		assert_int_equal(test_received(members[i], SUCCESS).byte_len, GRH_LEN + 100);
+		assert_true(test_stays_empty(net, members[i]->recv_cq));
+	}
+	assert_true(test_stays_empty(net, outsider->recv_cq));
+}
+
+static void
+a_device_that_stops_reading_holds_up_no_other_and_loses_no_byte(void **state)
+{
+	struct test_net *net = *state, *idle = two_devices(2);
+	struct test_end *stuck = test_end_new(&net->a, RTE_RDMA_QPT_RC, 4 << 20, NULL);
+	struct test_end *moving = connected(&net->a, &net->b, 1 << 20);
+	struct rte_rdma_wc wc;
+
+	stuck->attr.timeout = 18;
+	test_connect(stuck, test_end_new(&idle->a, RTE_RDMA_QPT_RC, 4 << 20, NULL));
+	test_fill(stuck->buf, stuck->size, 9);
+	test_post_simple(stuck, RTE_RDMA_WR_RDMA_WRITE, stuck->size);
+	for (uint32_t seed = 0; seed < 4; seed++)
+		write_and_check(moving, 1 << 20, seed);
+	test_until(net, (test_step(idle), rte_rdma_poll_cq_burst(stuck->send_cq, &wc, 1) == 1));
+	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
+	assert_int_equal(memcmp(stuck->buf, stuck->peer->buf, stuck->size), 0);
+	test_net_close(idle);
+}
+
+static bool
+is_readable(int descriptor)
+{
+	return poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, 0) == 1;
+}
+
+static void
+only_a_sleeper_is_woken_and_only_once(void **state)
+{
+	struct test_net *net = *state;
+	struct soft_dev *dev = soft_dev_of(rte_rdma_dev_get(net->b.dev_id));
+	struct soft_engine *engine = soft_engine_at(dev, 0);
+	struct test_end *from = datagram_end(&net->a, NULL), *to = datagram_end(&net->b, NULL);
+	struct rte_rdma_engine *sender = rte_rdma_engine_get(net->a.dev_id, 0);
+	int descriptor = dev->link.ops->sleep_begin(engine);
+
+	assert_false(is_readable(descriptor));
+	for (unsigned int i = 0; i < 3; i++) {
+		send_datagram(from, &net->b.gid, rte_rdma_qp_num(to->qp), 10);
+		rte_rdma_engine_poll(sender);
+		assert_true(is_readable(descriptor));
+	}
+	dev->link.ops->sleep_end(engine);
+	assert_false(is_readable(descriptor));
+	send_datagram(from, &net->b.gid, rte_rdma_qp_num(to->qp), 10);
+	rte_rdma_engine_poll(sender);
+	assert_false(is_readable(descriptor));
+	assert_int_equal(dev->link.ops->sleep_begin(engine), -EAGAIN);
+	test_received(to, SUCCESS);
+}
+
+static void
+a_stopped_device_leaves_no_file_and_resumes(void **state)
+{
+	struct test_net *net = *state;
+	struct test_end *end = connected(&net->a, &net->b, 9000);
+	char command[96];
+
+	write_and_check(end, 9000, 1);
+	assert_int_equal(rte_rdma_dev_stop(net->a.dev_id), 0);
+	assert_int_equal(rte_rdma_dev_stop(net->b.dev_id), 0);
+	snprintf(command, sizeof(command), "test -z \"$(ls -A %s)\"", folder);
+	assert_int_equal(system(command), 0);
+	assert_int_equal(rte_rdma_dev_start(net->b.dev_id), 0);
+	assert_int_equal(rte_rdma_dev_start(net->a.dev_id), 0);
+	write_and_check(end, 9000, 2);
+}
+
+static void
+wrong_arguments_are_named(void **state)
+{
+	RTE_SET_USED(state);
+	assert_refused(rte_rdma_dev_create("rdma_soft7,link=host,iface=absent0"), ENODEV,
+		       "iface=absent0");
+	assert_refused(rte_rdma_dev_create("rdma_soft7,link=host,fabric=/dev/null"), ENOTDIR,
+		       "fabric=/dev/null");
+	assert_refused(rte_rdma_dev_create("rdma_soft7,link=host,queues=2"), EINVAL, "queues");
+	assert_refused(rte_rdma_dev_create("rdma_soft7,link=host,ip=192.0.2.1/24"), EINVAL, "ip=");
+}
+
+static bool
+has_gid(const struct test_host *host, uint16_t index, const char *address)
+{
+	union rte_rdma_gid wanted, found;
+
+	rte_rdma_gid_parse(address, &wanted);
+	return rte_rdma_query_gid(host->dev_id, 1, index, &found) == 0 &&
+	       memcmp(&found, &wanted, sizeof(found)) == 0;
+}
+
+static int
+index_of(const struct test_host *host, const char *address)
+{
+	for (int index = 0; index < HOST_MAX_ADDRESSES; index++)
+		if (has_gid(host, index, address))
+			return index;
+	return -1;
+}
+
+/* This and the next leave the thread in a network namespace of its own, so they run last. */
+static void
+the_gid_table_follows_the_kernel(void **state)
+{
+	struct test_net *net;
+
+	RTE_SET_USED(state);
+	if (unshare(CLONE_NEWNET) != 0)
+		test_skip("needs root");
+	assert_int_equal(
+		system("ip link add a0 address 02:00:00:00:00:07 type veth peer name b0 && "
+		       "ip address add 192.0.2.7/24 dev a0 && ip link set a0 up"),
+		0);
+	net = test_net_of("rdma_soft0,link=host", "rdma_soft1,link=host");
+	assert_true(has_gid(&net->a, 0, "fe80::ff:fe00:7"));
+	assert_true(has_gid(&net->a, 1, "192.0.2.7"));
+
+	assert_int_equal(system("ip address add 2001:db8::7/64 dev a0 nodad"), 0);
+	test_until(net,
+		   index_of(&net->a, "2001:db8::7") > 1 && index_of(&net->b, "2001:db8::7") > 1);
+	assert_int_equal(system("ip address add 198.51.100.7/24 dev a0 && "
+				"ip address del 192.0.2.7/24 dev a0"),
+			 0);
+	test_until(net,
+		   index_of(&net->a, "192.0.2.7") < 0 && index_of(&net->a, "198.51.100.7") > 0);
+	assert_true(test_events(&net->a, RTE_RDMA_EVENT_GID_CHANGE, NULL) >= 2);
+	test_use_address(&net->a, "2001:db8::7", RTE_RDMA_GID_TYPE_ROCE_V2);
+	test_use_address(&net->b, "2001:db8::7", RTE_RDMA_GID_TYPE_ROCE_V2);
+	write_and_check(connected(&net->a, &net->b, 9000), 9000, 3);
+	test_net_close(net);
+}
+
+static void
+a_group_is_reached_through_the_interface(void **state)
+{
+	static const char *const groups[] = {"239.1.2.3", "ff0e::102"};
+	static const char *const sources[] = {"192.0.2.7", "2001:db8::7"};
+	struct test_net *net;
+	char a[96];
+
+	RTE_SET_USED(state);
+	if (unshare(CLONE_NEWNET) != 0)
+		test_skip("needs root");
+	assert_int_equal(system("ip link add a0 up type veth peer name b0 && ip link set b0 up && "
+				"ip address add 192.0.2.7/24 dev a0 && "
+				"ip address add 2001:db8::7/64 dev a0 nodad"),
+			 0);
+	/* In different fabrics, so that only the wire joins them. */
+	snprintf(a, sizeof(a), "rdma_soft0,link=host,iface=a0,fabric=%s", folder = make_folder());
+	net = test_net_of(a, "rdma_soft1,link=host,iface=b0");
+	for (unsigned int i = 0; i < RTE_DIM(groups); i++) {
+		struct test_end *member;
+		union rte_rdma_gid group;
+
+		rte_rdma_gid_parse(groups[i], &group);
+		member = datagram_end(&net->b, &group);
+		test_use_address(&net->a, sources[i], RTE_RDMA_GID_TYPE_ROCE_V2);
+		send_datagram(datagram_end(&net->a, NULL), &group, RTE_RDMA_MULTICAST_QPN, 100);
+		assert_int_equal(test_received(member, SUCCESS).byte_len, GRH_LEN + 100);
+		assert_true(test_stays_empty(net, member->recv_cq));
+	}
+	assert_int_equal(system("ip maddress show dev b0 | grep -q 239.1.2.3"), 0);
+	test_net_close(net);
+	assert_int_equal(rmdir(folder), 0);
+}
+
+#define WITH_DEVICES(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		WITH_DEVICES(every_address_of_the_host_reaches_the_others_and_ourselves),
+		WITH_DEVICES(an_address_that_nobody_has_is_unreachable),
+		WITH_DEVICES(a_chosen_number_is_found_and_belongs_to_one_device),
+		WITH_DEVICES(a_group_gets_one_copy_in_each_device),
+		WITH_DEVICES(a_device_that_stops_reading_holds_up_no_other_and_loses_no_byte),
+		WITH_DEVICES(only_a_sleeper_is_woken_and_only_once),
+		WITH_DEVICES(a_stopped_device_leaves_no_file_and_resumes),
+		cmocka_unit_test(wrong_arguments_are_named),
+		cmocka_unit_test(the_gid_table_follows_the_kernel),
+		cmocka_unit_test(a_group_is_reached_through_the_interface),
+	};
+	/* These fork, so they run before the EAL has threads. */
+	int failures = run_fabric_tests();
+
+	test_eal_start(512);
+	return failures + cmocka_run_group_tests_name("link", tests, NULL, NULL);
+}
