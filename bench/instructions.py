@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Iterator
 
 from figures import Figure, Settings, size_name
-from programs import BUILD, PERF, Failure, json_rows, require, run
+from programs import PERF, Failure, json_rows, require, run
 
 BASELINE = Path(__file__).with_name("instructions.json")
 TOLERANCE = 1.02
@@ -17,8 +17,11 @@ WORK = (("write,send,read", 64, 50000), ("write,send,read", 65536, 500))
 
 
 def compiler() -> str:
-    found = json.loads((BUILD / "meson-info/intro-compilers.json").read_text())["host"]["c"]
-    return f"{found['id']} {found['version']} on {os.uname().machine}"
+    program = PERF.read_bytes()
+    found = (re.search(rb"(clang) version ([\d.]+)", program) or
+             re.search(rb"(GCC): \(.*?\) ([\d.]+)", program))
+    name = b" ".join(found.groups()).decode() if found else "an unknown compiler"
+    return f"{name} on {os.uname().machine}"
 
 
 def measure(ops: str, size: int, iterations: int) -> Iterator[tuple[str, float]]:

@@ -12,7 +12,7 @@
 
 #define PING_ROUNDS 8
 #define PINGS_PER_ROUND 16
-#define PING_PATIENCE_NS (2 * NS_PER_MS)
+#define PING_PATIENCE_NS NS_PER_MS
 #define PING_OVER UINT32_MAX
 #define QUIET_STEPS 256
 #define QUIET_NS 200000
@@ -31,25 +31,37 @@ struct meeting {
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
-/* The time that a cache line takes from one lcore to the other, at best. Both leave together. */
+static void
+bounce(uint32_t *ball)
+{
+	uint32_t count = LOAD(*ball);
+
+	STORE(*ball, count + 1);
+	while (LOAD(*ball) != count + 2)
+		;
+}
+
+/*
+ * The time that a cache line takes from one lcore to the other, at best. Both leave together. It
+ * ends early on a machine so busy that they seldom run at once.
+ */
 static double
 ping_other_lcore(uint32_t *ball)
 {
-	uint64_t best = UINT64_MAX, patience = perf_cycles(PING_PATIENCE_NS);
-	uint32_t count = 0;
+	uint64_t best = UINT64_MAX, now, until;
 
-	for (unsigned int round = 0; round < PING_ROUNDS; round++) {
-		uint64_t start = rte_rdtsc(), spent = 0;
-		unsigned int i;
+	bounce(ball);
+	now = rte_rdtsc();
+	until = now + perf_cycles(PING_PATIENCE_NS);
+	for (unsigned int round = 0; round < PING_ROUNDS && now <= until; round++) {
+		uint64_t start = now;
+		unsigned int trips = 0;
 
-		for (i = 0; i < PINGS_PER_ROUND && spent < patience; i++) {
-			STORE(*ball, count + 1);
-			count += 2;
-			while (LOAD(*ball) != count)
-				;
-			spent = rte_rdtsc() - start;
-		}
-		best = RTE_MIN(best, spent / i);
+		do {
+			bounce(ball);
+			now = rte_rdtsc();
+		} while (++trips < PINGS_PER_ROUND && now <= until);
+		best = RTE_MIN(best, (now - start) / trips);
 	}
 	STORE(*ball, PING_OVER);
 	return perf_ns(best * 1000) / 2000.0;

@@ -4,11 +4,12 @@
 
 #include <errno.h>
 #include <getopt.h>
-#include <inttypes.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <rte_common.h>
+#include <rte_rdma_cm.h>
 
 #include "perf.h"
 
@@ -342,6 +343,21 @@ check_run(const struct perf_options *options)
 	return 0;
 }
 
+static int
+find_server(struct perf_options *options)
+{
+	const char *text =
+		app_is_word(options->connect, "localhost") ? "127.0.0.1" : options->connect;
+
+	if (rte_rdma_cm_parse_addr(text, options->port, &options->server) != 0) {
+		app_error("--connect takes an IPv4 or IPv6 address, not '%s'", text);
+		return -EINVAL;
+	}
+	/* Both families have their port in the same place. */
+	options->port = ntohs(((struct sockaddr_in *)&options->server)->sin_port);
+	return 0;
+}
+
 int
 perf_parse_options(int argc, char **argv, struct perf_options *options)
 {
@@ -374,7 +390,7 @@ perf_parse_options(int argc, char **argv, struct perf_options *options)
 		app_error("'%s' is no option; see --help", argv[optind]);
 		return -EINVAL;
 	}
-	if (check_run(options) != 0)
+	if (check_run(options) != 0 || (options->connect != NULL && find_server(options) != 0))
 		return -EINVAL;
 	choose_tests(options);
 	return 0;

@@ -9,6 +9,8 @@
  * and have then told the user why.
  */
 
+#include <sys/socket.h>
+
 #include <rte_rdmadev.h>
 
 #include "app_common.h"
@@ -124,6 +126,7 @@ struct perf_options {
 
 	bool listen;
 	const char *connect;
+	struct sockaddr_storage server; /* What `connect` says. */
 	uint64_t port;
 };
 

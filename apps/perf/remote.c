@@ -531,19 +531,13 @@ reach_server(struct perf_session *session)
 {
 	struct rte_rdma_cm_conn_param parameters = control_parameters();
 	const struct perf_options *options = session->options;
-	struct sockaddr_storage server;
 	int error;
 
-	if (rte_rdma_cm_parse_addr(app_is_word(options->connect, "localhost") ? "127.0.0.1" :
-										options->connect,
-				   options->port, &server) != 0) {
-		app_error("--connect takes an IPv4 or IPv6 address, not '%s'", options->connect);
-		return -EINVAL;
-	}
 	session->id = rte_rdma_cm_create_id(session->channel, NULL);
 	error = session->id == NULL ?
 			-rte_errno :
-			rte_rdma_cm_resolve_addr(session->id, NULL, (struct sockaddr *)&server,
+			rte_rdma_cm_resolve_addr(session->id, NULL,
+						 (const struct sockaddr *)&options->server,
 						 RESOLVE_MS);
 	if (await_event(session, error, RTE_RDMA_CM_EVENT_ADDR_RESOLVED) != 0 ||
 	    await_event(session, rte_rdma_cm_resolve_route(session->id, RESOLVE_MS),

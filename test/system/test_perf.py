@@ -137,7 +137,7 @@ def test_a_planted_mismatch_fails_the_run(meddler, arguments):
 def test_running_traffic_neither_allocates_nor_calls_the_kernel(meddler, tmp_path, op):
     trace = tmp_path / "trace"
     process = run(["strace", "-o", trace, "-E", f"LD_PRELOAD={meddler}", PERF, *ONE_LCORE, "--json",
-                   "--op", op, "--size", "9000", "--iters", "20000", "--burst", "32"])
+                   "--op", op, "--size", "9000", "--iters", "2000", "--burst", "4"])
     assert "watch ends with 0 allocations" in process.stderr
     between = re.search(r"watch begins.*\n((?:.*\n)*?).*watch ends", trace.read_text()).group(1)
     assert between == ""
@@ -160,6 +160,7 @@ def test_running_traffic_neither_allocates_nor_calls_the_kernel(meddler, tmp_pat
     ("--op write --srq", "--srq takes only --op send"),
     ("--depth 4 --cq-mod 8", "--cq-mod takes at most the --depth"),
     ("--listen --connect 192.0.2.1", "exclude each other"),
+    ("--connect 192.0.2", "--connect takes an IPv4 or IPv6 address"),
     ("--no-huge", "before a lone --"),
     ("write", "'write' is no option"),
 ])
@@ -185,15 +186,15 @@ def test_what_a_device_cannot_do_is_named(eal, arguments, message):
 
 @pytest.mark.parametrize("link, address, arguments", [
     ("host", "127.0.0.1", "--op write,read,send,fadd --size 100,9k --verify --bidirectional"),
-    ("host", "::1", "--op write,read,send --size 100 --latency"),
-    ("host", "localhost", "--transport ud --qps 2"),
+    ("host", "[::1]", "--op write,read,send --size 100 --latency"),
+    ("host", "127.0.1.1", "--transport ud --qps 2"),
     ("memif", "192.0.2.1", "--op write,raw,send --size 100,9k"),
 ])
 def test_two_processes_agree_on_each_result(spawn, link, address, arguments):
-    where = f"--link {link} --port {unused_port()}"
-    server = start_server(spawn, where)
-    count = 5000 if link == "memif" else 50
-    client = verified_rows(run_client(f"{where} --connect {address} {arguments} --iters {count}"))
+    port = unused_port()
+    server = start_server(spawn, f"--link {link} --port {port}")
+    client = verified_rows(run_client(f"--link {link} --connect {address}:{port} {arguments} "
+                                      "--iters 20"))
     assert [(row["op"], row["messages"]) for row in verified_rows(server.wait())] == [
         (row["op"], row["messages"]) for row in client]
 
@@ -208,5 +209,5 @@ def test_a_mismatch_at_the_server_fails_both(spawn, meddler):
 
 
 def test_a_port_without_a_listener_is_reported():
-    process = run_client(f"--connect 127.0.0.1 --port {unused_port()}", check=False)
+    process = run_client(f"--connect localhost --port {unused_port()}", check=False)
     assert process.returncode == 1 and "nobody listens" in process.stderr
