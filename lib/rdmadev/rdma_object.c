@@ -157,6 +157,7 @@ rdma_object_destroy(struct rte_rdma_object *object)
 	rdma_events_mute(core, object);
 	rdma_core_lock(core);
 	ret = destroy(object, false);
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): our own reference keeps the memory. */
 	rdma_events_unmute(core, object);
 	rte_rdma_object_put(object);
 	rdma_core_unlock(core);
@@ -179,5 +180,6 @@ rdma_objects_destroy_all(struct rte_rdma_dev *dev)
 	}
 	for (int kind = 0; kind < RDMA_KINDS; kind++)
 		while (!TAILQ_EMPTY(&lists[kind]))
+			/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it leaves the list. */
 			destroy(TAILQ_FIRST(&lists[kind]), true);
 }
