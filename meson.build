@@ -13,10 +13,8 @@ fs = import('fs')
 subdir('config')
 subdir('lib')
 subdir('drivers')
-if fs.exists('lib/preload/meson.build')
-    # Its engine links the drivers, so it comes after them and declares its own targets.
-    subdir('lib/preload')
-endif
+# Its engine links the drivers, so it comes after them and declares its own targets.
+subdir('lib/preload')
 subdir('apps')
 subdir('config/install')
 if cmocka_dep.found()

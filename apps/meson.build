@@ -10,9 +10,6 @@ apps = [
 ]
 
 foreach dir : apps
-    if not fs.exists(dir / 'meson.build')
-        continue
-    endif
     build = true
     sources = []
     programs = []

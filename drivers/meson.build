@@ -19,9 +19,6 @@ foreach dir : drivers
     internal = dir.startswith('common/')
     name = internal ? fs.name(dir) : dir.underscorify()
     library_name = (internal ? 'rte_rdma_' : 'rte_') + name
-    if not fs.exists(dir / 'meson.build')
-        continue
-    endif
     build = true
     sources = []
     headers = []

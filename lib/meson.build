@@ -13,9 +13,6 @@ public_includes = []
 foreach dir, library_name : libraries
     name = dir
     internal = dir == 'roce'
-    if not fs.exists(dir / 'meson.build')
-        continue
-    endif
     build = true
     sources = []
     headers = []

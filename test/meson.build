@@ -21,9 +21,6 @@ brief_fuzzing = ['-seed=1', '-runs=50000', '-max_total_time=8',
                  '-artifact_prefix=' + meson.project_build_root() + '/']
 
 foreach dir : areas
-    if not fs.exists(dir / 'meson.build')
-        continue
-    endif
     build = true
     sources = []
     programs = []
