@@ -25,72 +25,128 @@ struct run {
 	bool has_imm;
 };
 
-/* Queue the run's requests, up to `most`; there are mbufs for them in the stash. */
+typedef uint32_t vector __attribute__((vector_size(16), aligned(1)));
+
+/* Take the run's requests from the ring, up to `most`, and note where their payloads lie. */
 static __rte_always_inline unsigned int
-send_run(struct soft_qp *qp, const struct run *run, unsigned int most, const bool writes)
+fetch_run(struct soft_qp *qp, const struct run *run, unsigned int most, const uint8_t **payloads,
+	  const bool writes)
 {
-	const uint32_t units = writes ? 3 : 2, length = run->length;
-	const uint32_t payload_at = BTH_END + (writes ? sizeof(struct roce_reth) : 0) +
-				    (run->has_imm ? ROCE_WORD_LEN : 0);
-	const uint32_t icrc_at = payload_at + RTE_ALIGN_CEIL(length, 4);
-	const uint64_t iova = run->key->iova, last_offset = run->key->length - length;
+	const uint32_t units = writes ? 3 : 2;
+	const uint64_t iova = run->key->iova, last_offset = run->key->length - run->length,
+		       length_and_key = run->length_and_key;
 	const uintptr_t host = run->key->host;
-	struct soft_engine *engine = qp->engine;
-	struct rte_mbuf **from = engine->stash + engine->nb_stashed,
-			**to = engine->tx + engine->nb_tx;
-	struct roce_icrc_job *jobs = engine->unsealed + engine->nb_unsealed;
 	const uint32_t slot = qp->req.fetched & qp->sq.mask, stride = 1u << qp->sq.stride_shift;
 	const rte_be32_t first_word =
 		rte_cpu_to_be_32(wqe_sq_owner(&qp->sq, qp->req.fetched) | run->opcode);
 	const struct wqe_ctrl_seg *ctrl = wqe_sq_entry(&qp->sq, slot);
+	struct soft_send send = {qp->req.psn_next, 1, run->length, run->opcode, WQE_OK, 0, 0};
 	struct soft_send *sends = qp->req.sends + slot;
-	uint32_t psn = qp->req.psn_next;
 	unsigned int n;
 
 	/* A run ends where the ring does. */
 	most = RTE_MIN(most, qp->sq.mask + 1 - slot);
-	for (n = 0; n < most; n++, psn++, ctrl = RTE_PTR_ADD(ctrl, stride)) {
+	for (n = 0;
+	     n < most && __atomic_load_n(&ctrl->owner_opcode, __ATOMIC_ACQUIRE) == first_word;
+	     n++, send.psn++) {
 		const struct wqe_data_seg *seg = (const struct wqe_data_seg *)ctrl + units - 1;
-		struct rte_mbuf *mbuf;
-		uint64_t offset;
-		uint8_t *data;
+		const uint64_t offset = rte_be_to_cpu_64(seg->addr) - iova;
+		const rte_be32_t flags = ctrl->srcrb_flags;
 
-		if (__atomic_load_n(&ctrl->owner_opcode, __ATOMIC_ACQUIRE) != first_word)
-			break;
-		offset = rte_be_to_cpu_64(seg->addr) - iova;
 		if (unlikely(ctrl->fence_size != units ||
-			     (ctrl->srcrb_flags & ~RTE_BE32(WQE_CTRL_SIGNALED)) != 0 ||
-			     memcmp(seg, &run->length_and_key, sizeof(run->length_and_key)) != 0 ||
+			     (flags & ~RTE_BE32(WQE_CTRL_SIGNALED)) != 0 ||
+			     memcmp(seg, &length_and_key, sizeof(length_and_key)) != 0 ||
 			     offset > last_offset))
 			break;
-		to[n] = mbuf = *--from;
-		data = (uint8_t *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM;
-		soft_mbuf_prepare(engine, mbuf, icrc_at + ROCE_ICRC_LEN);
-		memcpy(data, run->headers, TEMPLATE_LEN);
+		payloads[n] = (const uint8_t *)(host + offset);
+		sends[n] = send;
+		if (flags != 0)
+			sends[n].flags = SOFT_SEND_SIGNALED;
+		ctrl = RTE_PTR_ADD(ctrl, stride);
+	}
+	return n;
+}
+
+/*
+ * Build the frames, from mbufs that are in the stash. Each round loads before it stores: where
+ * speculative store bypass is off, as under many hypervisors, a load waits for earlier stores.
+ */
+static __rte_always_inline void
+build_run(struct soft_qp *qp, const struct run *run, unsigned int count,
+	  const uint8_t *const *payloads, const bool writes)
+{
+	const uint32_t length = run->length, stride = 1u << qp->sq.stride_shift;
+	const uint32_t imm_at = BTH_END + (writes ? sizeof(struct roce_reth) : 0);
+	const uint32_t payload_at = imm_at + (run->has_imm ? ROCE_WORD_LEN : 0);
+	const uint32_t icrc_at = payload_at + RTE_ALIGN_CEIL(length, 4);
+	const vector *template = (const vector *)run->headers;
+	const vector h0 = template[0], h1 = template[1], h2 = template[2], h3 = template[3];
+	struct soft_engine *engine = qp->engine;
+	struct rte_mbuf **from = engine->stash + engine->nb_stashed - 1,
+			**to = engine->tx + engine->nb_tx;
+	struct roce_icrc_job *jobs = engine->unsealed + engine->nb_unsealed;
+	const size_t data_at = RTE_PTR_DIFF((*from)->buf_addr, *from) + RTE_PKTMBUF_HEADROOM;
+	const struct wqe_ctrl_seg *ctrl = soft_wqe_at(qp, qp->req.fetched);
+	const struct {
+		uint64_t rearm_data, ol_flags;
+	} rearm = {engine->mbuf_rearm, 0};
+	const struct {
+		uint32_t packet_type, pkt_len;
+		uint16_t data_len, vlan_tci;
+		uint32_t hash;
+	} lengths = {0, icrc_at + ROCE_ICRC_LEN, icrc_at + ROCE_ICRC_LEN, 0, 0};
+	const vector m0 = *(const vector *)&rearm, m1 = *(const vector *)&lengths;
+	uint32_t psn = qp->req.psn_next;
+
+	RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, packet_type) !=
+			 offsetof(struct rte_mbuf, rearm_data) + sizeof(vector));
+	RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, data_len) !=
+			 offsetof(struct rte_mbuf, packet_type) + 2 * sizeof(uint32_t));
+	for (unsigned int n = 0; n < count; n++, psn++, ctrl = RTE_PTR_ADD(ctrl, stride)) {
+		struct rte_mbuf *mbuf = *from--;
+		uint8_t *data = (uint8_t *)mbuf + data_at;
+		vector *fields = RTE_PTR_ADD(mbuf, offsetof(struct rte_mbuf, rearm_data)),
+		       reth = *(const vector *)(ctrl + 1);
+		const rte_be32_t imm = ctrl->imm;
+
+		soft_copy(data + payload_at, payloads[n], length);
+		fields[0] = m0;
+		fields[1] = m1;
+		((vector *)data)[0] = h0;
+		((vector *)data)[1] = h1;
+		((vector *)data)[2] = h2;
+		memcpy(data + 3 * sizeof(vector), &h3, PSN_AT - 3 * sizeof(vector));
 		roce_store32(data + PSN_AT, (psn & ROCE_24_BITS) | ROCE_BTH_ACK_REQUEST);
 		if (writes) {
-			memcpy(data + BTH_END, ctrl + 1, offsetof(struct roce_reth, length));
-			roce_store32(data + BTH_END + offsetof(struct roce_reth, length), length);
+			reth[3] = rte_cpu_to_be_32(length);
+			*(vector *)(data + BTH_END) = reth;
 		}
-		if (unlikely(run->has_imm))
-			memcpy(data + payload_at - ROCE_WORD_LEN, &ctrl->imm, ROCE_WORD_LEN);
-		memset(data + payload_at + length, 0, ROCE_ICRC_LEN);
-		soft_copy(data + payload_at, (const uint8_t *)(host + offset), length);
+		if (unlikely(imm_at + length != icrc_at)) {
+			memset(data + payload_at + length, 0, ROCE_ICRC_LEN);
+			if (payload_at != imm_at)
+				memcpy(data + imm_at, &imm, sizeof(imm));
+		}
+		to[n] = mbuf;
 		jobs[n] = (struct roce_icrc_job){data + RTE_ETHER_HDR_LEN,
 						 icrc_at - RTE_ETHER_HDR_LEN, ROCE_NET_IPV4};
-		sends[n] =
-			(struct soft_send){psn,	   1,
-					   length, run->opcode,
-					   WQE_OK, ctrl->srcrb_flags != 0 ? SOFT_SEND_SIGNALED : 0,
-					   0};
 	}
+}
+
+static __rte_always_inline unsigned int
+send_run(struct soft_qp *qp, const struct run *run, unsigned int most, const bool writes)
+{
+	struct soft_engine *engine = qp->engine;
+	const uint8_t *payloads[SOFT_BURST];
+	unsigned int n = fetch_run(qp, run, most, payloads, writes);
+
+	build_run(qp, run, n, payloads, writes);
 	engine->nb_stashed -= n;
 	engine->nb_tx += n;
 	engine->nb_unsealed += n;
 	qp->req.sending = qp->req.fetched += n;
-	qp->req.psn_fetch = qp->req.psn_next = qp->req.psn_high = psn;
+	qp->req.psn_fetch = qp->req.psn_high = qp->req.psn_next += n;
 	soft_count(qp, SOFT_C_SENT_PKTS, n);
-	soft_count(qp, SOFT_C_SENT_BYTES, (uint64_t)n * length);
+	soft_count(qp, SOFT_C_SENT_BYTES, (uint64_t)n * run->length);
 	return n;
 }
 
