@@ -207,7 +207,7 @@ cm_id_refresh(struct cm_id *id)
 	struct ibv_pd *pd;
 	int error;
 
-	if (id->native == NULL) {
+	if (id->native == NULL && id->kernel != NULL) {
 		cma->verbs = id->kernel->verbs;
 		cma->route = id->kernel->route;
 		cma->port_num = id->kernel->port_num;
