@@ -16,6 +16,9 @@ PORT = 18515
 @pytest.fixture
 def ours(rxe, cleanup):
     """The start of a command line on our side of the wire."""
+    # The wire's bridge lies in the same namespace, and would answer ARP for our address.
+    rxe.netns.run("sysctl", "net.ipv4.conf.all.arp_ignore=1")
+    cleanup.callback(rxe.netns.run, "sysctl", "net.ipv4.conf.all.arp_ignore=0")
     rxe.netns.ip(f"address add {OUR_ADDRESS}/24 dev host0")
     cleanup.callback(rxe.netns.ip, f"address del {OUR_ADDRESS}/24 dev host0")
     return rxe.netns.cmd(RUN, "--iface", "host0")
