@@ -133,8 +133,7 @@ send_response(struct soft_qp *qp, struct soft_reply *reply)
 		frame.at += sizeof(reply->va);
 	}
 	soft_count(qp, SOFT_C_SENT_BYTES, length);
-	if (unlikely(reply->repeated))
-		soft_count(qp, SOFT_C_RETRANSMITS, 1);
+
 	soft_frame_finish(qp, &frame, qp->path.reach, qp->resp.looping);
 	reply->started = true;
 	reply->psn++;
