@@ -158,8 +158,6 @@ static int
 modify_qp(struct rte_rdma_qp *qp, const struct rte_rdma_qp_change *change)
 {
 	fake_of(qp->obj.dev)->last_change = *change;
-	if (change->attr.qp_state == RTE_RDMA_QPS_SQD && change->attr.en_sqd_async_notify)
-		rte_rdma_raise_event(&qp->obj, RTE_RDMA_EVENT_SQ_DRAINED);
 	return outcome(qp->obj.dev);
 }
 
