@@ -124,15 +124,23 @@ receive_response(struct ib_endpoint *endpoint, const struct ib_arrival *arrival)
 		ib_reply(endpoint->manager, arrival, &ready);
 }
 
+/*
+ * One retry buys the time that the peer asks for. Repeats go on meanwhile, since its answer may be
+ * lost right after the receipt.
+ */
 static void
 receive_receipt(struct ib_endpoint *endpoint, const struct roce_cm_message *receipt)
 {
-	if ((endpoint->state == IB_REQ_SENT && receipt->subject == ROCE_CM_ABOUT_REQ) ||
-	    (endpoint->state == IB_REP_SENT && receipt->subject == ROCE_CM_ABOUT_REP)) {
-		unsigned int asked = RTE_MIN(receipt->local_response_timeout, SERVICE_TIMEOUT + 2);
+	uint64_t now = rte_rdma_dev_time_ns(endpoint->manager->dev->dev_id);
+	unsigned int asked = RTE_MIN(receipt->local_response_timeout, SERVICE_TIMEOUT + 2);
 
-		ib_start_timer(endpoint, RTE_MAX(asked, endpoint->options.response_timeout));
-	}
+	if (!(endpoint->state == IB_REQ_SENT && receipt->subject == ROCE_CM_ABOUT_REQ) &&
+	    !(endpoint->state == IB_REP_SENT && receipt->subject == ROCE_CM_ABOUT_REP))
+		return;
+	if (now < endpoint->patient_until_ns || endpoint->retries_left == 0)
+		return;
+	endpoint->retries_left--;
+	endpoint->patient_until_ns = now + cm_exponent_ns(asked);
 }
 
 static bool

@@ -121,6 +121,7 @@ struct ib_endpoint {
 	uint8_t rnr_retry_count;
 
 	struct cm_timer timer;
+	uint64_t patient_until_ns; /* After an MRA: repeats before then spend no retry. */
 	uint8_t retries_left;
 	uint8_t last_sent[ROCE_MAD_SIZE];
 };

@@ -23,6 +23,7 @@ await_answer(struct ib_endpoint *endpoint, enum ib_state state, unsigned int fir
 {
 	endpoint->state = state;
 	endpoint->retries_left = endpoint->options.max_retries;
+	endpoint->patient_until_ns = 0;
 	ib_start_timer(endpoint, RTE_MIN(first_wait, endpoint->options.response_timeout));
 }
 
@@ -394,10 +395,12 @@ answer_overdue(struct ib_endpoint *endpoint)
 {
 	unsigned int waited = endpoint->timer.exponent;
 	unsigned int agreed = endpoint->options.response_timeout;
+	bool is_patient =
+		rte_rdma_dev_time_ns(endpoint->manager->dev->dev_id) < endpoint->patient_until_ns;
 
 	if (waited < agreed && waited < FIRST_REPEAT) {
 		ib_start_timer(endpoint, RTE_MIN(waited + DATA_PROBE_STEP, agreed));
-	} else if (waited >= agreed && endpoint->retries_left-- == 0) {
+	} else if (waited >= agreed && !is_patient && endpoint->retries_left-- == 0) {
 		give_up(endpoint);
 	} else {
 		ib_resend(endpoint, false);

@@ -103,10 +103,29 @@ slow_server_asks_for_patience(void **state __rte_unused)
 	rig.lose[ROCE_CM_MRA] = 1;
 	rig_advance(200 * SECOND);
 	assert_int_equal(rig_last(ROCE_CM_MRA)->fields.local_response_timeout, 24);
-	assert_int_equal(rig.seen[ROCE_CM_REQ], 5);
 	expect_silence(&rig.server);
 	assert_ok(rte_rdma_cm_accept(server.id, NULL));
 	expect(&rig.client, ESTABLISHED);
+	expect(&rig.server, ESTABLISHED);
+
+	/* Patience has an end. */
+	uint64_t start = rig.now;
+
+	assert_ok(rte_rdma_cm_connect(prepare_client(rig.server.ipv4, RC).id, NULL));
+	assert_int_equal(expect(&rig.client, UNREACHABLE).status, -ETIMEDOUT);
+	assert_in_range(rig.now - start, 500 * SECOND, 1200 * SECOND);
+}
+
+/* Two copies of a REP in one poll draw an MRA, and the RTU that follows it is lost. */
+static void
+receipt_does_not_delay_the_repair_of_a_loss(void **state __rte_unused)
+{
+	listen_on("0.0.0.0", RC, 0);
+	rig.duplicate = true;
+	rig.lose[ROCE_CM_RTU] = 1;
+	live_once(false);
+	assert_int_equal(rig_last(ROCE_CM_MRA)->fields.subject, ROCE_CM_ABOUT_REP);
+	assert_in_range(rig.now - SECOND, 500 * MS, 700 * MS);
 }
 
 static void
@@ -451,6 +470,7 @@ run_fault_tests(void)
 		RIG_TEST(lost_reject_is_repeated),
 		RIG_TEST(lost_lookup_is_repeated),
 		RIG_TEST(slow_server_asks_for_patience),
+		RIG_TEST(receipt_does_not_delay_the_repair_of_a_loss),
 		RIG_TEST(duplicates_change_nothing),
 		RIG_TEST(survives_random_loss_and_duplicates),
 		RIG_TEST(data_overtakes_the_rtu),
