@@ -122,7 +122,8 @@ def test_testpmd_forwards_through_raw_mode(testpmd, pcap_port):
     pmd("port stop 1", "port config mtu 1 1000", "port start 1")
     assert re.search(r"Link status: up.*MTU: 1000", pmd("show port info 1"), re.DOTALL)
     pmd("set fwd rxonly", "start tx_first")
-    wait_until(lambda: len(frames_in(sink)) == 300 + 32, "a burst after the restart")
+    # The port below has started again too, and a pcap port then begins a new file.
+    wait_until(lambda: len(frames_in(sink)) == 32, "a burst after the restart")
     assert "Port 1 is closed" in pmd("stop", "port stop 1", "port close 1")
     pmd.quit()
 
