@@ -86,18 +86,13 @@ mkdir(const char *path, mode_t mode)
 	return mkdirat(AT_FDCWD, path, mode);
 }
 
-/* Refused its file, the EAL takes private memory, which is cheaper to touch. */
+/* No descriptor of the EAL's may outlive an exec. */
 int
 memfd_create(const char *name, unsigned int flags)
 {
-	if (engine_libc.without_ports && strcmp(name, "nohuge") == 0) {
-		errno = ENOSYS;
-		return -1;
-	}
 	return syscall(SYS_memfd_create, name, flags | MFD_CLOEXEC);
 }
 
-/* No descriptor of the EAL's may outlive an exec. */
 int
 pipe(int fds[2])
 {
