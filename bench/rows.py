@@ -75,6 +75,29 @@ def many_qps(settings: Settings) -> Iterator[Figure]:
     yield from compared(settings, "--op write --size 64 --qps 1024 --compare write", 0.6)
 
 
+def with_and_without(settings: Settings, ops: str, size: int, burden: str, peer: str,
+                     goal: float) -> Iterator[Figure]:
+    """For what concerns a whole device, so that --compare cannot leave it out of its baseline."""
+    arguments = f"--op {ops} --size {size} --seconds {settings.scaled(0.2)}"
+    burdened, plain = [], []
+    for _ in range(2 * settings.rounds):
+        burdened += perf(f"{arguments} {burden}")
+        plain += perf(arguments)
+    for op in ops.split(","):
+        yield from_rounds(work_name(op, size), peer, unit_for(size), speeds(burdened, op, size),
+                          speeds(plain, op, size), goal)
+
+
+def idle_qps(settings: Settings) -> Iterator[Figure]:
+    """one busy QP among 16,384 connected ones"""
+    yield from with_and_without(settings, "write", SMALL, "--idle-qps 16383", "one QP alone", 0.9)
+
+
+def loss(settings: Settings) -> Iterator[Figure]:
+    """1% loss each way on the ring link"""
+    yield from with_and_without(settings, "write,read", LARGE, "--loss 0.01", "no loss", 0.7)
+
+
 def against_ucx(settings: Settings) -> Iterator[Figure]:
     """the ring link against UCX's shared memory (ucx_perftest -t tag_bw)"""
     for size, ops, iterations in ((SMALL, "write,send", 4e6), (LARGE, "write,send,read", 4e4)):

@@ -160,7 +160,7 @@ perf_end_create(struct perf_device *device, const struct perf_test *test, bool c
 	};
 	plan_slots(end);
 	/* The spare entries keep the two lcores' flows on different cache lines. */
-	end->flows = calloc(test->qps + 4, sizeof(*end->flows));
+	end->flows = calloc(perf_all_qps(test) + 4, sizeof(*end->flows));
 	end->ready = calloc(end->ready_mask + RTE_CACHE_LINE_SIZE, sizeof(*end->ready));
 	end->histogram = calloc(PERF_BUCKETS, sizeof(*end->histogram));
 	if (end->flows == NULL || end->ready == NULL || end->histogram == NULL) {

@@ -185,7 +185,7 @@ static void
 introduce(struct perf_end *end, const struct perf_end *other)
 {
 	end->peer = other->local;
-	for (uint64_t i = 0; i < end->test.qps && other->flows[i].qp != NULL; i++)
+	for (uint64_t i = 0; i < perf_all_qps(&end->test) && other->flows[i].qp != NULL; i++)
 		end->flows[i].peer_qpn = rte_rdma_qp_num(other->flows[i].qp);
 }
 

@@ -64,6 +64,7 @@ heap_mb(const struct perf_options *options, const struct plan *plan)
 		most = RTE_MAX(most, test->qps * (HEAP_PER_QP + depth * (HEAP_PER_REQUEST +
 									 4 * test->inline_size)));
 	}
+	most += options->test.idle_qps * 2 * HEAP_PER_QP;
 	return BASE_HEAP_MB + RTE_MIN(most >> 20, UINT64_C(16384));
 }
 
@@ -86,6 +87,7 @@ sample_latency(struct perf_session *session, struct perf_device devices[2],
 
 	test.latency = 1;
 	test.qps = 1;
+	test.idle_qps = 0;
 	test.bidirectional = 0;
 	test.duration_ns = RTE_MIN(stream->duration_ns / 10, LATENCY_SAMPLE_NS);
 	error = perf_test_complete(&test);

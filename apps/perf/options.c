@@ -47,6 +47,7 @@ static const char usage[] =
 	"  --json              one object a line\n"
 	"Queues\n"
 	"  --qps N             queue pairs (1)\n"
+	"  --idle-qps N        further ones that are connected and carry nothing (0)\n"
 	"  --depth N           messages under way on each (up to 256)\n"
 	"  --burst N           requests in one post (up to 32)\n"
 	"  --cq-mod N          one completion for so many requests (the burst)\n"
@@ -108,6 +109,7 @@ static const struct rule rules[] = {
 	{"--slice", SECONDS, AT(slice_ns)},
 	{"--json", FLAG, AT(json)},
 	{"--qps", NUMBER, AT(test.qps), 1, PERF_MAX_QPS},
+	{"--idle-qps", NUMBER, AT(test.idle_qps), 0, PERF_MAX_QPS - 1},
 	{"--depth", NUMBER, AT(test.depth), 1, PERF_MAX_DEPTH},
 	{"--burst", NUMBER, AT(test.burst), 1, PERF_MAX_BURST},
 	{"--cq-mod", NUMBER, AT(test.cq_mod), 1, PERF_MAX_DEPTH},
@@ -233,6 +235,9 @@ check_combination(const struct perf_test *test)
 		return refuse("--transport ud takes a --size of at most the MTU, 4096 at best");
 	if (perf_is_atomic(test) && test->size != sizeof(uint64_t))
 		return refuse("--op fadd and cswap take only --size 8");
+	if (test->idle_qps > PERF_MAX_QPS - test->qps)
+		return refuse(
+			"--qps and --idle-qps take at most " RTE_STR(PERF_MAX_QPS) " together");
 	if (test->srq && test->op != PERF_SEND)
 		return refuse("--srq takes only --op send");
 	if (test->latency && (test->qps > 1 || test->bidirectional))
@@ -266,8 +271,10 @@ perf_test_complete(struct perf_test *test)
 		return refuse("a test has a setting that is out of range");
 	if (check_combination(test) != 0)
 		return -EINVAL;
-	if (perf_is_raw(test))
+	if (perf_is_raw(test)) {
 		test->qps = 1;
+		test->idle_qps = 0;
+	}
 	if (test->latency) {
 		test->depth = LATENCY_DEPTH;
 		test->burst = 1;
@@ -330,6 +337,8 @@ check_run(const struct perf_options *options)
 		return refuse("--iters and --seconds exclude each other");
 	if (options->compare && (remote || options->test.iters != 0))
 		return refuse("--compare runs in one process, and goes by --seconds");
+	if (options->compare && options->test.idle_qps != 0)
+		return refuse("--compare takes no --idle-qps, which its baseline would have too");
 	if (options->nb_devices != 0 && options->link != PERF_LINK_DEFAULT)
 		return refuse("--device and --link exclude each other");
 	if (remote && options->nb_devices > 1)

@@ -57,6 +57,7 @@ struct perf_test {
 	uint64_t transport;
 	uint64_t size;
 	uint64_t qps;
+	uint64_t idle_qps;
 	uint64_t depth; /* This and the next three: 0 until perf_test_complete() chooses. */
 	uint64_t burst;
 	uint64_t cq_mod;
@@ -96,6 +97,13 @@ static inline bool
 perf_is_reliable(const struct perf_test *test)
 {
 	return test->transport == PERF_RC && !perf_is_raw(test);
+}
+
+/* The idle QPs follow the busy ones. */
+static inline uint64_t
+perf_all_qps(const struct perf_test *test)
+{
+	return test->qps + test->idle_qps;
 }
 
 /* Refuse what makes no sense, and choose what the user left open. */

@@ -58,6 +58,38 @@ copy_payload(uint8_t *to, const uint8_t *from, size_t length)
 	memcpy(to + length - 32, from + length - 32, 32);
 }
 
+#ifdef RTE_ARCH_X86_64
+typedef uint8_t half_line_t __attribute__((vector_size(32), aligned(1)));
+
+/* The other core had the next frame's lines last, so they are asked for while this one is filled.
+ */
+static __attribute__((target("avx2,prfchw"))) void
+copy_and_claim_avx2(uint8_t *to, const uint8_t *from, size_t length, const uint8_t *next)
+{
+	size_t i;
+
+	for (i = 0; i + 64 <= length; i += 64) {
+		__builtin_prefetch(next + i, 1);
+		*(half_line_t *)(to + i) = *(const half_line_t *)(from + i);
+		*(half_line_t *)(to + i + 32) = *(const half_line_t *)(from + i + 32);
+	}
+	if (i < length)
+		memcpy(to + i, from + i, length - i);
+}
+#endif
+
+static inline void
+copy_and_claim(uint8_t *to, const uint8_t *from, size_t length, __rte_unused const uint8_t *next)
+{
+#ifdef RTE_ARCH_X86_64
+	if (__builtin_cpu_supports("avx2")) {
+		copy_and_claim_avx2(to, from, length, next);
+		return;
+	}
+#endif
+	memcpy(to, from, length);
+}
+
 static inline uint16_t
 covered_length(uint32_t payload)
 {
@@ -114,6 +146,11 @@ build_frames(struct perf_end *end, struct raw_link *link, unsigned int n, bool w
 		}
 		if (with_crc && length > SHORT_PAYLOAD && length % 4 == 0) {
 			copy_and_seal(data, source + position, length);
+		} else if (!with_crc && length > SHORT_PAYLOAD) {
+			const uint8_t *next = link->pending[i + (i + 1 < n)]->buf_addr;
+
+			copy_and_claim(data + HEADERS_SIZE, source + position, length,
+				       next + link->data_off + HEADERS_SIZE);
 		} else {
 			copy_payload(data + HEADERS_SIZE, source + position, length);
 			if (with_crc)

@@ -211,7 +211,7 @@ tell(struct perf_session *session, enum kind kind, struct perf_end *end)
 {
 	struct message *message = &session->registered.out;
 	bool with_qps = kind == TEST || kind == READY;
-	uint64_t count = with_qps && !perf_is_raw(&end->test) ? end->test.qps : 0;
+	uint64_t count = with_qps && !perf_is_raw(&end->test) ? perf_all_qps(&end->test) : 0;
 
 	memset(&message->words, 0, sizeof(message->words));
 	message->words.kind = kind;
@@ -269,7 +269,7 @@ connect_end(struct perf_session *session, struct perf_end *end)
 		app_error("the peer speaks another protocol");
 		return -EPROTO;
 	}
-	for (uint64_t i = 0; i < end->test.qps; i++)
+	for (uint64_t i = 0; i < perf_all_qps(&end->test); i++)
 		end->flows[i].peer_qpn = be32toh(session->last.qpns[i]);
 	return perf_end_connect(end);
 }

@@ -56,7 +56,7 @@ check_device(const struct perf_end *end)
 		app_error("%s has no %s", info->name, missing);
 		return -ENOTSUP;
 	}
-	if (!within(end, "--qps", test->qps, info->max_qp) ||
+	if (!within(end, "--qps", perf_all_qps(test), info->max_qp) ||
 	    !within(end, "--depth", test->depth, info->max_qp_wr) ||
 	    !within(end, "--inline", test->inline_size, info->max_inline_data))
 		return -EINVAL;
@@ -136,6 +136,10 @@ create_qp(struct perf_end *end, struct perf_flow *flow)
 		.max_recv_sge = verbs->srq == NULL,
 		.max_inline_data = test->inline_size,
 	};
+	if (flow >= end->flows + test->qps) {
+		init.cap.max_send_wr = 1;
+		init.cap.max_recv_wr = verbs->srq == NULL;
+	}
 	flow->qp = rte_rdma_create_qp(verbs->pd, &init);
 	if (flow->qp == NULL)
 		return refused(end, "create a QP", rte_errno);
@@ -177,7 +181,7 @@ create_objects(struct perf_end *end)
 		if (verbs->srq == NULL)
 			return refused(end, "create an SRQ", rte_errno);
 	}
-	for (uint64_t i = 0; i < end->test.qps && error == 0; i++)
+	for (uint64_t i = 0; i < perf_all_qps(&end->test) && error == 0; i++)
 		error = create_qp(end, &end->flows[i]);
 	return error;
 }
@@ -251,7 +255,7 @@ connect_objects(struct perf_end *end)
 	if (perf_verbs_build_requests(end) != 0)
 		return refused(end, "begin a test", ENOMEM);
 	error = perf_verbs_fill_receive_queues(end);
-	for (uint64_t i = 0; i < end->test.qps && error == 0; i++)
+	for (uint64_t i = 0; i < perf_all_qps(&end->test) && error == 0; i++)
 		error = connect_qp(end, &end->flows[i]);
 	return error;
 }
@@ -261,7 +265,7 @@ destroy_objects(struct perf_end *end)
 {
 	struct perf_verbs *verbs = end->state;
 
-	for (uint64_t i = 0; i < end->test.qps && end->flows[i].qp != NULL; i++)
+	for (uint64_t i = 0; i < perf_all_qps(&end->test) && end->flows[i].qp != NULL; i++)
 		rte_rdma_destroy_qp(end->flows[i].qp);
 	if (verbs->ah != NULL)
 		rte_rdma_destroy_ah(verbs->ah);

@@ -43,7 +43,7 @@ def test_json_has_every_figure_and_they_agree():
     (f"--op {ALL_OPS} --size 1,5000 --latency --verify", 100),
     ("--op write,read,send,fadd --size 100 --qps 7 --depth 9 --burst 4 --cq-mod 7", 700),
     ("--op write,read,send,cswap --size 100 --qps 7 --bidirectional --verify", 1400),
-    ("--op send --size 64,9k --srq --qps 5", 500),
+    ("--op send --size 64,9k --srq --qps 5 --idle-qps 300", 500),
     ("--op send --size 64,9k --srq --qps 5 --verify", 500),
     ("--op write,send --size 200 --inline 236 --working-set 1M", 100),
     ("--op write,send --size 64,9k --transport uc --qps 2", 200),
@@ -187,7 +187,7 @@ def test_what_a_device_cannot_do_is_named(eal, arguments, message):
 @pytest.mark.parametrize("link, address, arguments", [
     ("host", "127.0.0.1", "--op write,read,send,fadd --size 100,9k --verify --bidirectional"),
     ("host", "[::1]", "--op write,read,send --size 100 --latency"),
-    ("host", "127.0.1.1", "--transport ud --qps 2"),
+    ("host", "127.0.1.1", "--transport ud --qps 2 --idle-qps 3"),
     ("memif", "192.0.2.1", "--op write,raw,send --size 100,9k"),
 ])
 def test_two_processes_agree_on_each_result(spawn, link, address, arguments):
