@@ -14,8 +14,7 @@
 
 #define MAX_HOSTS 4
 #define MAX_LINKS 3
-/* A lost RTU after an MRA is repaired only when the 68 s that the MRA asked for are over. */
-#define PATIENCE_NS (300000 * TEST_MS)
+#define PATIENCE_NS (60000 * TEST_MS)
 #define FIRST_PORT 7000
 #define ACK_TIMEOUT                                                                  \
 	10 /* 4 ms: above any queue here, and a small part of a cut cable's absence. \
