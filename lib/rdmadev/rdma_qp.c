@@ -118,6 +118,10 @@ check_options(const struct rte_rdma_dev *dev, const struct rte_rdma_qp_init_attr
 	}
 	if (init->srq != NULL || init->recv_cq == NULL)
 		return RTE_RDMA_REFUSE(EINVAL, "RTE_RDMA_QP_RECV_MBUF excludes an SRQ and XRC");
+	if (init->recv_cq->attr.flags & RTE_RDMA_CQ_COUNT_ONLY)
+		return RTE_RDMA_REFUSE(
+			EINVAL,
+			"RTE_RDMA_QP_RECV_MBUF excludes a recv_cq with RTE_RDMA_CQ_COUNT_ONLY, which would lose the mbufs");
 	return RDMA_CHECK_FEATURE(dev, MBUF);
 }
 

@@ -382,8 +382,14 @@ free_frames(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int n
 
 	for (unsigned int i = 0; i < n && plain; i++)
 		plain = frames[i]->pool == pool && frames[i]->nb_segs == 1 &&
-			RTE_MBUF_DIRECT(frames[i]) && rte_mbuf_refcnt_read(frames[i]) == 1;
+			RTE_MBUF_DIRECT(frames[i]) && rte_mbuf_refcnt_read(frames[i]) == 1 &&
+			frames[i]->packet_type != SOFT_PTYPE_FORCED;
 	if (unlikely(!plain)) {
+		/* A port may reuse the mbuf without writing its type, and the mark lets a frame in.
+		 */
+		for (unsigned int i = 0; i < n; i++)
+			if (frames[i]->packet_type == SOFT_PTYPE_FORCED)
+				frames[i]->packet_type = 0;
 		rte_pktmbuf_free_bulk(frames, n);
 	} else if (pool == engine->dev->pool && engine->nb_stashed + n <= SOFT_MBUF_STASH) {
 		memcpy(engine->stash + engine->nb_stashed, frames, n * sizeof(struct rte_mbuf *));

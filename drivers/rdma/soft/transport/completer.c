@@ -67,8 +67,7 @@ place_response(struct soft_qp *qp, const struct soft_send *send, const struct so
 	uint64_t original;
 	uint8_t *to;
 
-	if (unlikely(!(send->flags & SOFT_SEND_ANSWERED) ||
-		     atomic != (packet->op.kind == ROCE_KIND_ATOMIC_ACK) ||
+	if (unlikely(atomic != (packet->op.kind == ROCE_KIND_ATOMIC_ACK) ||
 		     packet->payload_len != (atomic ? 0 : length)))
 		return WQE_ERR_BAD_RESPONSE;
 	if (unlikely(part->discarded || length == 0))
@@ -94,8 +93,13 @@ accept_response(struct soft_qp *qp, const struct roce_packet *packet)
 {
 	struct soft_requester *req = &qp->req;
 	struct soft_send *send = soft_send_at(qp, req->completed);
-	struct soft_read_part part = soft_read_part_at(qp, send, req->psn_done);
-	uint8_t syndrome = place_response(qp, send, &part, packet);
+	uint8_t syndrome = WQE_ERR_BAD_RESPONSE;
+	struct soft_read_part part;
+
+	if (likely(send->flags & SOFT_SEND_ANSWERED)) {
+		part = soft_read_part_at(qp, send, req->psn_done);
+		syndrome = place_response(qp, send, &part, packet);
+	}
 
 	if (unlikely(syndrome != WQE_OK)) {
 		fail_request(qp, req->psn_done, syndrome);

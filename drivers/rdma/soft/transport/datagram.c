@@ -229,8 +229,13 @@ place(struct soft_qp *qp, struct soft_rx *rx, bool may_keep)
 	uint8_t grh[ROCE_GRH_LEN] = {0};
 	uint8_t syndrome;
 
+	if (qp->srq != NULL &&
+	    __atomic_load_n(&qp->srq->rq.head, __ATOMIC_ACQUIRE) == qp->srq->rq.tail)
+		return SOFT_RECEIVE_NO_MBUF;
 	if (ROCE_GRH_LEN + (uint32_t)packet->payload_len > soft_receive_capacity(qp))
 		return WQE_ERR_LOCAL_LENGTH;
+	if (!soft_receive_take(qp))
+		return SOFT_RECEIVE_NO_MBUF;
 	memcpy(grh + ROCE_GRH_LEN - l3_len, packet->l3, l3_len);
 	if (qp->takes_mbufs && may_keep && RTE_MBUF_DIRECT(rx->frame) &&
 	    rte_mbuf_refcnt_read(rx->frame) == 1) {
@@ -269,7 +274,9 @@ soft_datagram_input(struct soft_qp *qp, struct soft_rx *rx, bool may_keep)
 		((const struct roce_deth *)(packet->bth + 1))->src_qpn & RTE_BE32(ROCE_24_BITS);
 	memcpy(&imm, roce_packet_payload(packet) - sizeof(imm), sizeof(imm));
 
-	syndrome = soft_receive_take(qp) ? place(qp, rx, may_keep) : SOFT_RECEIVE_NO_MBUF;
+	/* An SRQ's receive is taken only once the datagram fits, since it cannot be given back. */
+	syndrome = qp->srq != NULL || soft_receive_take(qp) ? place(qp, rx, may_keep) :
+							      SOFT_RECEIVE_NO_MBUF;
 	if (unlikely(syndrome == WQE_ERR_LOCAL_PROTECTION)) {
 		soft_receive_fail(qp, syndrome);
 		soft_qp_fail(qp, SOFT_NO_EVENT);

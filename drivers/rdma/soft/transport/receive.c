@@ -73,9 +73,17 @@ list_length(const struct wqe_data_seg *segs, uint32_t *nb_segs)
 uint32_t
 soft_receive_capacity(const struct soft_qp *qp)
 {
-	uint32_t nb_segs = qp->resp.receive.nb_segs;
+	const struct soft_receive *receive = &qp->resp.receive;
+	uint32_t nb_segs = receive->nb_segs;
+	const struct wqe_rq *shared;
 
-	return qp->takes_mbufs ? ROCE_MAX_MESSAGE : list_length(qp->resp.receive.segs, &nb_segs);
+	if (qp->takes_mbufs)
+		return ROCE_MAX_MESSAGE;
+	if (receive->taken)
+		return list_length(receive->segs, &nb_segs);
+	shared = &qp->srq->rq;
+	nb_segs = shared->max_sge;
+	return list_length(wqe_rq_entry(shared, shared->tail), &nb_segs);
 }
 
 uint8_t

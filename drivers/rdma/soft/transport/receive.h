@@ -21,7 +21,8 @@ bool soft_receive_take_shared(struct soft_qp *qp, struct soft_srq *srq);
 bool soft_receive_take_rare(struct soft_qp *qp);
 uint8_t soft_receive_place_rare(struct soft_qp *qp, struct rte_mbuf **frame, const uint8_t *data,
 				uint32_t length);
-/** Bytes that the taken receive can hold. */
+/** Bytes that the taken receive can hold; if none is taken, the next one of the QP's SRQ, which has
+ * one. */
 uint32_t soft_receive_capacity(const struct soft_qp *qp);
 /** Forget what has been placed, and keep the receive for the next message. */
 void soft_receive_restart(struct soft_qp *qp);

@@ -376,10 +376,12 @@ suspect_gap(struct soft_qp *qp)
 void
 soft_responder_expire(struct soft_qp *qp)
 {
-	if (qp->resp.gap == SOFT_GAP_SEEN)
+	if (qp->resp.gap == SOFT_GAP_SEEN) {
 		report_gap(qp);
-	else
-		soft_hold_clear(qp->engine, &qp->resp.requests);
+		return;
+	}
+	soft_hold_clear(qp->engine, &qp->resp.requests);
+	qp->resp.gap = SOFT_GAP_NONE;
 }
 
 /* The missing packet has come: execute the held ones that follow it. */

@@ -224,7 +224,8 @@ may_start(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl)
 	struct soft_requester *req = &qp->req;
 	bool looping = ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_LOOPBACK);
 
-	if (req->synchronised && __atomic_load_n(&req->enabled, __ATOMIC_ACQUIRE) == req->fetched)
+	if (req->synchronised &&
+	    (int32_t)(__atomic_load_n(&req->enabled, __ATOMIC_ACQUIRE) - req->fetched) <= 0)
 		return false;
 	if ((ctrl->fence_size & WQE_FENCE) && req->requests_out != 0)
 		return false;
@@ -342,6 +343,7 @@ drop_all(struct soft_qp *qp, bool complete)
 			soft_complete_send(qp, req->completed, WQE_OP_NOP, 0, WQE_ERR_FLUSHED);
 	}
 	req->fetched = req->completed;
+	__atomic_store_n(&req->enabled, req->completed, __ATOMIC_RELAXED);
 	req->sending = req->completed;
 	req->psn_fetch = req->psn_next;
 	req->psn_high = req->psn_next;
