@@ -199,20 +199,13 @@ try_to_connect(enum rte_rdma_qp_type type)
 	return next_event();
 }
 
-/* Linux's programs do not say when they listen, so a refusal means "not yet". */
 static struct rte_rdma_cm_event
 call(enum rte_rdma_qp_type type)
 {
-	for (;;) {
-		struct rte_rdma_cm_event event = try_to_connect(type);
+	struct rte_rdma_cm_event event = try_to_connect(type);
 
-		if (event.type == RTE_RDMA_CM_EVENT_ESTABLISHED)
-			return event;
-		MUST(event.status == (type == RTE_RDMA_QPT_UD ? ROCE_SIDR_UNSUPPORTED :
-								RTE_RDMA_CM_REJECT_NO_LISTENER));
-		MUST(rte_rdma_cm_destroy_id(id) == 0 && rte_rdma_destroy_qp(qp) == 0);
-		idle_for(300 * MS);
-	}
+	MUST(event.type == RTE_RDMA_CM_EVENT_ESTABLISHED);
+	return event;
 }
 
 static void

@@ -26,8 +26,8 @@ class Conversations:
         return self.spawn(self.guest.netns.cmd(self.peer, *EAL, "--vdev", port, "--", device,
                                                *arguments))
 
-    def start(self, program, role, ipv6=False, lose=None, options=()):
-        """`role` is ours. Returns our process and Linux's."""
+    def start(self, program, role, ipv6=False, lose=None):
+        """`role` is ours."""
         number = next(self.numbers)
         # udaddy's port is fixed.
         port = 7174 if program == "udaddy" else 20000 + number
@@ -43,12 +43,19 @@ class Conversations:
             ("udaddy", "client"): ["udaddy", "-b", server],
             ("udaddy", "server"): ["udaddy", "-s", server],
         }[program, role]
+        if role == "client":
+            theirs = self.spawn(self.guest.cmd(*linux, timeout=280))
+            self.wait_for_listener(port)
         ours = self.ours(number, program, role, f"[{server}]:{port}", *([lose] if lose else []))
         if role == "server":
             ours.wait_for("^ready")
-        pair = ours, self.spawn(self.guest.cmd(*linux, *options))
-        self.pairs.append((*pair, lose))
-        return pair
+            theirs = self.spawn(self.guest.cmd(*linux, timeout=280))
+        self.pairs.append((ours, theirs, lose))
+
+    def wait_for_listener(self, port):
+        """Trying until it works will not do: these servers take one request, even a late repeat."""
+        listening = f"rdma resource show cm_id | grep -q 'LISTEN.*:{port} '"
+        self.guest.run("sh", "-c", f"until {listening}; do sleep 0.2; done")
 
     def finish(self):
         for ours, linux, lose in self.pairs:
