@@ -10,8 +10,8 @@
 #include "fwd.h"
 
 /* The addresses and port that testpmd generates with: RFC 2544's range, and "discard". */
-#define TX_SOURCE RTE_IPV4(198, 18, 0, 1)
-#define TX_DESTINATION RTE_IPV4(198, 18, 0, 2)
+#define TX_SOURCE RTE_IPV4(198u, 18, 0, 1)
+#define TX_DESTINATION RTE_IPV4(198u, 18, 0, 2)
 #define TX_UDP_PORT 9
 
 static void

@@ -392,7 +392,7 @@ write_frame(uint8_t *bytes, struct frame frame)
 					.time_to_live = 64,
 					.next_proto_id = frame.protocol ?: IPPROTO_TCP,
 					.src_addr = RTE_BE32(RTE_IPV4(66, 9, 149, 187)),
-					.dst_addr = RTE_BE32(RTE_IPV4(161, 142, 100, 80))};
+					.dst_addr = RTE_BE32(RTE_IPV4(161u, 142, 100, 80))};
 	const struct rte_udp_hdr ports = {rte_cpu_to_be_16(2794 + frame.flow), RTE_BE16(1766),
 					  rte_cpu_to_be_16(len - l2_len - sizeof(ip))};
 

@@ -396,7 +396,7 @@ deliver_run(struct soft_qp *qp, struct rte_mbuf **frames, uint16_t n)
 	struct soft_cq_ring *ring = qp->recv_ring;
 	uint8_t model[RAW_ETHER_LEN + RTE_VLAN_HLEN];
 	uint64_t bytes = 0;
-	uint16_t done;
+	uint32_t done;
 
 	if (frames[0]->data_len < sizeof(model))
 		return 0;
