@@ -283,6 +283,10 @@ rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **res
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		cm_id_refresh(id);
 		break;
+	case RDMA_CM_EVENT_ESTABLISHED:
+		if (id->is_client && id->cma.qp != NULL && id->cma.qp_type != IBV_QPT_UD)
+			id->cma.qp->state = IBV_QPS_RTS;
+		break;
 	default:
 		break;
 	}

@@ -105,6 +105,7 @@ a_waiting_request_follows_its_listener_to_another_channel(void **state __attribu
 	assert_ptr_equal(server->verbs, devices[0]);
 	assert_int_equal(rdma_get_dst_port(server), rdma_get_src_port(client));
 	assert_int_equal(client->route.num_paths, 1);
+	assert_int_equal(client->qp->state, IBV_QPS_RTS);
 	rdma_free_devices(devices);
 	rdma_destroy_event_channel(old);
 	rdma_destroy_ep(server);

@@ -67,4 +67,4 @@ def perftest(name, port, iterations):
 
 def assert_perftest_ran(process, iterations):
     row = perftest_row(process)
-    assert row[1] == iterations and row[3] > 0, str(process)
+    assert row[1] == iterations and row[4] > 0, str(process)
