@@ -364,6 +364,22 @@ delete_gid(void)
 	return rte_rdma_del_gid(dev, 1, number_of("index"));
 }
 
+static void
+soil_mbuf(struct rte_mempool *owner __rte_unused, void *argument __rte_unused, void *object,
+	  unsigned int index __rte_unused)
+{
+	const struct rte_mbuf *mbuf = object;
+
+	memset(mbuf->buf_addr, (int)number_of("byte"), mbuf->buf_len);
+}
+
+/* Fills the buffers that a device with pool=puppet builds its frames in. */
+static int
+soil_pool(void)
+{
+	return (int)rte_mempool_obj_iter(pool, soil_mbuf, NULL);
+}
+
 static int
 obey(char *line)
 {
@@ -387,6 +403,7 @@ obey(char *line)
 		{"join", join},
 		{"add_gid", add_gid},
 		{"delete_gid", delete_gid},
+		{"soil", soil_pool},
 	};
 
 	for (unsigned int i = 0; i < MAX_WORDS - 1; i++)

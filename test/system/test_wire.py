@@ -6,8 +6,8 @@ import struct
 
 import pytest
 from scapy.contrib.roce import AETH, BTH, GRH
-from scapy.layers.inet import IP, UDP
-from scapy.layers.inet6 import IPv6
+from scapy.layers.inet import ICMP, IP, UDP
+from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6
 from scapy.layers.l2 import Dot1Q
 from scapy.utils import checksum, rdpcap
 
@@ -297,6 +297,22 @@ def exercise(device, version, vlan):
     feed(wire.READ_REQUEST, reth(0, 1), psn=3)
     feed(wire.FETCH_ADD_REQUEST, struct.pack("!QIQQ", wire.IOVA, wire.RKEY, 1, 0), psn=4)
     feed(wire.SEND_ONLY, psn=5)
+
+
+@pytest.mark.parametrize("version", [4, 6, 1])
+def test_frames_show_nothing_of_an_mbufs_past(device, version):
+    sent = []
+    for byte in (0x00, 0xa5):
+        device.finish()
+        device.soil(byte=byte)
+        connect(device, ",pool=puppet", version)
+        exercise(device, version, None)
+        for ping in (network_header(4) / ICMP(), network_header(6) / ICMPv6EchoRequest()):
+            device.feed(ether() / ping)
+        for stranger in ("192.0.2.9", "2001:db8::9")[version == 1:]:
+            device.next_hop(stranger)
+        sent.append([*map(bytes, device.greetings), *device.raw_frames(MS)])
+    assert len(sent[0]) > 50 and sent[0] == sent[1]
 
 
 @pytest.mark.parametrize("version, vlan", [(4, None), (6, 100), (1, None)])

@@ -349,12 +349,38 @@ tick(struct soft_dev *dev)
 	return false;
 }
 
+static void
+find_last_object(struct rte_mempool *pool __rte_unused, void *last, void *object,
+		 unsigned int index __rte_unused)
+{
+	*(uintptr_t *)last = RTE_MAX(*(uintptr_t *)last, (uintptr_t)object);
+}
+
+/* On small pages a pool has gaps, so its last mbufs lie beyond the size of all together. */
+static bool
+is_packed(struct rte_mempool *pool)
+{
+	size_t stride = (size_t)pool->header_size + pool->elt_size + pool->trailer_size;
+	uintptr_t last = 0;
+
+	rte_mempool_obj_iter(pool, find_last_object, &last);
+	return last - (uintptr_t)STAILQ_FIRST(&pool->mem_list)->addr <
+	       stride * (pool->size + pool->size / 64);
+}
+
 static int
 set_up_queues(struct soft_dev *dev, struct owned_port *port)
 {
 	unsigned int node = dev->link.numa_node;
 	int result = 0;
 
+	/* af_xdp maps only that size, and the kernel drops the other mbufs' frames in silence. */
+	if (strcmp(port->traits.info.driver_name, "net_af_xdp") == 0 && !is_packed(dev->pool))
+		return RTE_RDMA_REFUSE(
+			ENOTSUP,
+			"%s: port=%s would lose frames on small pages; accepted: huge "
+			"pages, or a pool= with RTE_MEMPOOL_F_NO_IOVA_CONTIG",
+			dev->args->name, dev->args->port);
 	for (uint16_t i = 0; result == 0 && i < port->rx_queues; i++)
 		result = rte_eth_rx_queue_setup(port->id, i, port->rxd, node, NULL,
 						dev->rx_pool != NULL ? dev->rx_pool : dev->pool);
