@@ -21,6 +21,7 @@ BUILD = Path(os.environ.get("RDMADEV_BUILD", ROOT / "build")).resolve()
 PERF = BUILD / "apps/rdmadev-perf"
 RUN = BUILD / "apps/rdmadev-run"
 TIMEOUT = 120
+ATTEMPTS = 4
 
 Command = Sequence[object]
 Row = dict[str, Any]
@@ -196,9 +197,14 @@ def perftest_command(program: str, size: int, iterations: float, port: int) -> l
             *(["-N"] if program.endswith("_bw") else [])]
 
 
-def read_perftest(program: str, size: int, output: str) -> Measure:
-    row = numbers_in_last_row(output, 5)
-    return Measure(size, row[4]) if program.endswith("_bw") else Measure(size, 0, row[4])
+def read_perftest(program: str, size: int, attempt: Callable[[], str]) -> Measure:
+    """perftest prints zeros if it was disturbed while it timed its clock, and then runs again."""
+    for _ in range(ATTEMPTS):
+        output = attempt()
+        if "Correlation coefficient" not in output:
+            row = numbers_in_last_row(output, 5)
+            return Measure(size, row[4]) if program.endswith("_bw") else Measure(size, 0, row[4])
+    raise Failure(f"{program} could not time its clock; the machine is too busy")
 
 
 def perftest(program: str, size: int, iterations: float) -> Measure:
@@ -206,8 +212,8 @@ def perftest(program: str, size: int, iterations: float) -> Measure:
     require(program, RUN)
     port = any_port()
     command = [RUN, *perftest_command(program, size, iterations, port)]
-    return read_perftest(program, size, run_pair(Hosts(), command, [*command, "127.0.0.1"],
-                                                 listening_on(port), pinned=False))
+    return read_perftest(program, size, lambda: run_pair(Hosts(), command, [*command, "127.0.0.1"],
+                                                         listening_on(port), pinned=False))
 
 
 def require_root() -> None:

@@ -179,8 +179,8 @@ def against_rxe(settings: Settings) -> Iterator[Figure]:
             command = shlex.join(map(str, [*([RUN] if device == "rdmadev0" else []),
                                            *perftest_command(program, size, iterations, port),
                                            "-d", device]))
-            result = read_perftest(program, size, guest(
-                f"{command} >/dev/null & "
+            result = read_perftest(program, size, lambda: guest(
+                f"{command} >/dev/null 2>&1 & "
                 f"until grep -qs ':{port:04X} 0*:0000 0A' /proc/net/tcp /proc/net/tcp6; "
                 f"do kill -0 $!; sleep 0.1; done; {command} 192.0.2.1; wait $!"))
             return result.latency_us or speed(size, result.mmsg_per_s)

@@ -191,6 +191,9 @@ app_eal_init(const struct app_args *args, unsigned int lcores, unsigned int memo
 		      !HAS_OPTION(args, "--in-memory", "--huge", "--socket-", "--proc-type"))) {
 		words[n++] = "--no-huge";
 		no_huge = true;
+		/* Hardly any PCI driver works then, so only a device that is asked for is tried. */
+		if (!HAS_OPTION(args, "-a", "--allow", "-b", "--block", "--no-pci"))
+			words[n++] = "--no-pci";
 	}
 	if (no_huge && !HAS_OPTION(args, "-m", "--socket-mem")) {
 		snprintf(megabytes, sizeof(megabytes), "%u", memory_mb);
@@ -200,8 +203,6 @@ app_eal_init(const struct app_args *args, unsigned int lcores, unsigned int memo
 	/* No secondary process can attach without huge pages, and the files would collide. */
 	if (no_huge && !HAS_OPTION(args, "--no-shconf", "--proc-type"))
 		words[n++] = "--no-shconf";
-	if (plain)
-		words[n++] = "--no-pci";
 	if (!find_runtime_folder() && !HAS_OPTION(args, "--telemetry", "--no-telemetry"))
 		words[n++] = "--no-telemetry";
 	for (int i = 0; i < args->eal_argc; i++)
