@@ -107,10 +107,20 @@ run(struct loop *loop, const char *name)
 	end_of_loop();
 }
 
+static struct test_end *
+smallest_pair(struct test_net *net)
+{
+	const struct rte_rdma_qp_init_attr init = {.cap = {4 * BURST, 4 * BURST, 1, 1}};
+	struct test_end *end = test_end_new(&net->a, RTE_RDMA_QPT_RC, BURST * SIZE, &init);
+
+	test_connect(end, test_end_new(&net->b, RTE_RDMA_QPT_RC, BURST * SIZE, &init));
+	return end;
+}
+
 static void
 measure(struct test_net *net, const char *name, uint8_t opcode, unsigned int signal_every)
 {
-	struct test_end *end = test_pair(net, RTE_RDMA_QPT_RC, BURST * SIZE);
+	struct test_end *end = smallest_pair(net);
 	struct rte_rdma_sge from = test_sge(end, 0, SIZE), to[BURST];
 	struct loop loop = {
 		.end = end,

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The RoCE device of $RDMADEV_TEST_DEVICE with the kernel behind it: its connection manager, mbufs,
+ * The rxe device of $RDMADEV_TEST_DEVICE with the kernel behind it: its connection manager, mbufs,
  * and changes to its interface. It runs `ip` and `rdma` on eth0, so it is for a throwaway guest
- * only. The last test deletes the device.
+ * only. It deletes the device, and makes it anew.
  */
 
 #include <spawn.h>
@@ -321,17 +321,20 @@ a_deleted_device_flushes_the_work(void **state __rte_unused)
 	/* The kernel waits for this. */
 	test_net_close(net);
 	finish(pid);
+	snprintf(command, sizeof(command), "rdma link add %s type rxe netdev eth0", ibdev);
+	finish(start(command));
 }
 
 int
 main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
+		/* First, since librdmacm never lets go of a device that it has used. */
+		cmocka_unit_test(a_deleted_device_flushes_the_work),
 		cmocka_unit_test(connections_carry_private_data_and_mbufs),
 		cmocka_unit_test(a_datagram_qp_is_looked_up_and_joins_a_group),
 		cmocka_unit_test(addresses_reach_the_cache),
 		cmocka_unit_test(a_link_that_goes_down_flushes_the_work),
-		cmocka_unit_test(a_deleted_device_flushes_the_work),
 	};
 
 	if (argc != 2 || getenv("RDMADEV_TEST_DEVICE") == NULL) {

@@ -19,8 +19,11 @@ RXE_FAULTS = {
     "window_of_type_2": "SEND with invalidate sets the wrong completion flag",
 }
 SIW_FAULTS = {
+    "error_state_flushes": "a send posted in the error state is never flushed",
+    "cq_notification": "a solicited SEND does not wake a CQ that waits for one",
 }
-STAND_IN_GAPS = {
+MLX4_GAPS = {
+    "cq_resize_keeps_completions": "rdma_mlx4 cannot grow a CQ",
 }
 
 
@@ -61,13 +64,13 @@ def test_verbs_on_rxe(built, rxe):
 
 @pytest.mark.slow
 def test_verbs_on_siw(built, siw):
-    check_outcomes(verbs_tests(built, siw), SIW_FAULTS, at_least=10)
+    check_outcomes(verbs_tests(built, siw), SIW_FAULTS, at_least=9)
 
 
 def test_verbs_on_mlx4_rings(built):
     process = run([built("test/test_verbs")], env=on_card(built, "rdma_mlx4_0"), timeout=280,
                   check=False)
-    check_outcomes(process, STAND_IN_GAPS, at_least=30)
+    check_outcomes(process, MLX4_GAPS, at_least=27)
 
 
 @pytest.mark.parametrize("driver", ["rdma_verbs0", "rdma_mlx4_0"])

@@ -345,6 +345,8 @@ free_wqes_are_stamped_also_after_a_refusal(void **state)
 	open_sq(state, RTE_RDMA_QPT_RC, 8);
 	for (int round = 0; round < 1000; round++) {
 		sge.length = rand_r(&seed) % sizeof(bytes);
+		/* Also long stretches of plain requests, which must stamp for the others. */
+		wr.send_flags = round % 150 < 50 ? RTE_RDMA_SEND_INLINE : 0;
 		q.sq.tail += post(&wr, 1);
 		for (uint32_t ahead = 0; ahead <= 2048 / 256; ahead++)
 			for (size_t at = 64; at < 256; at += 64)

@@ -100,6 +100,7 @@ wqe_post_plain_sends(const struct wqe_sq *sq, uint32_t head, const struct rte_rd
 	const struct rte_rdma_send_wr *end = wrs + RTE_MIN(n, sq->mask + 1 - (head & sq->mask));
 	const rte_be32_t owner = rte_cpu_to_be_32(wqe_sq_owner(sq, head));
 	const rte_be32_t signal_all = rte_cpu_to_be_32(sq->signal_all);
+	const bool stamps = reader == WQE_HARDWARE && (int32_t)(sq->stamp_until - head) > 0;
 	const size_t stride = (size_t)1 << sq->stride_shift;
 	struct wqe_ctrl_seg *ctrl = wqe_sq_entry(sq, head);
 	uint64_t *wr_id = &sq->wr_ids[head & sq->mask];
@@ -119,7 +120,7 @@ wqe_post_plain_sends(const struct wqe_sq *sq, uint32_t head, const struct rte_rd
 			     sge.length, sge.lkey);
 		*wr_id++ = wr->wr_id;
 		wqe_publish(ctrl, form->owner_opcode | owner, reader);
-		if (reader == WQE_HARDWARE && stride > WQE_CHUNK)
+		if (unlikely(stamps))
 			wqe_stamp(sq, head + (wr - wrs) + sq->spare);
 	}
 	return wr - wrs;
@@ -127,7 +128,7 @@ wqe_post_plain_sends(const struct wqe_sq *sq, uint32_t head, const struct rte_rd
 
 /** @return false after logging why the request is refused. */
 static __rte_always_inline bool
-wqe_post_any_send(const struct wqe_sq *sq, uint32_t head, const struct rte_rdma_send_wr *wr,
+wqe_post_any_send(struct wqe_sq *sq, uint32_t head, const struct rte_rdma_send_wr *wr,
 		  const enum wqe_reader reader)
 {
 	bool has_immediate = wr->opcode == RTE_RDMA_WR_SEND_WITH_IMM ||
@@ -144,6 +145,8 @@ wqe_post_any_send(const struct wqe_sq *sq, uint32_t head, const struct rte_rdma_
 	sq->wr_ids[head & sq->mask] = wr->wr_id;
 	wqe_publish(ctrl, rte_cpu_to_be_32(wqe_opcode_of_wr[wr->opcode] | wqe_sq_owner(sq, head)),
 		    reader);
+	if (reader == WQE_HARDWARE && size > WQE_CHUNK)
+		sq->stamp_until = head + sq->mask + 1;
 	if (reader == WQE_HARDWARE)
 		wqe_stamp(sq, head + sq->spare);
 	return true;

@@ -132,6 +132,7 @@ wqe_sq_clear(struct wqe_sq *sq, enum wqe_reader reader)
 {
 	sq->head = 0;
 	sq->tail = 0;
+	sq->stamp_until = 0;
 	for (uint32_t i = 0; i <= sq->mask; i++) {
 		struct wqe_ctrl_seg *ctrl = wqe_sq_entry(sq, i);
 

@@ -58,6 +58,7 @@ struct wqe_sq {
 
 	uint32_t head __rte_cache_aligned;
 	uint32_t tail;
+	uint32_t stamp_until; /**< Hardware: from here on, no WQE has overwritten a stamp. */
 };
 
 struct wqe_rq {

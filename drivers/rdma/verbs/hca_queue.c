@@ -313,7 +313,7 @@ make_srq(struct hca_srq *srq)
 			ibv_get_srq_num(made, &attr->srq_num);
 	}
 	attr->max_wr = basic.attr.max_wr;
-	attr->max_sge = basic.attr.max_sge;
+	attr->max_sge = RTE_MIN(basic.attr.max_sge, srq->base.obj.dev->info.max_srq_sge);
 	return made;
 }
 

@@ -62,7 +62,7 @@ hca_wq_create(struct hca_qp *qp)
 	if (qp->wq == NULL)
 		return hca_fail(dev, "create a work queue", -1);
 	cap->max_recv_wr = attr.max_wr;
-	cap->max_recv_sge = attr.max_sge;
+	cap->max_recv_sge = RTE_MIN(attr.max_sge, dev->base.info.max_sge);
 	return 0;
 }
 

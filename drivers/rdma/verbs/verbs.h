@@ -13,6 +13,7 @@
 #include "hca.h"
 
 #define VERBS_POLL_BATCH 64
+#define VERBS_USUAL_BURST 32 /**< DPDK's; its conversions are straight code. */
 
 struct verbs_slot {
 	union {

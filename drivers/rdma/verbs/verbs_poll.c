@@ -162,12 +162,12 @@ convert_plain(const struct ibv_wc *polled, struct rte_rdma_wc *wcs, size_t n)
 	__m256i seen = _mm256_setzero_si256();
 
 	/* First, since a slot may be reused as soon as it is retired. */
-#pragma GCC unroll 8
+#pragma GCC unroll 32
 	for (size_t i = 0; i < n; i++)
 		seen = _mm256_or_si256(seen, _mm256_loadu_si256((const void *)&polled[i].status));
 	if (unlikely(!_mm256_testz_si256(seen, unusual)))
 		return false;
-#pragma GCC unroll 8
+#pragma GCC unroll 32
 	for (size_t i = 0; i < n; i++) {
 		struct verbs_slot *slot = (struct verbs_slot *)(uintptr_t)polled[i].wr_id;
 		__m256i fields = _mm256_loadu_si256((const void *)&polled[i].status);
@@ -189,6 +189,9 @@ take_plain(struct hca_cq *base, struct rte_rdma_wc *wcs, uint16_t n)
 	if (unlikely(base->careful))
 		return verbs_take(base, wcs, n);
 	polled = ibv_poll_cq(base->ibv, RTE_MIN(n, VERBS_POLL_BATCH), cq->polled);
+	if (polled == VERBS_USUAL_BURST &&
+	    likely(convert_plain(cq->polled, wcs, VERBS_USUAL_BURST)))
+		return VERBS_USUAL_BURST;
 	if (polled <= 0)
 		return 0;
 	if (unlikely(!convert_plain(cq->polled, wcs, polled)))

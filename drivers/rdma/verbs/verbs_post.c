@@ -62,6 +62,28 @@ recv_slot(const struct verbs_ring *ring, uint32_t position)
 	return (struct verbs_recv_slot *)ring->first + position;
 }
 
+/*
+ * libmlx4 turns an empty entry of a receive into one of 2 GiB, and siw faults on one in a send.
+ * If a list has any, make a copy without them, in `room`, and return true.
+ */
+static bool
+drop_empty_entries(struct ibv_sge **list, int *count, struct ibv_sge *room)
+{
+	int kept = 0;
+
+	while (kept < *count && (*list)[kept].length != 0)
+		kept++;
+	if (likely(kept == *count || *count == 1))
+		return false;
+	kept = 0;
+	for (int i = 0; i < *count; i++)
+		if ((*list)[i].length != 0)
+			room[kept++] = (*list)[i];
+	*list = room;
+	*count = kept;
+	return true;
+}
+
 static bool
 check_send(const struct verbs_qp *qp, const struct rte_rdma_send_wr *wr)
 {
@@ -220,21 +242,28 @@ post_any_sends(void *handle, const struct rte_rdma_send_wr *wrs, uint16_t n)
 			return hca_mbuf_post_send(&qp->hca, wrs, n);
 	fitting = fit(&qp->sq, n, sizeof(struct verbs_send_slot));
 	while (posted < fitting) {
-		const struct rte_rdma_send_wr *chain = wrs + posted, *bind = NULL;
+		const struct rte_rdma_send_wr *chain = wrs + posted;
+		const struct ibv_send_wr *last = NULL;
+		struct ibv_sge list[UINT8_MAX];
 		uint16_t count = 0, taken;
 
-		/* A provider names a window by its present key, so a bind ends a chain. */
-		while (posted + count < fitting && bind == NULL && check_send(qp, &chain[count])) {
-			fill_send(qp, send_slot(&qp->sq, ahead(&qp->sq, count)), &chain[count]);
-			if (chain[count].opcode == RTE_RDMA_WR_BIND_MW)
-				bind = &chain[count];
-			count++;
+		/* A chain ends with a copied list, and with a bind, which changes a window's key.
+		 */
+		while (posted + count < fitting && last == NULL && check_send(qp, &chain[count])) {
+			struct verbs_send_slot *slot = send_slot(&qp->sq, ahead(&qp->sq, count));
+
+			fill_send(qp, slot, &chain[count++]);
+			if (slot->wr.opcode == IBV_WR_BIND_MW ||
+			    (!(slot->wr.send_flags & IBV_SEND_INLINE) &&
+			     drop_empty_entries(&slot->wr.sg_list, &slot->wr.num_sge, list)))
+				last = &slot->wr;
 		}
 		taken = count != 0 ? post_sends(qp, chain, count) : 0;
 		posted += taken;
-		if (bind == NULL || taken < count)
+		if (last == NULL || taken < count)
 			break;
-		((struct hca_mw *)bind->bind.mw)->ibv->rkey = bind->bind.rkey;
+		if (last->opcode == IBV_WR_BIND_MW)
+			last->bind_mw.mw->rkey = last->bind_mw.rkey;
 	}
 	return posted;
 }
@@ -284,12 +313,28 @@ post_any_receives(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
 {
 	struct verbs_qp *qp = handle;
 	struct verbs_ring *ring = &qp->rq;
-	uint16_t count = 0;
+	uint16_t posted = 0;
 
 	n = fit(ring, n, sizeof(struct verbs_recv_slot));
-	while (count < n && fill_receive(ring, recv_slot(ring, ahead(ring, count)), &wrs[count]))
-		count++;
-	return count != 0 ? post_receives(qp, count) : 0;
+	while (posted < n) {
+		struct ibv_sge list[UINT8_MAX];
+		uint16_t count = 0, taken;
+		bool copied = false;
+
+		while (posted + count < n && !copied) {
+			struct verbs_recv_slot *slot = recv_slot(ring, ahead(ring, count));
+
+			if (!fill_receive(ring, slot, &wrs[posted + count]))
+				break;
+			copied = drop_empty_entries(&slot->wr.sg_list, &slot->wr.num_sge, list);
+			count++;
+		}
+		taken = count != 0 ? post_receives(qp, count) : 0;
+		posted += taken;
+		if (!copied || taken < count)
+			break;
+	}
+	return posted;
 }
 
 static void
@@ -299,15 +344,17 @@ put_free(struct verbs_srq *srq, struct verbs_slot *slot)
 	srq->free = slot;
 }
 
-uint16_t
-verbs_post_srq(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
+/** It sets `copied` if it stops early for no fault. */
+static uint16_t
+post_srq_chain(struct verbs_srq *srq, const struct rte_rdma_recv_wr *wrs, uint16_t n, bool *copied)
 {
-	struct verbs_srq *srq = handle;
+	struct ibv_sge list[UINT8_MAX];
 	struct ibv_recv_wr *first = NULL, **link = &first, *bad = NULL;
 	uint16_t count;
 	int error;
 
-	for (count = 0; count < n; count++) {
+	*copied = false;
+	for (count = 0; count < n && !*copied; count++) {
 		struct verbs_recv_slot *slot;
 
 		if (srq->free == NULL)
@@ -317,6 +364,7 @@ verbs_post_srq(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
 			rte_errno = ENOSPC;
 		if (slot == NULL || !fill_receive(&srq->ring, slot, &wrs[count]))
 			break;
+		*copied = drop_empty_entries(&slot->wr.sg_list, &slot->wr.num_sge, list);
 		srq->free = slot->slot.next_free;
 		slot->slot.ring = &srq->ring;
 		*link = &slot->wr;
@@ -327,9 +375,21 @@ verbs_post_srq(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
 	if (likely(error == 0))
 		return count;
 	report_refusal(error);
+	*copied = false;
 	for (bad = bad != NULL ? bad : first; bad != NULL; bad = bad->next, count--)
 		put_free(srq, (struct verbs_slot *)(uintptr_t)bad->wr_id);
 	return count;
+}
+
+uint16_t
+verbs_post_srq(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
+{
+	uint16_t posted = 0;
+	bool goes_on = true;
+
+	while (posted < n && goes_on)
+		posted += post_srq_chain(handle, wrs + posted, n - posted, &goes_on);
+	return posted;
 }
 
 #ifdef RTE_ARCH_X86_64
@@ -359,7 +419,7 @@ fill_sends(struct verbs_send_slot *slot, const struct rte_rdma_send_wr *wr, size
 		2, 3, ZERO, ZERO, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
 	/* clang-format on */
 
-#pragma GCC unroll 8
+#pragma GCC unroll 32
 	for (size_t i = 0; i < n; i++) {
 		__m256i fields = _mm256_loadu_si256((const void *)&wr[i].sg_list);
 
@@ -394,9 +454,12 @@ post_plain_sends(void *handle, const struct rte_rdma_send_wr *wrs, uint16_t n)
 	if (unlikely(n == 0))
 		return 0;
 	before_end = RTE_MIN((uint32_t)n, ring->size - ring->head);
-	most = fill_sends(send_slot(ring, ring->head), wrs, before_end, _mm256_setzero_si256());
-	if (unlikely(before_end < n))
-		most = fill_sends(send_slot(ring, 0), wrs + before_end, n - before_end, most);
+	most = _mm256_setzero_si256();
+	if (likely(n == VERBS_USUAL_BURST && before_end == n))
+		most = fill_sends(send_slot(ring, ring->head), wrs, VERBS_USUAL_BURST, most);
+	else
+		most = fill_sends(send_slot(ring, 0), wrs + before_end, n - before_end,
+				  fill_sends(send_slot(ring, ring->head), wrs, before_end, most));
 	if (likely(is_within(most, &qp->without_reads) || is_within(most, &qp->with_reads)))
 		return post_sends(qp, wrs, n);
 	return post_any_sends(qp, wrs, n);
@@ -406,7 +469,7 @@ static __rte_always_inline AVX2 __m128i
 fill_receives(struct verbs_recv_slot *slot, const struct rte_rdma_recv_wr *wr, size_t n,
 	      __m128i most)
 {
-#pragma GCC unroll 8
+#pragma GCC unroll 32
 	for (size_t i = 0; i < n; i++) {
 		/* Our flags fall on the padding. */
 		__m128i fields = _mm_loadu_si128((const void *)&wr[i].sg_list);
@@ -430,11 +493,15 @@ post_plain_receives(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n
 	if (unlikely(n == 0))
 		return 0;
 	before_end = RTE_MIN((uint32_t)n, ring->size - ring->head);
-	most = fill_receives(recv_slot(ring, ring->head), wrs, before_end, _mm_setzero_si128());
-	if (unlikely(before_end < n))
-		most = fill_receives(recv_slot(ring, 0), wrs + before_end, n - before_end, most);
+	most = _mm_setzero_si128();
+	if (likely(n == VERBS_USUAL_BURST && before_end == n))
+		most = fill_receives(recv_slot(ring, ring->head), wrs, VERBS_USUAL_BURST, most);
+	else
+		most = fill_receives(
+			recv_slot(ring, 0), wrs + before_end, n - before_end,
+			fill_receives(recv_slot(ring, ring->head), wrs, before_end, most));
 	/* The flags above the number of entries. */
-	if (likely((uint64_t)_mm_extract_epi64(most, 1) <= ring->max_sge))
+	if (likely((uint64_t)_mm_extract_epi64(most, 1) <= 1))
 		return post_receives(qp, n);
 	return post_any_receives(qp, wrs, n);
 }
@@ -472,7 +539,7 @@ verbs_choose_posts(struct verbs_qp *qp)
 	qp->opcodes = opcodes_of(init->qp_type, dev);
 	qp->flags = PLAIN_FLAGS | RTE_RDMA_SEND_INLINE;
 	memset(&qp->without_reads, 0xff, sizeof(qp->without_reads));
-	qp->without_reads.num_sge = init->cap.max_send_sge;
+	qp->without_reads.num_sge = dev->is_iwarp ? 1 : init->cap.max_send_sge;
 	qp->without_reads.opcode = RTE_RDMA_WR_SEND_WITH_IMM;
 	qp->without_reads.flags = qp->flags;
 	qp->with_reads = qp->without_reads;

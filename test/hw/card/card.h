@@ -42,6 +42,7 @@ enum card_kind {
 /** One opening of the device. */
 struct card_user {
 	int fd;
+	int users_event_fd;
 	int event_fd;	/**< Our end of its async events. */
 	uint8_t *pages; /**< The doorbell page, then BlueFlame's. */
 };
@@ -75,7 +76,8 @@ struct card_object {
 	uint32_t create_flags;
 	uint32_t limit;	   /**< Of an SRQ. */
 	uint16_t srq_head; /**< The next WQE of an SRQ's list. */
-	int channel_fd;
+	int channel_fd;	   /**< The user's end. */
+	int our_channel_fd;
 	uint32_t notifications;
 
 	/* Hashing QPs, their tables and flows. */

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <rdma/mlx4-abi.h>
@@ -119,6 +120,24 @@ uses(const struct card_object *user, const struct card_object *object)
 	       user->srq == object || user->table == object || user->qp == object;
 }
 
+/* Like the kernel, take back the events that were not read: nobody will acknowledge them. */
+static uint32_t
+withdraw(int users_fd, int our_fd, size_t size, uint64_t user_handle)
+{
+	uint32_t count = 0;
+	uint64_t event[2];
+	int waiting = 0;
+
+	ioctl(users_fd, FIONREAD, &waiting);
+	for (; waiting > 0 && read(users_fd, event, size) > 0; waiting -= (int)size) {
+		if (event[0] == user_handle)
+			count++;
+		else if (write(our_fd, event, size) < 0)
+			card_fault("an event is lost");
+	}
+	return count;
+}
+
 static int
 destroy(enum card_kind kind, uint32_t handle, uint32_t *events)
 {
@@ -132,7 +151,9 @@ destroy(enum card_kind kind, uint32_t handle, uint32_t *events)
 		}
 	}
 	if (events != NULL)
-		*events = object->events;
+		*events = object->events -
+			  withdraw(object->user->users_event_fd, object->user->event_fd,
+				   sizeof(struct ib_uverbs_async_event_desc), object->user_handle);
 	object->kind = CARD_FREE;
 	return 0;
 }
@@ -148,6 +169,7 @@ get_context(struct card_user *user, struct ib_uverbs_get_context_resp *out)
 		return errno;
 	user->pages = mmap(NULL, 2 * CARD_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, pages, 0);
 	close(pages);
+	user->users_event_fd = events[0];
 	user->event_fd = events[1];
 	*out = (struct ib_uverbs_get_context_resp){events[0], 1};
 	*(struct mlx4_ib_alloc_ucontext_resp *)(out + 1) = (struct mlx4_ib_alloc_ucontext_resp){
@@ -275,7 +297,8 @@ create_cq(struct card_user *user, const struct ib_uverbs_create_cq *in,
 
 	cq->receive.shift = log2_above(card.cqe_size);
 	cq->receive.record = pointer(own->db_addr);
-	cq->channel_fd = in->comp_channel >= 0 ? channel_ends[in->comp_channel] : -1;
+	cq->channel_fd = in->comp_channel;
+	cq->our_channel_fd = in->comp_channel >= 0 ? channel_ends[in->comp_channel] : -1;
 	card_resize_cq(cq, pointer(own->buf_addr), 1u << log2_above(in->cqe + 1));
 	*out = (struct ib_uverbs_create_cq_resp){handle_of(cq), cq->receive.count - 1};
 	((struct mlx4_ib_create_cq_resp *)(out + 1))->cqn = cq->number;
@@ -295,7 +318,11 @@ resize_cq(const struct ib_uverbs_resize_cq *in, struct ib_uverbs_resize_cq_resp 
 static int
 destroy_cq(const struct ib_uverbs_destroy_cq *in, struct ib_uverbs_destroy_cq_resp *out)
 {
-	out->comp_events_reported = get(CARD_CQ, in->cq_handle)->notifications;
+	const struct card_object *cq = get(CARD_CQ, in->cq_handle);
+
+	out->comp_events_reported =
+		cq->notifications - withdraw(cq->channel_fd, cq->our_channel_fd,
+					     sizeof(cq->user_handle), cq->user_handle);
 	return destroy(CARD_CQ, in->cq_handle, &out->async_events_reported);
 }
 

@@ -80,7 +80,7 @@ notify(struct card_object *cq, bool solicited)
 	    (wanted == MLX4_CQ_DB_REQ_NOT_SOL && !solicited))
 		return;
 	cq->notifications++;
-	if (write(cq->channel_fd, &cq->user_handle, sizeof(cq->user_handle)) < 0)
+	if (write(cq->our_channel_fd, &cq->user_handle, sizeof(cq->user_handle)) < 0)
 		card_fault("a notification is lost");
 }
 
