@@ -66,6 +66,7 @@ struct card_object {
 	/* Regions and windows. */
 	uint64_t start, length, iova;
 	uint32_t access;
+	uint32_t bound_key, bound_qpn; /**< Of a window; 0 if it is not bound, or to no QP. */
 
 	/* Queues. A CQ uses `receive`. */
 	struct card_ring send, receive;
@@ -85,7 +86,10 @@ struct card_object {
 	struct card_object *wqs[CARD_RSS_TABLE];
 	uint64_t hash_fields;
 	uint8_t hash_key[40];
-	struct ib_uverbs_flow_attr rule;
+	struct {
+		uint32_t type;
+		uint16_t priority;
+	} rule;
 	struct ib_uverbs_flow_spec_eth eth;
 	uint16_t ether_type;
 	uint8_t protocol;

@@ -564,7 +564,8 @@ create_flow(struct card_user *user, const struct ib_uverbs_create_flow *in,
 		return EINVAL;
 	flow = make(user, CARD_FLOW, 0);
 	flow->qp = get(CARD_QP, in->qp_handle);
-	flow->rule = in->flow_attr;
+	flow->rule.type = in->flow_attr.type;
+	flow->rule.priority = in->flow_attr.priority;
 	for (unsigned int i = 0; i < in->flow_attr.num_of_specs; i++) {
 		if (spec->type == IBV_FLOW_SPEC_ETH)
 			memcpy(&flow->eth, spec, sizeof(flow->eth));
@@ -637,6 +638,9 @@ run_plain(struct card_user *user, uint32_t command, const void *in)
 	case IB_USER_VERBS_CMD_REG_MR:
 		return reg_mr(user, in, OUT);
 	case IB_USER_VERBS_CMD_DEREG_MR:
+		CARD_FOREACH(mw, CARD_MW)
+		if (mw->bound_key == get(CARD_MR, words[0])->number)
+			return EBUSY;
 		return destroy(CARD_MR, words[0], NULL);
 	case IB_USER_VERBS_CMD_ALLOC_MW:
 		return alloc_mw(user, in, OUT);

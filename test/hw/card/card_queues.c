@@ -411,6 +411,10 @@ bind_window(const struct card_object *qp, const struct mlx4_wqe_bind_seg *seg)
 		if (mw->number >> 8 != key >> 8 || (start == NULL && seg->length != 0) ||
 		    (mw->type == IBV_MW_TYPE_2) != (be32toh(seg->flags2) >> 31))
 			continue;
+		if (mw->bound_qpn != 0)
+			break;
+		mw->bound_key = seg->length != 0 ? be32toh(seg->lkey) : 0;
+		mw->bound_qpn = mw->type == IBV_MW_TYPE_2 ? qp->number : 0;
 		mw->number = key;
 		mw->start = (uintptr_t)start;
 		mw->iova = be32toh(seg->flags2) & MLX4_WQE_BIND_ZERO_BASED ? 0 : be64toh(seg->addr);
@@ -430,7 +434,7 @@ invalidate(__be32 key)
 
 	if (mw == NULL || mw->type != IBV_MW_TYPE_2)
 		return MLX4_CQE_SYNDROME_MW_BIND_ERR;
-	mw->access = 0;
+	mw->access = mw->bound_key = mw->bound_qpn = 0;
 	return 0;
 }
 
@@ -439,11 +443,13 @@ reach(struct card_object *peer, const struct card_object *pd, const struct mlx4_
       uint64_t length, uint32_t access)
 {
 	static uint8_t nothing;
+	const struct card_object *mw = card_find(CARD_MW, be32toh(seg->rkey));
 	uint8_t *target = length == 0 ? &nothing :
 					translate(pd, be32toh(seg->rkey), be64toh(seg->raddr),
 						  length, access);
 
-	if (target != NULL && (peer->attr.qp_access_flags & access))
+	if (target != NULL && (peer->attr.qp_access_flags & access) &&
+	    (mw == NULL || mw->bound_qpn == 0 || mw->bound_qpn == peer->number))
 		return target;
 	if (peer->type != IBV_QPT_UC) {
 		card_object_event(peer, IBV_EVENT_QP_ACCESS_ERR);
