@@ -66,7 +66,8 @@ struct perf_end {
 	bool sends;	  /* It starts messages of its own accord. */
 	bool checks_each; /* Every message has its own bytes and its own slot. */
 	bool failed;
-	bool peer_knocked; /* An empty raw frame has come. */
+	bool far_from_peer; /* The two lcores seem to share no cache. */
+	bool peer_knocked;  /* An empty raw frame has come. */
 
 	/* Data leaves from slots of `source` and lands in slots of `target`. */
 	uint8_t *source;

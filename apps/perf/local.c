@@ -14,6 +14,7 @@
 #define PINGS_PER_ROUND 16
 #define PING_PATIENCE_NS NS_PER_MS
 #define PING_OVER UINT32_MAX
+#define FAR_PING_NS 150
 #define QUIET_STEPS 256
 #define QUIET_NS 200000
 #define HARDWARE_QUIET_NS (20 * NS_PER_MS)
@@ -119,6 +120,7 @@ run_on_two_lcores(struct perf_pair *pair, uint64_t duration_ns, unsigned int lco
 		return;
 	}
 	pair->ping_before_ns = ping_other_lcore(&meeting.ball[0]);
+	client->far_from_peer = pair->ping_before_ns > FAR_PING_NS;
 	run_end(client, &meeting, &meeting.client_done, &meeting.server_done);
 	pair->ping_after_ns = ping_other_lcore(&meeting.ball[1]);
 	rte_eal_wait_lcore(lcore);

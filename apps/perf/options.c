@@ -58,7 +58,7 @@ static const char usage[] =
 	"  --working-set N     bytes of buffers at each end (32 messages, up to 64k)\n"
 	"Where\n"
 	"  --link L            ring, memif or host, between software devices made for the run\n"
-	"  --ring-size N       frames that such a ring or memif link holds each way (512)\n"
+	"  --ring-size N       frames that such a ring or memif link holds each way (2048, 512)\n"
 	"  --device D          a device's name, or the arguments to make one; once or twice\n"
 	"  --ib-port N         port of the device (the first)\n"
 	"  --gid-index N       source address (RoCE v2 over IPv4, if there is one)\n"
@@ -345,7 +345,7 @@ check_run(const struct perf_options *options)
 		return refuse("--listen and --connect take one --device");
 	if (remote && options->link == PERF_LINK_RING)
 		return refuse("--listen and --connect take --link memif or host, or a device");
-	if (!rte_is_power_of_2(options->ring_size))
+	if (options->ring_size != 0 && !rte_is_power_of_2(options->ring_size))
 		return refuse("--ring-size takes a power of two");
 	if (options->pcap != NULL && strchr(options->pcap, ',') != NULL)
 		return refuse("--pcap takes a name without a comma");
@@ -378,7 +378,6 @@ perf_parse_options(int argc, char **argv, struct perf_options *options)
 		.test = {.qps = 1, .qp_timeout = 17},
 		.slice_ns = 10 * NS_PER_MS,
 		.link = PERF_LINK_DEFAULT,
-		.ring_size = 512,
 		.gid_index = RTE_RDMA_GID_INDEX_ANY,
 		.seed = 1,
 		.port = PERF_DEFAULT_PORT,
@@ -401,6 +400,9 @@ perf_parse_options(int argc, char **argv, struct perf_options *options)
 	}
 	if (check_run(options) != 0 || (options->connect != NULL && find_server(options) != 0))
 		return -EINVAL;
+	/* The sizes at which the bare links are fastest. */
+	if (options->ring_size == 0)
+		options->ring_size = options->link == PERF_LINK_MEMIF ? 512 : 2048;
 	choose_tests(options);
 	return 0;
 }

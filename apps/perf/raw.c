@@ -61,7 +61,9 @@ copy_payload(uint8_t *to, const uint8_t *from, size_t length)
 #ifdef RTE_ARCH_X86_64
 typedef uint8_t half_line_t __attribute__((vector_size(32), aligned(1)));
 
-/* The other core had the next frame's lines last, so they are asked for while this one is filled.
+/*
+ * The other core had the next frame's lines last, so they are asked for while this one is filled.
+ * Between cores that share a cache, memcpy() is faster.
  */
 static __attribute__((target("avx2,prfchw"))) void
 copy_and_claim_avx2(uint8_t *to, const uint8_t *from, size_t length, const uint8_t *next)
@@ -146,7 +148,7 @@ build_frames(struct perf_end *end, struct raw_link *link, unsigned int n, bool w
 		}
 		if (with_crc && length > SHORT_PAYLOAD && length % 4 == 0) {
 			copy_and_seal(data, source + position, length);
-		} else if (!with_crc && length > SHORT_PAYLOAD) {
+		} else if (!with_crc && length > SHORT_PAYLOAD && end->far_from_peer) {
 			const uint8_t *next = link->pending[i + (i + 1 < n)]->buf_addr;
 
 			copy_and_claim(data + HEADERS_SIZE, source + position, length,
