@@ -32,7 +32,9 @@
 #define POLLS_PER_CLOCK_READ 16
 #define POSTS_PER_BURST 32
 #define TIME_SLICE (500 * US) /* At least. */
-#define LINGER (6 * US)
+#define LINGER (50 * US)      /* Long enough for a peer whose own thread had to wake. */
+#define GAP_IN_ANSWER (3 * US)
+#define WORK_OF_AN_ACK 1
 #define SHORT_ANSWER 3 /* In the engine's units of work, which are about one for each frame. */
 #define LONGEST_ANSWER 1024
 
@@ -42,6 +44,7 @@ static struct {
 	atomic_uint activity;	 /* Grows with each call and with the work done in it. */
 	atomic_uint empty_polls; /* In a row. */
 	atomic_uint posts;	 /* Since the last poll of a CQ. */
+	atomic_uint last_work;	 /* Of the last pass since a post that had any. */
 	atomic_bool inside;
 	atomic_bool just_wrote; /* Its last call took the completion of a WRITE. */
 	_Atomic uint64_t idle_since;
@@ -94,13 +97,23 @@ end_nap(void)
 }
 
 static unsigned int
+poll_engine(void)
+{
+	unsigned int work = rte_rdma_engine_poll(program.engine);
+
+	if (work != 0)
+		STORE(program.last_work, work);
+	return work;
+}
+
+static unsigned int
 drive(void)
 {
 	int cancel_state = engine_enter();
 	unsigned int work;
 
 	STORE(program.inside, true);
-	work = rte_rdma_engine_poll(program.engine);
+	work = poll_engine();
 	STORE(program.inside, false);
 	STORE(program.activity, LOAD(program.activity) + 1 + work);
 	engine_leave(&cancel_state);
@@ -125,6 +138,7 @@ progress_posted(void)
 	STORE(program.empty_polls, 0);
 	if (posts % POSTS_PER_BURST == 0 || !LOAD(shared.napping))
 		drive();
+	STORE(program.last_work, 0);
 }
 
 /*
@@ -189,17 +203,23 @@ linger(void)
 	uint64_t last = clock_ns();
 	unsigned int total = 0;
 
-	for (;;) {
-		unsigned int work = drive();
+	/* More work than that of an acknowledgement means that the answer came with it. */
+	if (LOAD(program.last_work) <= WORK_OF_AN_ACK)
+		STORE(program.last_work, 0);
+	for (;; drive()) {
+		/* The progress thread may have been quicker, so its work counts too. */
+		unsigned int work = LOAD(program.last_work);
 		uint64_t now = clock_ns();
 
-		total += work;
-		if (work != 0)
+		if (work != 0) {
+			STORE(program.last_work, 0);
+			total += work;
 			last = now;
+		}
 		if (total > LONGEST_ANSWER || (total == 0 && now - last > LINGER))
 			return summon(SHORTEST_WINDOW);
 		/* A long answer comes in bursts, with gaps between. */
-		if (total != 0 && (total <= SHORT_ANSWER || now - last > LINGER / 2))
+		if (total != 0 && (total <= SHORT_ANSWER || now - last > GAP_IN_ANSWER))
 			return;
 	}
 }
@@ -291,7 +311,7 @@ leave_it_to_the_program(struct watcher *self, uint64_t watch_until)
 	self->nap = SHORTEST_NAP;
 	/* A program that lost its core in the middle of polling has not left. */
 	if (!LOAD(program.inside) && LOAD(program.empty_polls) < POLLS_PER_CLOCK_READ &&
-	    rte_rdma_engine_poll(program.engine) != 0)
+	    poll_engine() != 0)
 		learn_from_stall(self);
 }
 
@@ -313,7 +333,7 @@ spin_for_work(struct watcher *self)
 	while (spun < THREAD_SPIN && !LOAD(shared.cm_requested)) {
 		uint64_t now = clock_ns();
 
-		if (rte_rdma_engine_poll(program.engine) != 0) {
+		if (poll_engine() != 0) {
 			self->spin_backoff /= 2;
 			return true;
 		}
@@ -370,7 +390,7 @@ progress_run(void)
 		}
 		if (self.program_drives && self.now >= watch_until) {
 			leave_it_to_the_program(&self, watch_until);
-		} else if (rte_rdma_engine_poll(program.engine) != 0) {
+		} else if (poll_engine() != 0) {
 			worked = true;
 		} else if (LOAD(program.inside)) {
 			/* It may hold the engine while we hold its core. */
