@@ -275,7 +275,8 @@ ib_receive_answer(struct ib_manager *manager, const struct ib_arrival *arrival)
 	/* Whatever we know of the connection, its peer may consider it ended. */
 	if (message->kind == ROCE_CM_DREQ)
 		ib_reply(manager, arrival, &(struct roce_cm_message){.kind = ROCE_CM_DREP});
-	if (endpoint == NULL) {
+	/* A server may admit the repeat of a request that it refused, which we have given up. */
+	if (endpoint == NULL || endpoint->state == IB_CLOSED) {
 		refuse_unknown_id(manager, arrival);
 		return;
 	}

@@ -129,6 +129,22 @@ receipt_does_not_delay_the_repair_of_a_loss(void **state __rte_unused)
 }
 
 static void
+response_after_a_reject_is_refused(void **state __rte_unused)
+{
+	uint8_t request[ROCE_MAD_SIZE];
+
+	assert_ok(rte_rdma_cm_connect(prepare_client(rig.server.ipv4, RC).id, NULL));
+	expect(&rig.client, REJECTED);
+	memcpy(request, rig_last(ROCE_CM_REQ)->mad, sizeof(request));
+	listen_on("0.0.0.0", RC, 0);
+	rig_forge_mad(&rig.server, rig.client.ipv4, request);
+	assert_ok(rte_rdma_cm_accept(take_request(RC).id, NULL));
+	assert_int_equal(expect(&rig.server, REJECTED).status, RTE_RDMA_CM_REJECT_INVALID_COMM_ID);
+	assert_int_equal(rig.seen[ROCE_CM_RTU], 0);
+	expect_silence(&rig.client);
+}
+
+static void
 duplicates_change_nothing(void **state __rte_unused)
 {
 	listen_on("0.0.0.0", RC, 0);
@@ -471,6 +487,7 @@ run_fault_tests(void)
 		RIG_TEST(lost_lookup_is_repeated),
 		RIG_TEST(slow_server_asks_for_patience),
 		RIG_TEST(receipt_does_not_delay_the_repair_of_a_loss),
+		RIG_TEST(response_after_a_reject_is_refused),
 		RIG_TEST(duplicates_change_nothing),
 		RIG_TEST(survives_random_loss_and_duplicates),
 		RIG_TEST(data_overtakes_the_rtu),

@@ -29,7 +29,7 @@ enum victim_qp {
 
 /* How a QP begins. */
 enum victim_traits {
-	TRAIT_SENDING = 1 << 0, /* A SEND of several packets is under way. */
+	TRAIT_SENDING = 1 << 0, /* A WRITE and a SEND of several packets are under way. */
 	TRAIT_READING = 1 << 1, /* So are a READ of several packets and an atomic. */
 	TRAIT_ALTERNATE_PATH = 1 << 2,
 	TRAIT_NOTIFY = 1 << 3,

@@ -169,8 +169,10 @@ give_traits(enum victim_qp which, unsigned int traits)
 				   RTE_RDMA_QP_ALT_PATH | RTE_RDMA_QP_PATH_MIG_STATE);
 	if (traits & TRAIT_NOTIFY)
 		REQUIRE(rte_rdma_req_notify_cq(host->cq, RTE_RDMA_NOTIFY_NEXT) == 0);
-	if (traits & TRAIT_SENDING)
+	if (traits & TRAIT_SENDING) {
+		post_usual(which, RTE_RDMA_WR_RDMA_WRITE);
 		post_usual(which, RTE_RDMA_WR_SEND);
+	}
 	if (traits & TRAIT_READING) {
 		post_usual(which, RTE_RDMA_WR_RDMA_READ);
 		post_usual(which, RTE_RDMA_WR_ATOMIC_FETCH_AND_ADD | ONE_WORD);
