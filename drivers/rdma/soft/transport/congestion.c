@@ -9,9 +9,9 @@
 
 #define MIN_WINDOW 2
 /* With fewer of our packets than this queued on the path, a loss is not ours to cure. */
-#define QUEUED_IF_CONGESTED 8
+#define QUEUED_IF_CONGESTED 64
 /* Unless the last one was fewer packets ago than this. */
-#define CROWDED_LOSSES 32
+#define CROWDED_LOSSES 12
 
 #define CNP_INTERVAL_NS 50000
 #define RATE_STEP_NS 55000

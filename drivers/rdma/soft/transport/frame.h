@@ -220,6 +220,20 @@ soft_answer_room(const struct soft_engine *engine)
 	return queued < SOFT_TX_ANSWERS ? SOFT_TX_ANSWERS - queued : 0;
 }
 
+/**
+ * What a packet takes of a turn's budget. After a loss the window is small, and turns of long
+ * packets must be shorter still, or the two ends would work by turns and not side by side.
+ */
+static inline unsigned int
+soft_packet_weight(const struct soft_qp *qp, uint32_t payload_len)
+{
+	const uint64_t memory_ns = 50000000;
+	uint64_t loss_at = qp->req.loss_at;
+	if (likely(loss_at == 0 || qp->engine->now - loss_at > memory_ns))
+		return 1;
+	return RTE_MAX(payload_len / 1024, 1u);
+}
+
 static inline bool
 soft_qp_must_wait(struct soft_qp *qp)
 {

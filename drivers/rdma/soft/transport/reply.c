@@ -150,9 +150,15 @@ soft_replies_run(struct soft_qp *qp, unsigned int budget)
 	struct soft_responder *resp = &qp->resp;
 	unsigned int sent = 0;
 
-	while (resp->nb_replies != 0 && sent < budget && !soft_qp_must_wait(qp) &&
-	       send_response(qp, resp->replies->queue))
-		sent++;
+	while (resp->nb_replies != 0 && sent < budget && !soft_qp_must_wait(qp)) {
+		struct soft_reply *reply = resp->replies->queue;
+		unsigned int weight =
+			soft_packet_weight(qp, RTE_MIN(reply->length, (uint32_t)qp->mtu));
+
+		if (!send_response(qp, reply))
+			break;
+		sent = RTE_MIN(sent + weight, budget);
+	}
 	if (resp->nb_replies == 0 && resp->answer != 0)
 		soft_qp_answer_later(qp);
 	return sent;

@@ -244,7 +244,7 @@ send_in_order(struct soft_qp *qp, unsigned int budget)
 	unsigned int sent = 0;
 
 	while (sent < budget) {
-		uint32_t psn = req->psn_next, in_flight = psn - req->psn_done;
+		uint32_t psn = req->psn_next, in_flight = psn - req->psn_done, weight = 1;
 		struct soft_send *send;
 
 		if (in_flight >= window || (req->sending == req->fetched && !soft_sq_fetch(qp)))
@@ -263,9 +263,10 @@ send_in_order(struct soft_qp *qp, unsigned int budget)
 			if (req->psn_next == psn)
 				break;
 		} else {
+			weight = soft_packet_weight(qp, RTE_MIN(send->length, (uint32_t)qp->mtu));
 			/* Whenever a pause may follow, ask for an ACK: some peers send none
 			 * unasked. */
-			bool pauses = sent + 1 == budget || in_flight + 1 >= window ||
+			bool pauses = sent + weight >= budget || in_flight + 1 >= window ||
 				      qp->rate.ps_per_byte != 0;
 			/* And at once for the first round trip, without which there are no probes.
 			 */
@@ -280,9 +281,9 @@ send_in_order(struct soft_qp *qp, unsigned int budget)
 		else
 			soft_count(qp, SOFT_C_RETRANSMITS, 1);
 		req->sending += req->psn_next == send->psn + send->packets;
-		sent++;
+		sent += weight;
 	}
-	return sent;
+	return RTE_MIN(sent, budget);
 }
 
 unsigned int

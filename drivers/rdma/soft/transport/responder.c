@@ -370,7 +370,7 @@ static void
 suspect_gap(struct soft_qp *qp)
 {
 	qp->resp.gap = SOFT_GAP_SEEN;
-	soft_timer_set(qp, SOFT_TIMER_REQUEST_GAP, qp->engine->now + SOFT_REORDER_NS);
+	soft_timer_set(qp, SOFT_TIMER_REQUEST_GAP, soft_reorder_deadline(qp));
 }
 
 void
@@ -466,6 +466,8 @@ handle_duplicate(struct soft_qp *qp, const struct roce_packet *packet, uint32_t 
 	}
 	reply = reply_to(qp, packet, psn);
 	reply.repeated = true;
+	/* The path loses packets, whichever end they come from. */
+	qp->req.loss_at = qp->engine->now;
 	if (qp->service == ROCE_XRC) {
 		const struct soft_srq *srq = SOFT_TABLE_GET(
 			&qp->engine->dev->srqs, roce_load32(packet->bth + 1) & ROCE_24_BITS,

@@ -40,6 +40,13 @@ soft_rx_psn(const struct soft_rx *rx, uint32_t near)
 	return near + roce_psn_distance(roce_packet_psn(&rx->packet), near);
 }
 
+/** When a gap seen now counts as a loss. Longer packets take longer to come. */
+static inline uint64_t
+soft_reorder_deadline(const struct soft_qp *qp)
+{
+	return qp->engine->now + (uint64_t)SOFT_REORDER_NS * RTE_MAX(qp->mtu / 1024, 1);
+}
+
 /** Packets in a message of this length; an empty one has one. */
 static inline uint32_t
 soft_packets_for(const struct soft_qp *qp, uint32_t length)
