@@ -3,7 +3,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import median, median_high, median_low
 from typing import ClassVar, Optional, Sequence
 
 
@@ -66,7 +66,9 @@ def from_rounds(work: str, peer: str, unit: str, ours: Sequence[float], theirs: 
     ratios = [mine / other for mine, other in zip(ours, theirs)]
     less_is_better = unit == "us"
     best = min(ours) / min(theirs) if less_is_better else max(ours) / max(theirs)
-    return Figure(work, peer, unit, median(ours), median(theirs), median(ratios),
+    # Of two middle ratios the worse counts, so that one disturbed run of the peer wins nothing.
+    ratio = median_high(ratios) if less_is_better else median_low(ratios)
+    return Figure(work, peer, unit, median(ours), median(theirs), ratio,
                   min(ratios), max(ratios), best, goal, less_is_better)
 
 
