@@ -35,6 +35,7 @@
 	X(mbufs_need_a_cq_that_is_polled)            \
 	X(bulk_does_not_starve_a_small_qp)           \
 	X(an_idle_qp_is_small)                       \
+	X(a_flood_takes_no_memory_and_stops_no_qp)   \
 	X(numbers_do_not_follow_from_earlier_ones)
 
 #define SIM_DECLARE(name) void name(void **state);
