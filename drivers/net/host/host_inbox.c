@@ -53,7 +53,7 @@ address_of(const struct host_place *place, uint64_t id, struct sockaddr_un *addr
 	/* The folder's own path may be too long for a socket, or relative. */
 	if (place->folder >= 0)
 		length = snprintf(address->sun_path, sizeof(address->sun_path),
-				  "/proc/self/fd/%d/%s", place->folder, name);
+				  "/proc/thread-self/fd/%d/%s", place->folder, name);
 	else
 		length = snprintf(address->sun_path, sizeof(address->sun_path), "%c%s", 0, name);
 	return offsetof(struct sockaddr_un, sun_path) + length;

@@ -16,13 +16,6 @@ struct soft_engine *soft_engine_create(struct soft_dev *dev, uint16_t index);
 /** Free the engine and every frame that it has. */
 void soft_engine_free(struct soft_engine *engine);
 
-/** Where an mbuf's data nearly always starts, found without reading the mbuf: for prefetches. */
-static inline const uint8_t *
-soft_usual_data(const struct rte_mbuf *frame)
-{
-	return (const uint8_t *)(frame + 1) + RTE_PKTMBUF_HEADROOM;
-}
-
 /** Whether a frame could be for the device. It takes no lock, and errs only towards yes. */
 static __rte_always_inline bool
 soft_frame_may_be_ours(const struct soft_dev *dev, const struct rte_mbuf *frame)

@@ -7,6 +7,7 @@
 
 #include "engine.h"
 #include "soft_raw.h"
+#include "transport/frame.h"
 
 /* Bytes checked before they are delivered, so that the copy finds them in the first cache. */
 #define CHECK_BYTES 8192

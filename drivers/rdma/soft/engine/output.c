@@ -13,17 +13,6 @@
  * out. */
 #define STALL_NS 1000000000
 
-static inline void
-prefetch_to_write(const void *at)
-{
-#ifdef RTE_ARCH_X86
-	/* For DPDK's baseline processor the compiler would ask for a shared copy. */
-	__asm__ volatile("prefetchw %0" : : "m"(*(const char *)at));
-#else
-	__builtin_prefetch(at, 1);
-#endif
-}
-
 bool
 soft_engine_restock(struct soft_engine *engine)
 {
@@ -31,15 +20,8 @@ soft_engine_restock(struct soft_engine *engine)
 
 	while (n != 0 && rte_mempool_get_bulk(engine->dev->pool, (void **)engine->stash, n) != 0)
 		n /= 2;
-	/* Another core read these last. Claiming their first lines now overlaps the waits. */
-	for (unsigned int i = n; i-- != 0;) {
-		const uint8_t *data = soft_usual_data(engine->stash[i]);
-
-		prefetch_to_write(engine->stash[i]);
-		prefetch_to_write(data);
-		prefetch_to_write(data + RTE_CACHE_LINE_SIZE);
-		prefetch_to_write(data + 2 * (size_t)RTE_CACHE_LINE_SIZE);
-	}
+	for (unsigned int i = 1; i <= RTE_MIN(n, (unsigned int)SOFT_PREFETCH_AHEAD); i++)
+		soft_frame_prefetch(engine->stash[n - i], true);
 	engine->nb_stashed = n;
 	engine->starved = n == 0;
 	engine->counters[SOFT_C_NO_MBUF] += engine->starved;

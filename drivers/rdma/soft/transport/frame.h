@@ -25,6 +25,41 @@ struct soft_frame {
 	bool sealed;
 };
 
+/** How many mbufs ahead to prefetch; the processor drops requests beyond what it can track. */
+#define SOFT_PREFETCH_AHEAD 10
+
+/** Where an mbuf's data nearly always starts, found without reading the mbuf: for prefetches. */
+static inline const uint8_t *
+soft_usual_data(const struct rte_mbuf *frame)
+{
+	return (const uint8_t *)(frame + 1) + RTE_PKTMBUF_HEADROOM;
+}
+
+static inline void
+soft_prefetch_to_write(const void *at)
+{
+#ifdef RTE_ARCH_X86
+	/* For DPDK's baseline processor the compiler would ask for a shared copy. */
+	__asm__ volatile("prefetchw %0" : : "m"(*(const char *)at));
+#else
+	__builtin_prefetch(at, 1);
+#endif
+}
+
+/** Claim an mbuf's header and its first two or three lines of data, which another core read last.
+ */
+static __rte_always_inline void
+soft_frame_prefetch(const struct rte_mbuf *mbuf, bool third_line)
+{
+	const uint8_t *data = soft_usual_data(mbuf);
+
+	soft_prefetch_to_write(mbuf);
+	soft_prefetch_to_write(data);
+	soft_prefetch_to_write(data + RTE_CACHE_LINE_SIZE);
+	if (third_line)
+		soft_prefetch_to_write(data + 2 * (size_t)RTE_CACHE_LINE_SIZE);
+}
+
 /** Whether the QP's own path can be sent on now. */
 static inline bool
 soft_qp_path_ready(struct soft_qp *qp)
@@ -78,6 +113,8 @@ soft_frame_begin(struct soft_engine *engine, const struct soft_path *path, uint3
 
 	if (unlikely(mbuf == NULL))
 		return false;
+	if (engine->nb_stashed >= SOFT_PREFETCH_AHEAD)
+		soft_frame_prefetch(engine->stash[engine->nb_stashed - SOFT_PREFETCH_AHEAD], false);
 	data = (uint8_t *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM;
 	*frame = (struct soft_frame){mbuf, data + path->l2_len, data + path->header_len, path->net,
 				     false};

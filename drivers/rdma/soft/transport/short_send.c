@@ -96,6 +96,7 @@ build_run(struct soft_qp *qp, const struct run *run, unsigned int count,
 		uint32_t hash;
 	} lengths = {0, icrc_at + ROCE_ICRC_LEN, icrc_at + ROCE_ICRC_LEN, 0, 0};
 	const vector m0 = *(const vector *)&rearm, m1 = *(const vector *)&lengths;
+	const unsigned int stashed = engine->nb_stashed;
 	uint32_t psn = qp->req.psn_next;
 
 	RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, packet_type) !=
@@ -109,6 +110,9 @@ build_run(struct soft_qp *qp, const struct run *run, unsigned int count,
 		       reth = *(const vector *)(ctrl + 1);
 		const rte_be32_t imm = ctrl->imm;
 
+		if (n + SOFT_PREFETCH_AHEAD < stashed)
+			soft_frame_prefetch(from[1 - SOFT_PREFETCH_AHEAD],
+					    icrc_at + ROCE_ICRC_LEN > 2 * RTE_CACHE_LINE_SIZE);
 		soft_copy(data + payload_at, payloads[n], length);
 		fields[0] = m0;
 		fields[1] = m1;
