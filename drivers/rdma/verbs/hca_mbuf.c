@@ -33,6 +33,7 @@ struct hca_mbuf_queue {
 	uint32_t generation;
 	unsigned int next_key;
 	struct hca_key keys[KEYS];
+	const struct rte_mempool *key_pools[KEYS]; /**< A key lasts only as long as its pool. */
 	bool flushed; /**< The QP is in error, so a refill would come straight back. */
 
 	uint32_t tail __rte_cache_aligned;
@@ -81,17 +82,18 @@ describe(struct hca_queue *queue, const struct rte_mbuf *mbuf, const void *data,
 {
 	struct hca_mbuf_queue *mbufs = queue->mbufs;
 	struct hca_key *key = mbufs->keys;
+	struct rte_mempool *pool =
+		RTE_MBUF_CLONED(mbuf) ? rte_mbuf_from_indirect((void *)mbuf)->pool : mbuf->pool;
 	uintptr_t address = (uintptr_t)data;
 
-	while (key < mbufs->keys + KEYS && (address < key->start || address + length > key->end))
+	while (key < mbufs->keys + KEYS && (mbufs->key_pools[key - mbufs->keys] != pool ||
+					    address < key->start || address + length > key->end))
 		key++;
 	if (unlikely(key == mbufs->keys + KEYS)) {
-		struct rte_mempool *pool = RTE_MBUF_CLONED(mbuf) ?
-						   rte_mbuf_from_indirect((void *)mbuf)->pool :
-						   mbuf->pool;
 		int result;
 
 		key = &mbufs->keys[mbufs->next_key++ % KEYS];
+		mbufs->key_pools[key - mbufs->keys] = pool;
 		result = hca_span_find((struct hca_pd *)queue->qp->base.pd, pool, address, length,
 				       key);
 		if (result != 0) {

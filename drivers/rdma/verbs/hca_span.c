@@ -76,6 +76,7 @@ watch_memory(void)
 	rte_mem_event_callback_register("rdma_hca", forget_memory, NULL);
 }
 
+/* Only the very same range: a wider one may go, with pages that are not ours, while in use. */
 static bool
 look_up(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
 {
@@ -84,7 +85,7 @@ look_up(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
 	pthread_mutex_lock(&spans_lock);
 	for (span = pd->spans; span != NULL; span = span->next) {
 		*key = key_of(span);
-		if (start >= key->start && end <= key->end)
+		if (start == key->start && end == key->end)
 			break;
 	}
 	pthread_mutex_unlock(&spans_lock);
@@ -92,7 +93,7 @@ look_up(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
 }
 
 static int
-add_span(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
+get_span(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct hca_dev *dev = hca_dev_of(&pd->base.obj);
@@ -105,6 +106,8 @@ add_span(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
 				       dev->base.info.name, (void *)start);
 	pthread_once(&once, watch_memory);
 	hca_whole_segments(&start, &end);
+	if (look_up(pd, start, end, key))
+		return 0;
 	span = malloc(sizeof(*span));
 	if (span == NULL)
 		return hca_fail(dev, "register a mempool", ENOMEM);
@@ -154,8 +157,7 @@ hca_span_add_pool(struct hca_pd *pd, struct rte_mempool *pool)
 		struct hca_key key;
 
 		chunk = next_run(chunk, &start, &end);
-		if (!look_up(pd, start, end, &key))
-			result = add_span(pd, start, end, &key);
+		result = get_span(pd, start, end, &key);
 	}
 	return result;
 }
@@ -166,17 +168,15 @@ hca_span_find(struct hca_pd *pd, struct rte_mempool *pool, uintptr_t address, si
 {
 	const struct rte_mempool_memhdr *chunk = STAILQ_FIRST(&pool->mem_list);
 
-	if (look_up(pd, address, address + length, key))
-		return 0;
 	while (chunk != NULL) {
 		uintptr_t start, end;
 
 		chunk = next_run(chunk, &start, &end);
 		if (address >= start && address + length <= end)
-			return add_span(pd, start, end, key);
+			return get_span(pd, start, end, key);
 	}
 	/* An external buffer. */
-	return add_span(pd, address, address + length, key);
+	return get_span(pd, address, address + length, key);
 }
 
 void
