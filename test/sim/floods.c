@@ -19,7 +19,7 @@
 #define FRAME_ROOM 1200
 #define EACH_KIND 16	/* Frames in a burst. */
 #define STRANGERS 20000 /* More than the neighbour table holds. */
-#define FIRST_STRANGER RTE_IPV4(198, 18, 0, 0)
+#define FIRST_STRANGER RTE_IPV4(198u, 18, 0, 0)
 /* Under a byte for each frame of one kind, so keeping anything per frame shows. */
 #define HEAP_SLACK 16384
 #define MBUF_SLACK 256
@@ -108,7 +108,7 @@ make_arp_request(const struct flood *flood, uint8_t *frame)
 		.arp_plen = sizeof(rte_be32_t),
 		.arp_opcode = RTE_BE16(RTE_ARP_OP_REQUEST),
 		.arp_data = {.arp_sip = rte_cpu_to_be_32(FIRST_STRANGER + flood->sent),
-			     .arp_tip = RTE_BE32(RTE_IPV4(192, 0, 2, 2))},
+			     .arp_tip = RTE_BE32(RTE_IPV4(192u, 0, 2, 2))},
 	};
 
 	memset(&ether.dst_addr, 0xff, sizeof(ether.dst_addr));
