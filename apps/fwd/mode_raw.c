@@ -91,6 +91,7 @@ open_raw(struct port *port)
 		frame_sender_attach(&queue->tunnel.sender, queue->qp, options.tx_depth);
 		queue->tunnel.sender.max_len = port->attr.max_frame_len;
 		queue->tunnel.receiver.max_len = UINT32_MAX;
+		queue->tunnel.receiver.scatter = true;
 	}
 	rc = set_rss(port, &rss);
 	if (rc == 0)

@@ -338,6 +338,35 @@ rc_mode_keeps_order_on_a_lossy_link(void **state __rte_unused)
 	assert_int_equal(xstat(0, "connections_made"), 1);
 }
 
+static void
+rc_mode_chains_no_frame_without_scatter(void **state __rte_unused)
+{
+	uint8_t bytes[RTE_MBUF_DEFAULT_DATAROOM];
+	struct rte_mbuf *frame;
+
+	open_host(0, 1, "mtu=1500");
+	start_port(0, "dev=rdma_soft0,mode=rc,peer=192.0.2.2", 1,
+		   (struct rte_eth_conf){.rxmode.mtu = 2026});
+	start_rc(1, false);
+	STEP_UNTIL(link_is_up(0) && link_is_up(1));
+	/* The longer one fits only once the room of the RoCE headers is won back. */
+	for (uint16_t len = 1514; len <= 2040; len += 2040 - 1514) {
+		const struct frame sent = {.len = len, .serial = len};
+
+		transmit(1, sent);
+		frame = receive(0, 0);
+		assert_int_equal(frame->nb_segs, 1);
+		expect_bytes(frame, bytes, write_frame(bytes, sent));
+	}
+	assert_int_equal(stats_of(0).ierrors, 0);
+
+	/* A port that scatters is spared the copy. */
+	transmit(0, (struct frame){.len = 1514});
+	frame = receive(1, 0);
+	assert_int_equal(frame->nb_segs, 2);
+	rte_pktmbuf_free(frame);
+}
+
 /* No goodbye gets out, as if the process had been killed. */
 static void
 crash(unsigned int index)
@@ -434,6 +463,7 @@ run_ethdev_tests(void)
 		PORT_TEST(rss_calls_reach_the_context),
 		PORT_TEST(a_device_that_the_port_starts_stops_with_it),
 		PORT_TEST(rc_mode_keeps_order_on_a_lossy_link),
+		PORT_TEST(rc_mode_chains_no_frame_without_scatter),
 		PORT_TEST(rc_mode_reconnects_when_the_peer_restarts),
 		PORT_TEST(the_alarm_alone_connects_and_acknowledges),
 		PORT_TEST(bad_arguments_are_refused_by_name),

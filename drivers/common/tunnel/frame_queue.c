@@ -170,6 +170,23 @@ frame_send(struct frame_sender *sender, struct rte_mbuf **frames, uint16_t n)
 	return taken;
 }
 
+/* Gather a chain in its first mbuf, if that can hold it and is not shared. */
+static __rte_noinline bool
+linearize(struct rte_mbuf *frame)
+{
+	uint16_t headroom = RTE_MIN(frame->data_off, (uint16_t)RTE_PKTMBUF_HEADROOM);
+
+	if (!RTE_MBUF_DIRECT(frame) || rte_mbuf_refcnt_read(frame) != 1)
+		return false;
+	/* An mbuf that came straight from the wire has lost room to the RoCE headers. */
+	if (frame->data_off + frame->pkt_len > frame->buf_len) {
+		memmove((uint8_t *)frame->buf_addr + headroom, rte_pktmbuf_mtod(frame, void *),
+			frame->data_len);
+		frame->data_off = headroom;
+	}
+	return rte_pktmbuf_linearize(frame) == 0;
+}
+
 uint16_t
 frame_receive(struct frame_receiver *receiver, struct rte_mbuf **frames, uint16_t n)
 {
@@ -185,7 +202,9 @@ frame_receive(struct frame_receiver *receiver, struct rte_mbuf **frames, uint16_
 			if (unlikely(wc->status != RTE_RDMA_WC_SUCCESS ||
 				     !(wc->wc_flags & RTE_RDMA_WC_WITH_MBUF)))
 				continue;
-			if (unlikely(!has_legal_length(wc->mbuf, max_len, UINT32_MAX))) {
+			if (unlikely(!has_legal_length(wc->mbuf, max_len, UINT32_MAX) ||
+				     (wc->mbuf->nb_segs > 1 && !receiver->scatter &&
+				      !linearize(wc->mbuf)))) {
 				rte_pktmbuf_free(wc->mbuf);
 				receiver->counters.errors++;
 				continue;

@@ -33,6 +33,7 @@ struct frame_receiver {
 	struct rte_rdma_cq *cq;
 	uint32_t max_len;
 	uint16_t port; /* for the mbufs */
+	bool scatter;  /* the caller takes chained mbufs */
 	struct frame_counters counters;
 };
 
@@ -53,7 +54,10 @@ uint32_t frame_sender_reap(struct frame_sender *sender);
  */
 uint16_t frame_send(struct frame_sender *sender, struct rte_mbuf **frames, uint16_t n);
 
-/* Return up to n frames. One that is too short or too long is counted as an error and freed. */
+/*
+ * Return up to n frames. One that is too short or too long, or that without `scatter` cannot be put
+ * in one mbuf, is counted as an error and freed.
+ */
 uint16_t frame_receive(struct frame_receiver *receiver, struct rte_mbuf **frames, uint16_t n);
 
 /* A QP's counter by name, or 0. */

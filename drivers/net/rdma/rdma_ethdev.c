@@ -193,6 +193,8 @@ open_queue(struct net_rdma *port, uint16_t index)
 		return PMD_REFUSE(EINVAL, data->name, "queue %u is not set up", index);
 	queue->poller = &port->pollers[index % port->nb_engines];
 	queue->tunnel.receiver.port = data->port_id;
+	queue->tunnel.receiver.scatter =
+		data->dev_conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_SCATTER;
 	if (port->reliable) {
 		const struct tunnel_conf conf = {.pd = port->pd,
 						 .pool = queue->pool,
