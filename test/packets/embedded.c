@@ -7,6 +7,8 @@
 #include <rte_ethdev.h>
 #include <rte_graph.h>
 #include <rte_graph_worker.h>
+#include <rte_icmp.h>
+#include <rte_ip.h>
 
 #include <rte_rdma_graph.h>
 
@@ -135,6 +137,59 @@ roce_for_another_address_is_handed_back(void **state __rte_unused)
 	rte_pktmbuf_free(frame);
 }
 
+static struct rte_mbuf *
+make_ping(void)
+{
+	struct rte_mbuf *frame = make_frame((struct frame){hosts[0].mac, .protocol = IPPROTO_ICMP});
+	struct rte_ipv4_hdr *ip = rte_pktmbuf_mtod_offset(frame, void *, RTE_ETHER_HDR_LEN);
+	struct rte_icmp_hdr *icmp = (struct rte_icmp_hdr *)(ip + 1);
+
+	ip->src_addr = RTE_BE32(RTE_IPV4(192u, 0, 2, 2));
+	ip->dst_addr = RTE_BE32(RTE_IPV4(192u, 0, 2, 1));
+	ip->hdr_checksum = 0;
+	ip->hdr_checksum = rte_ipv4_cksum(ip);
+	memset(icmp, 0, rte_be_to_cpu_16(ip->total_length) - sizeof(*ip));
+	icmp->icmp_type = RTE_IP_ICMP_ECHO_REQUEST;
+	icmp->icmp_cksum = ~rte_raw_cksum(icmp, sizeof(*icmp));
+	return frame;
+}
+
+static void
+waiting_answers_displace_no_raw_frame(void **state __rte_unused)
+{
+	const struct rte_rdma_qp_init_attr attr = {.qp_type = RTE_RDMA_QPT_RAW_PACKET};
+	const struct endpoint raw = open_endpoint(open_host(0, 1, "embedded=1"), attr);
+	struct rte_rdma_engine *engine = rte_rdma_engine_get(hosts[0].dev, 0);
+	const uint32_t nb_raw = 32;
+	struct rte_mbuf *pings[64];
+
+	/* Frames that go as they are, then chains, which are copied. */
+	for (uint16_t segment = 64; segment >= 32; segment /= 2) {
+		uint8_t bytes[64];
+
+		for (unsigned int i = 0; i < RTE_DIM(pings); i++)
+			pings[i] = make_ping();
+		assert_int_equal(rte_rdma_engine_input(engine, pings, RTE_DIM(pings)), 0);
+		for (uint32_t i = 0; i < nb_raw; i++) {
+			struct rte_mbuf *frame = make_chain(
+				bytes, write_frame(bytes, (struct frame){.serial = i}), segment);
+
+			post(&raw, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
+							     .mbufs = &frame,
+							     .num_sge = 1,
+							     .send_flags = RTE_RDMA_SEND_MBUF});
+		}
+		for (uint32_t i = 0; i < nb_raw; i++)
+			assert_int_equal(next_completion(raw.send_cq).status, RTE_RDMA_WC_SUCCESS);
+		assert_int_equal(counter(&hosts[0], "tx_control_drops"), 0);
+		for (unsigned int i = 0; i < RTE_DIM(pings); i++)
+			rte_pktmbuf_free(next_transmitted(&hosts[0]));
+		for (uint32_t i = 0; i < nb_raw; i++)
+			expect_bytes(next_transmitted(&hosts[0]), bytes,
+				     write_frame(bytes, (struct frame){.serial = i}));
+	}
+}
+
 static uint16_t
 port_rx(struct rte_graph *graph, struct rte_node *node, void **unused __rte_unused,
 	uint16_t none __rte_unused)
@@ -240,6 +295,7 @@ run_embedded_tests(void)
 	const struct CMUnitTest tests[] = {
 		TEST(the_application_keeps_its_port_and_its_frames),
 		TEST(roce_for_another_address_is_handed_back),
+		TEST(waiting_answers_displace_no_raw_frame),
 		TEST(a_graph_runs_the_device),
 		TEST(bad_nodes_are_refused_by_name),
 	};

@@ -49,6 +49,13 @@ copy_frame(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct soft_send
 	return NULL;
 }
 
+/* The ring keeps room for a burst from the QPs, however many answers wait in it. */
+static inline void
+queue_frame(struct soft_engine *engine, struct rte_mbuf *frame)
+{
+	engine->tx[engine->nb_tx++] = frame;
+}
+
 static void
 loop_back(struct soft_engine *engine, struct rte_mbuf *frame)
 {
@@ -82,7 +89,7 @@ send_frame(struct soft_qp *qp, struct soft_send *send)
 	if (unlikely(flags & WQE_CTRL_LOOPBACK))
 		loop_back(engine, frame);
 	else
-		soft_engine_send(engine, frame);
+		queue_frame(engine, frame);
 	return true;
 }
 
@@ -124,7 +131,7 @@ run_plain(struct soft_qp *qp, unsigned int budget, uint64_t *bytes)
 		if (ctrl->srcrb_flags != 0)
 			overrun = !soft_complete_send(qp, index, WQE_OP_SEND, frame->data_len,
 						      WQE_OK);
-		soft_engine_send(engine, frame);
+		queue_frame(engine, frame);
 	}
 	qp->req.fetched = qp->req.sending = qp->req.completed = index;
 	if (unlikely(overrun))
