@@ -114,6 +114,54 @@ a_port_with_one_queue_serves_four_engines(void **state __rte_unused)
 	expect_all_delivered();
 }
 
+/* Engine 0 receives a frame for engine 1, which is not polled. */
+static const struct rte_mbuf *
+cross_one(void)
+{
+	struct rte_mbuf *frame = make_frame((struct frame){0});
+
+	inject(&hosts[0], 0, frame);
+	while (!rte_ring_empty(hosts[0].rx[0]))
+		rte_rdma_engine_poll(rte_rdma_engine_get(hosts[0].dev, 0));
+	return frame;
+}
+
+static struct rte_rdma_flow *
+steer_to_second_engine(void)
+{
+	const struct rte_rdma_qp_init_attr attr = {
+		.qp_type = RTE_RDMA_QPT_RAW_PACKET, .flags = RTE_RDMA_QP_ON_ENGINE, .engine = 1};
+
+	receivers[0] = open_endpoint(open_host(0, 1, "queues=2"), attr);
+	return steer(&receivers[0], OTHER_MAC, 0);
+}
+
+/* A port may fill a freed mbuf without writing its packet_type, so these look into the pool. */
+static void
+a_frame_that_finds_the_inbox_full_leaves_no_mark(void **state __rte_unused)
+{
+	const struct rte_mbuf *frame;
+
+	steer_to_second_engine();
+	do
+		frame = cross_one();
+	while (counter(&hosts[0], "cross_drops") == 0 && counter(&hosts[0], "crossed_frames") != 0);
+	assert_int_equal(counter(&hosts[0], "cross_drops"), 1);
+	assert_int_equal(frame->packet_type, 0);
+}
+
+static void
+a_frame_that_outlives_the_last_rule_leaves_no_mark(void **state __rte_unused)
+{
+	struct rte_rdma_flow *flow = steer_to_second_engine();
+	const struct rte_mbuf *frame = cross_one();
+
+	assert_int_not_equal(frame->packet_type, 0);
+	assert_int_equal(rte_rdma_destroy_flow(flow), 0);
+	STEP_UNTIL(counter(&hosts[0], "rx_not_ours") == 1);
+	assert_int_equal(frame->packet_type, 0);
+}
+
 static void
 note_source_port(const struct rte_mbuf *frame)
 {
@@ -195,6 +243,8 @@ run_queue_tests(void)
 		TEST(frames_may_land_on_any_queue),
 		TEST(a_ports_rss_brings_each_frame_to_its_engine),
 		TEST(a_port_with_one_queue_serves_four_engines),
+		TEST(a_frame_that_finds_the_inbox_full_leaves_no_mark),
+		TEST(a_frame_that_outlives_the_last_rule_leaves_no_mark),
 		TEST(each_qp_keeps_a_udp_source_port_of_its_own),
 		TEST(five_lcores_share_two_cpus),
 	};
