@@ -16,7 +16,7 @@
 /* clang-format off */
 #define ENGINE_CALLS(X) \
 	X(dev_info_get) X(dev_stop) X(dev_time_ns) X(query_port) \
-	X(engine_get) X(engine_wait) X(engine_wake) X(register_event_handler) \
+	X(engine_get) X(engine_wait) X(engine_wake) X(engine_deadline) X(register_event_handler) \
 	X(get_gid_attr) X(put_gid_attr) X(get_cached_pkey) X(find_exact_cached_pkey) \
 	X(alloc_pd) X(dealloc_pd) X(reg_mr_attr) X(rereg_mr) X(dereg_mr) X(mr_lkey) X(mr_rkey) \
 	X(alloc_mw) X(dealloc_mw) X(mw_rkey) \

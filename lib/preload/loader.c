@@ -3,6 +3,7 @@
 /* The engine's life in a process: loaded on first use, left behind by a fork, stopped at exit. */
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -11,6 +12,8 @@
 #include "preload.h"
 #include "settings.h"
 
+#define STAT_THREADS_FIELD 20
+
 struct process process;
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -18,6 +21,7 @@ static atomic_bool running;
 static int start_error; /* The EAL cannot start twice, so a failure is final. */
 static sem_t started;
 static pid_t engine_pid;
+static atomic_uint own_threads;
 static char engine_path[PATH_MAX];
 
 static __thread struct {
@@ -55,6 +59,60 @@ engine_leave(const int *cancel_state)
 	pthread_setcancelstate(*cancel_state, NULL);
 }
 
+struct own_thread {
+	void *(*routine)(void *);
+	void *arg;
+};
+
+/* Counted only while it runs, so the count is never too high. */
+static void *
+run_own_thread(void *block)
+{
+	struct own_thread self = *(struct own_thread *)block;
+	void *result;
+
+	free(block);
+	own_threads++;
+	result = self.routine(self.arg);
+	own_threads--;
+	return result;
+}
+
+static int
+create_own_thread(pthread_t *thread, const pthread_attr_t *attr, void *(*routine)(void *),
+		  void *arg)
+{
+	struct own_thread *block = malloc(sizeof(*block));
+	int error;
+
+	if (block == NULL)
+		return EAGAIN;
+	*block = (struct own_thread){routine, arg};
+	error = pthread_create(thread, attr, run_own_thread, block);
+	if (error != 0)
+		free(block);
+	return error;
+}
+
+void
+exit_if_abandoned(void)
+{
+	int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+	char text[512] = "", *field;
+
+	if (fd < 0)
+		return;
+	field = read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
+	close(fd);
+	/* After pthread_exit() the main thread is a zombie, and still counts. */
+	if (field == NULL || strncmp(field, ") Z ", 4) != 0)
+		return;
+	for (int number = 2; number < STAT_THREADS_FIELD && field != NULL; number++)
+		field = strchr(field + 1, ' ');
+	if (field != NULL && strtoul(field, NULL, 10) == own_threads + 1)
+		exit(EXIT_SUCCESS);
+}
+
 int
 thread_start(pthread_t *thread, void *(*routine)(void *), void *arg)
 {
@@ -66,7 +124,7 @@ thread_start(pthread_t *thread, void *(*routine)(void *), void *arg)
 	sigdelset(&all, SIGSEGV);
 	sigdelset(&all, SIGBUS);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	ret = pthread_create(thread, NULL, routine, arg);
+	ret = create_own_thread(thread, NULL, routine, arg);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return ret;
 }
@@ -76,7 +134,7 @@ start_device(void)
 {
 	cpu_set_t cpus;
 	bool know_cpus = sched_getaffinity(0, sizeof(cpus), &cpus) == 0;
-	int ret = ENGINE(start, environ, pthread_create);
+	int ret = ENGINE(start, environ, create_own_thread);
 
 	if (know_cpus)
 		sched_setaffinity(0, sizeof(cpus), &cpus);
@@ -181,6 +239,7 @@ after_fork_in_child(void)
 {
 	running = false;
 	start_error = 0;
+	own_threads = 0;
 	process.generation++;
 	after_fork(true);
 }

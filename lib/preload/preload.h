@@ -67,6 +67,8 @@ extern struct process {
 int engine_require(void);
 /** Start a thread that takes none of the program's signals. @return 0 or a positive errno. */
 int thread_start(pthread_t *thread, void *(*routine)(void *), void *arg);
+/** End the process if all the program's threads have ended, as the C library would without ours. */
+void exit_if_abandoned(void);
 int engine_enter(void);
 void engine_leave(const int *cancel_state);
 

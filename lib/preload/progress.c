@@ -69,6 +69,7 @@ struct watcher {
 	uint64_t watch;
 	uint64_t spins_until;
 	uint64_t cm_due;
+	uint64_t last_census;
 	bool shares_core;
 	unsigned int spins_to_skip;
 	unsigned int spin_backoff;
@@ -123,8 +124,16 @@ drive(void)
 void
 progress_flush(void)
 {
-	for (int pass = 0; pass < 1000 && drive() != 0; pass++)
-		continue;
+	/* A poll also finds no work when another thread has the engine; the deadline does not lie.
+	 */
+	for (int pass = 0; pass < 1000; pass++) {
+		uint64_t deadline;
+
+		drive();
+		deadline = ENGINE(engine_deadline, program.engine);
+		if (deadline > ENGINE(dev_time_ns, process.dev_id))
+			break;
+	}
 }
 
 /* The first of a run of posts leaves at once; the others leave in bursts, or at the next poll. */
@@ -384,6 +393,10 @@ progress_run(void)
 		uint64_t watch_until = shared.watch_until;
 
 		observe(&self);
+		if (self.now - self.last_census >= 1000 * MS) {
+			self.last_census = self.now;
+			exit_if_abandoned();
+		}
 		if (LOAD(shared.cm_requested) || self.now >= self.cm_due) {
 			shared.cm_requested = false;
 			self.cm_due = self.now + at_most(cm_serve(), UINT64_MAX - self.now);

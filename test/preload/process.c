@@ -132,14 +132,15 @@ a_child_can_drop_what_it_inherits_and_build_on_the_context(void **state __attrib
 	end_close(&b);
 }
 
+/* The first is this process. */
 static void
-six_generations_each_open_the_device(void **state __attribute__((unused)))
+fifteen_generations_each_open_the_device(void **state __attribute__((unused)))
 {
 	int generation = 0;
 	struct end a, b;
 	pid_t child = 0;
 
-	for (; generation < 6 && (child = fork_child()) == 0; generation++) {
+	for (; generation < 14 && (child = fork_child()) == 0; generation++) {
 		pair_open(&a, &b);
 		exchange(&a, &b);
 	}
@@ -261,6 +262,18 @@ a_process_can_exit_from_a_handler_while_threads_poll(void **state __attribute__(
 	}
 }
 
+static void
+a_process_ends_with_the_last_thread_of_its_own(void **state __attribute__((unused)))
+{
+	pid_t child = fork_child();
+
+	if (child == 0) {
+		open_device();
+		pthread_exit(NULL);
+	}
+	assert_exits_cleanly(child);
+}
+
 static int
 count_descriptors_that_survive_exec(void)
 {
@@ -303,10 +316,11 @@ run_process_tests(void)
 		cmocka_unit_test(posts_leave_though_the_program_never_polls_again),
 		cmocka_unit_test(a_killed_peer_gives_an_ordinary_error),
 		cmocka_unit_test(a_child_can_drop_what_it_inherits_and_build_on_the_context),
-		cmocka_unit_test(six_generations_each_open_the_device),
+		cmocka_unit_test(fifteen_generations_each_open_the_device),
 		cmocka_unit_test(a_signal_interrupts_a_wait_for_an_event),
 		cmocka_unit_test(a_signal_that_the_program_blocks_stays_pending),
 		cmocka_unit_test(threads_can_be_cancelled),
+		cmocka_unit_test(a_process_ends_with_the_last_thread_of_its_own),
 		cmocka_unit_test(a_process_can_exit_from_a_handler_while_threads_poll),
 	};
 
