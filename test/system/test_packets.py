@@ -173,6 +173,46 @@ def test_testpmd_shows_microsofts_hashes(testpmd, pcap_port, shared_data, types)
     pmd.quit()
 
 
+def test_testpmd_counts_and_restarts_in_rc_mode(testpmd, pcap_port, veth):
+    def end(interface, number, frames=()):
+        port, sink = pcap_port(f"net_pcap{number}", frames)
+        vdevs = [*port, *af_packet(interface), "--vdev", soft_hca("net_af_packet0", number),
+                 "--vdev", f"net_rdma0,dev=rdma_soft0,mode=rc,peer=192.0.2.{3 - number}"]
+        return testpmd(vdevs, netns=veth[interface]), sink
+
+    def wait_for_link(pmd, state):
+        wait_until(lambda: f"Link status: {state}" in pmd("show port info 2"), f"link {state}")
+
+    def expect_stats(pmd, pattern):
+        wait_until(lambda: re.search(pattern, pmd("show port stats 2")), pattern)
+
+    frames = numbered(300)
+    size = sum(map(len, frames))
+    sender, _ = end("a0", 1, frames)
+    receiver, sink = end("b0", 2)
+    wait_for_link(sender, "up")
+    receiver("start")
+    sender("start")
+    expect_frames(sink, frames)
+    expect_stats(sender, rf"TX-packets: 300 +TX-errors: 0 +TX-bytes: +{size}\b")
+    expect_stats(receiver, rf"RX-packets: 300 +RX-missed: 0 +RX-bytes: +{size}\b")
+
+    receiver("stop", "port stop 2")
+    wait_for_link(sender, "down")
+    receiver("port config mtu 2 1000", "port start 2", "clear port stats 2", "start")
+    wait_for_link(receiver, "up")
+    wait_for_link(sender, "up")
+    assert "MTU: 1000" in receiver("show port info 2")
+    for length in (1015, 1014):
+        sender("stop", "set fwd rxonly", f"set txpkts {length}", "start tx_first")
+    expect_stats(receiver, rf"RX-packets: 32 .*RX-bytes: +{32 * 1014}\s+RX-errors: 32\b")
+
+    assert "Port 2 is closed" in receiver("stop", "port stop 2", "port close 2")
+    wait_for_link(sender, "down")
+    receiver.quit()
+    sender.quit()
+
+
 def test_testpmd_crosses_a_lossy_link_and_finds_a_restarted_peer(testpmd, pcap_port, veth):
     def end(interface, number, frames=()):
         port, sink = pcap_port(f"net_pcap{number}", frames)
