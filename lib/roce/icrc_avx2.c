@@ -3,7 +3,7 @@
 /* The ICRC kernel for 256-bit VPCLMULQDQ. */
 
 #define VEC_BYTES 32ul
-#define FOLD_TARGET __attribute__((target("avx2,pclmul,vpclmulqdq")))
+#define FOLD_TARGET __attribute__((target("prfchw,avx2,pclmul,vpclmulqdq")))
 
 #include "icrc_x86.h"
 

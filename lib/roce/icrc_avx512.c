@@ -3,7 +3,7 @@
 /* The ICRC kernel for 512-bit VPCLMULQDQ. */
 
 #define VEC_BYTES 64ul
-#define FOLD_TARGET __attribute__((target("avx2,avx512f,avx512vl,pclmul,vpclmulqdq")))
+#define FOLD_TARGET __attribute__((target("prfchw,avx2,avx512f,avx512vl,pclmul,vpclmulqdq")))
 #define FOLD_NARROWER icrc_kernel_avx2
 
 #include "icrc_x86.h"

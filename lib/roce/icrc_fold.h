@@ -123,6 +123,20 @@ weigh_short(const struct pass *pass, vec_t first)
 	return sum;
 }
 
+#define PREFETCH_AHEAD 768
+
+/* The frame, a copy's destination or else the source, was last in another core's cache or a NIC. */
+FOLD_INLINE void
+prefetch_frame(const struct pass *pass, size_t offset, size_t len)
+{
+	for (size_t line = 0; line < len; line += 64) {
+		if (pass->copies)
+			__builtin_prefetch(pass->dst + offset + line, 1);
+		else
+			__builtin_prefetch(pass->src + offset + line);
+	}
+}
+
 /* The share of all whole vectors, for data of a stride or more. */
 FOLD_INLINE vec_t
 weigh_long(const struct pass *pass, vec_t first)
@@ -135,7 +149,11 @@ weigh_long(const struct pass *pass, vec_t first)
 	size_t offset;
 	vec_t sum;
 
+	if (FOLD_STRIDE + PREFETCH_AHEAD <= pass->len)
+		prefetch_frame(pass, FOLD_STRIDE, PREFETCH_AHEAD);
 	for (offset = FOLD_STRIDE; offset + FOLD_STRIDE <= pass->len; offset += FOLD_STRIDE) {
+		if (offset + PREFETCH_AHEAD + FOLD_STRIDE <= pass->len)
+			prefetch_frame(pass, offset + PREFETCH_AHEAD, FOLD_STRIDE);
 		a = vec_multiply(a, step) ^ take(pass, offset);
 		b = vec_multiply(b, step) ^ take(pass, offset + VEC_BYTES);
 		c = vec_multiply(c, step) ^ take(pass, offset + 2 * VEC_BYTES);

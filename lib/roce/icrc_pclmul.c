@@ -3,7 +3,7 @@
 /* The ICRC kernel for 128-bit PCLMULQDQ. */
 
 #define VEC_BYTES 16ul
-#define FOLD_TARGET __attribute__((target("sse4.1,pclmul")))
+#define FOLD_TARGET __attribute__((target("prfchw,sse4.1,pclmul")))
 
 #include "icrc_x86.h"
 

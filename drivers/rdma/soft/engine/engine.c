@@ -42,10 +42,13 @@ make_ring(const struct soft_dev *dev)
 static void
 free_ring(struct rte_ring *ring)
 {
-	void *frame;
+	struct rte_mbuf *frame;
 
-	while (ring != NULL && rte_ring_sc_dequeue(ring, &frame) == 0)
+	while (ring != NULL && rte_ring_sc_dequeue(ring, (void **)&frame) == 0) {
+		/* Our marks must not stay in a pool that outlives the device. */
+		frame->packet_type = 0;
 		rte_pktmbuf_free(frame);
+	}
 	rte_free(ring);
 }
 
