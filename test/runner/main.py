@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Builds and runs the C tests, plain and under sanitizers, then the system tests."""
+"""Builds and runs the C tests, plain and under sanitizers, and the system tests."""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,9 +62,8 @@ def list_programs(build: Build) -> list[Program]:
 
 
 def ninja(build: Build, targets: list[str]) -> None:
-    quiet = [] if sys.stdout.isatty() and targets != ["build.ninja"] else ["--quiet"]
-    subprocess.run(["ninja", *quiet, "-j", str(JOBS), *targets], cwd=ROOT / build.folder,
-                   check=True)
+    subprocess.run(["ninja", "--quiet", "-j", str(JOBS), *targets], cwd=ROOT / build.folder,
+                   stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True)
 
 
 def run_program(program: Program, build: Build) -> list[Result]:
@@ -117,14 +117,16 @@ def run_system_tests(files: list[Path], slow: bool) -> list[Result]:
         return parse_pytest(report, status)
 
 
-def compile_targets(build: Build, targets: list[str]) -> None:
-    started = time.monotonic()
-    print(f"Building in {build.folder}/", flush=True)
-    ninja(build, targets)
-    print(f"Built in {time.monotonic() - started:.0f} s", flush=True)
+def compile_programs(build: Build, programs: list[Program], everything: bool = False) -> None:
+    targets = ["all"] if everything else [f"test/{program.name}" for program in programs]
+    if targets:
+        started = time.monotonic()
+        print(f"Building in {build.folder}/", flush=True)
+        ninja(build, targets)
+        print(f"Built {build.folder}/ in {time.monotonic() - started:.0f} s", flush=True)
 
 
-def run_all(options: argparse.Namespace) -> list[Result]:
+def run_all(options: argparse.Namespace) -> Iterator[Result]:
     files = [path for path in sorted((ROOT / "test/system").glob("test_*.py"))
              if is_chosen(path.stem, options.names)]
     builds = [PLAIN, ASAN, TSAN] if options.sanitize or not options.names else [PLAIN]
@@ -134,19 +136,23 @@ def run_all(options: argparse.Namespace) -> list[Result]:
         if not any(is_chosen(test, [name]) for test in known):
             sys.exit(f"dev test: no test's name starts with '{name}' (fuzzers need --sanitize)")
 
-    results = []
-    for build in builds:
-        chosen = [program for program in programs[build.folder]
-                  if is_chosen(program.name, options.names)
-                  and (options.slow or "slow" not in program.suites)
-                  and (not build.only_suite or build.only_suite in program.suites)]
-        targets = [f"test/{program.name}" for program in chosen]
-        if build is PLAIN and files:
-            targets.append("all")
-        if targets:
-            compile_targets(build, targets)
-        results += run_c_tests(build, chosen)
-    return results + (run_system_tests(files, options.slow) if files else [])
+    chosen = {build.folder: [program for program in programs[build.folder]
+                             if is_chosen(program.name, options.names)
+                             and (options.slow or "slow" not in program.suites)
+                             and (not build.only_suite or build.only_suite in program.suites)]
+              for build in builds}
+
+    compile_programs(PLAIN, chosen[PLAIN.folder], everything=bool(files))
+    yield from run_c_tests(PLAIN, chosen[PLAIN.folder])
+    # The system tests wait much of the time, so the other builds compile meanwhile.
+    with ThreadPoolExecutor(1) as background:
+        compiling = [background.submit(compile_programs, build, chosen[build.folder])
+                     for build in builds[1:]]
+        if files:
+            yield from run_system_tests(files, options.slow)
+    for build, compiled in zip(builds[1:], compiling):
+        compiled.result()
+        yield from run_c_tests(build, chosen[build.folder])
 
 
 def main() -> int:
@@ -162,10 +168,13 @@ def main() -> int:
     os.environ.setdefault("RDMADEV_SHARED", str(ROOT.parent / "shared"))
     os.environ.setdefault("UBSAN_OPTIONS", "print_stacktrace=1")
     os.environ["CMOCKA_MESSAGE_OUTPUT"] = "STDOUT"
+    results = []
     try:
-        results = run_all(options)
+        for result in run_all(options):
+            results.append(result)
     except subprocess.CalledProcessError as error:
-        results = [Result("build", Outcome.FAILED, f"{error.cmd[0]} failed")]
+        print(error.output or "")
+        results.append(Result("build", Outcome.FAILED, f"{error.cmd[0]} failed"))
     in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
     report, success = summarize(results, in_ci)
     print(report)
