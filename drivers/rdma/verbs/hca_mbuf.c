@@ -117,10 +117,12 @@ copy_message(struct hca_qp *qp, const struct rte_rdma_send_wr *wr, uint32_t leng
 		return false;
 	}
 	for (unsigned int i = 0; i < wr->num_sge; i++) {
-		for (const struct rte_mbuf *part = wr->mbufs[i]; part != NULL; part = part->next) {
+		const struct rte_mbuf *part = wr->mbufs[i];
+
+		do {
 			memcpy(at, rte_pktmbuf_mtod(part, void *), part->data_len);
 			at += part->data_len;
-		}
+		} while ((part = part->next) != NULL);
 	}
 	if (describe(&qp->sq, wr->mbufs[0], *copy, length, sge))
 		return true;
