@@ -20,6 +20,7 @@ pkgconfig.generate(name: 'rdmadev-libs', filebase: 'librdmadev-libs',
     description: 'Part of librdmadev; not for direct use',
     libraries: ['-L${libdir}', '-Wl,--push-state,--no-as-needed', as_flag, '-Wl,--pop-state'],
     libraries_private: ['-Wl,-Bdynamic', libmlx4_dep.found() ? '-lmlx4' : [],
+                        rdmacm_dep.found() ? '-lrdmacm' : [],
                         ibverbs_dep.found() ? '-libverbs' : [], '-lnuma'],
     subdirs: 'rdmadev')
 pkgconfig.generate(name: 'rdmadev', filebase: 'librdmadev',
