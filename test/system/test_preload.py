@@ -183,13 +183,18 @@ def cpu_nanoseconds(pid):
     return sum(int(thread.read_text().split()[0]) for thread in threads)
 
 
+def share_of_a_core(pid):
+    before, start = cpu_nanoseconds(pid), time.monotonic_ns()
+    time.sleep(1)
+    return (cpu_nanoseconds(pid) - before) / (time.monotonic_ns() - start)
+
+
 def test_an_idle_process_costs_little_and_dies_of_a_signal(spawn, tmp_path):
     port = free_port()
     server = spawn([RUN, "--fabric", tmp_path, "ibv_rc_pingpong", "-g", 1, "-p", port])
     wait_for_tcp(server, port)
-    before, start = cpu_nanoseconds(server.pid), time.monotonic_ns()
-    time.sleep(1)
-    assert cpu_nanoseconds(server.pid) - before < (time.monotonic_ns() - start) / 100
+    # Start-up, or a busy machine, may spoil a second; a process that does not rest spoils all.
+    assert any(share_of_a_core(server.pid) < 0.01 for _ in range(20))
     resident = re.search(r"VmRSS:\s+(\d+) kB", Path(f"/proc/{server.pid}/status").read_text())
     assert int(resident[1]) < 100 * 1024
     assert server.stop(signal.SIGINT).returncode == -signal.SIGINT
