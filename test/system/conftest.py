@@ -21,6 +21,8 @@ def pytest_addoption(parser):
 def pytest_configure():
     # Being told to stop must still end the guests and processes.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A background job starts with SIGINT ignored, which the programs under test would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
