@@ -145,14 +145,17 @@ def test_faults_are_survived_and_captured(spawn, tmp_path):
     assert "96" in syndromes, "no NAK for a gap, so no fault"
 
 
-def test_a_dpdk_port(spawn, netns):
-    netns.veth("a0", "b0")
+def test_a_dpdk_port(spawn, make_netns):
+    # af_packet's fanout group is the pid XOR the interface's index, and two interfaces of one
+    # namespace cannot share a group: each process needs its own namespace.
+    here, there = make_netns(), make_netns()
+    here.veth("eth0", "eth0", peer=there)
 
-    def side(interface, host):
-        options = (f"--no-huge --no-pci --vdev net_af_packet0,iface={interface} "
+    def side(netns, host):
+        options = ("--no-huge --no-pci --vdev net_af_packet0,iface=eth0 "
                    f"--vdev 'rdma_soft0,port=net_af_packet0,ip=192.0.2.{host}/24'")
         return netns.cmd(RUN, "--eal", options, *perftest("ib_write_bw", 18515, 200), "-R")
-    assert_perftest_ran(run_pair(spawn, side("a0", 1), [*side("b0", 2), "192.0.2.1"]), 200)
+    assert_perftest_ran(run_pair(spawn, side(here, 1), [*side(there, 2), "192.0.2.1"]), 200)
 
 
 def test_a_missing_capability_is_named(netns):
