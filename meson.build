@@ -9,17 +9,39 @@ project('rdmadev', 'c',
 
 fs = import('fs')
 
-# A directory's meson.build sets variables and its parent makes the targets: see doc/building.md.
+# Each comes after those it depends on. config/targets.build makes their targets.
+directories = {
+    'lib': ['roce', 'rdmadev', 'cm', 'graph'],
+    'drivers': ['common/wqe', 'common/bus', 'common/tunnel', 'rdma/soft', 'rdma/verbs', 'rdma/mlx4',
+                'net/host', 'net/rdma'],
+    'apps': ['common', 'perf', 'info', 'fwd', 'run', 'examples'],
+    'test': ['common', 'roce', 'wqe', 'class', 'verbs', 'port', 'cm', 'packets', 'host', 'perf',
+             'hw', 'preload', 'sim', 'fuzz'],
+}
+
 subdir('config')
-subdir('lib')
-subdir('drivers')
+
+internal_archives = []
+public_libraries = []
+public_includes = []
+driver_names = []
+driver_paths = []
+shared_drivers = []
+static_drivers = []
+foreach part : ['lib', 'drivers']
+    subdir(part)
+endforeach
+# Drivers register from constructors, so the linker must keep them though nothing calls them.
+drivers_dep = declare_dependency(link_with: shared_drivers,
+    link_args: ['-Wl,--push-state,--no-as-needed', driver_paths, '-Wl,--pop-state'])
+drivers_static_dep = declare_dependency(dependencies: static_drivers)
+
 # Its engine links the drivers, so it comes after them and declares its own targets.
 subdir('lib/preload')
-subdir('apps')
+foreach part : cmocka_dep.found() ? ['apps', 'test'] : ['apps']
+    subdir(part)
+endforeach
 subdir('config/install')
-if cmocka_dep.found()
-    subdir('test')
-endif
 
 summary({
     'DPDK': libdpdk.version(),

@@ -77,6 +77,8 @@ if sanitizers.contains('thread')
     # TSan understands rte_ring only in its C11 form.
     add_project_arguments('-DRTE_USE_C11_MEM_MODEL', language: 'c')
 endif
+brief_fuzzing = ['-seed=1', '-runs=50000', '-max_total_time=8',
+                 '-artifact_prefix=' + meson.project_build_root() + '/']
 if get_option('fuzz')
     assert(cc.get_id() == 'clang', 'The fuzz option needs clang: set CC=clang')
     add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
