@@ -152,17 +152,6 @@ void soft_dev_release(struct soft_dev *dev);
 
 bool soft_engine_restock(struct soft_engine *engine);
 
-/** Make an mbuf from the stash a frame of this length. */
-static __rte_always_inline void
-soft_mbuf_prepare(const struct soft_engine *engine, struct rte_mbuf *frame, uint32_t length)
-{
-	memcpy(&frame->rearm_data, &engine->mbuf_rearm, sizeof(engine->mbuf_rearm));
-	frame->ol_flags = 0;
-	frame->packet_type = 0;
-	frame->pkt_len = length;
-	frame->data_len = length;
-}
-
 static __rte_always_inline struct rte_mbuf *
 soft_engine_alloc_sized(struct soft_engine *engine, uint32_t length)
 {
@@ -171,7 +160,11 @@ soft_engine_alloc_sized(struct soft_engine *engine, uint32_t length)
 	if (unlikely(engine->nb_stashed == 0) && !soft_engine_restock(engine))
 		return NULL;
 	frame = engine->stash[--engine->nb_stashed];
-	soft_mbuf_prepare(engine, frame, length);
+	memcpy(&frame->rearm_data, &engine->mbuf_rearm, sizeof(engine->mbuf_rearm));
+	frame->ol_flags = 0;
+	frame->packet_type = 0;
+	frame->pkt_len = length;
+	frame->data_len = length;
 	return frame;
 }
 
@@ -180,6 +173,32 @@ static __rte_always_inline struct rte_mbuf *
 soft_engine_alloc(struct soft_engine *engine)
 {
 	return soft_engine_alloc_sized(engine, 0);
+}
+
+static inline bool
+soft_frame_is_marked(const struct rte_mbuf *frame)
+{
+	return frame->packet_type == SOFT_PTYPE_FORCED || frame->packet_type == SOFT_PTYPE_STEERED;
+}
+
+/**
+ * A port may reuse an mbuf without writing its type, and a mark would let that frame in. So none
+ * may reach a pool. An unmarked frame is not written, since it may be shared.
+ */
+static inline void
+soft_frame_unmark(struct rte_mbuf *frame)
+{
+	if (unlikely(soft_frame_is_marked(frame)))
+		frame->packet_type = 0;
+}
+
+/** Free frames that may bear a mark. */
+static inline void
+soft_frames_drop(struct rte_mbuf **frames, unsigned int n)
+{
+	for (unsigned int i = 0; i < n; i++)
+		soft_frame_unmark(frames[i]);
+	rte_pktmbuf_free_bulk(frames, n);
 }
 
 /** Inside an engine: queue a finished frame for the link, or count and free it if there is no room.

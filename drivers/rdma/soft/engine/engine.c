@@ -44,11 +44,8 @@ free_ring(struct rte_ring *ring)
 {
 	struct rte_mbuf *frame;
 
-	while (ring != NULL && rte_ring_sc_dequeue(ring, (void **)&frame) == 0) {
-		/* Our marks must not stay in a pool that outlives the device. */
-		frame->packet_type = 0;
-		rte_pktmbuf_free(frame);
-	}
+	while (ring != NULL && rte_ring_sc_dequeue(ring, (void **)&frame) == 0)
+		soft_frames_drop(&frame, 1);
 	rte_free(ring);
 }
 
@@ -98,7 +95,7 @@ soft_engine_free(struct soft_engine *engine)
 	if (engine == NULL)
 		return;
 	rte_pktmbuf_free_bulk(engine->tx, engine->nb_tx);
-	rte_pktmbuf_free_bulk(engine->looped, engine->nb_looped);
+	soft_frames_drop(engine->looped, engine->nb_looped);
 	if (engine->nb_stashed != 0)
 		rte_mempool_put_bulk(engine->dev->pool, (void **)engine->stash, engine->nb_stashed);
 	free_ring(engine->inbox);

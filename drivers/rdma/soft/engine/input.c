@@ -133,7 +133,7 @@ sort_chained(struct soft_engine *engine, struct sorting *sorting, struct rte_mbu
 		flat->pkt_len = flat->data_len;
 		flat->packet_type = frame->packet_type;
 		if (!sort_contiguous(engine, sorting, flat)) {
-			rte_pktmbuf_free(flat);
+			soft_frames_drop(&flat, 1);
 			return false;
 		}
 	}
@@ -384,14 +384,9 @@ free_frames(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int n
 	for (unsigned int i = 0; i < n && plain; i++)
 		plain = frames[i]->pool == pool && frames[i]->nb_segs == 1 &&
 			RTE_MBUF_DIRECT(frames[i]) && rte_mbuf_refcnt_read(frames[i]) == 1 &&
-			frames[i]->packet_type != SOFT_PTYPE_FORCED;
+			!soft_frame_is_marked(frames[i]);
 	if (unlikely(!plain)) {
-		/* A port may reuse the mbuf without writing its type, and the mark lets a frame in.
-		 */
-		for (unsigned int i = 0; i < n; i++)
-			if (frames[i]->packet_type == SOFT_PTYPE_FORCED)
-				frames[i]->packet_type = 0;
-		rte_pktmbuf_free_bulk(frames, n);
+		soft_frames_drop(frames, n);
 	} else if (pool == engine->dev->pool && engine->nb_stashed + n <= SOFT_MBUF_STASH) {
 		memcpy(engine->stash + engine->nb_stashed, frames, n * sizeof(struct rte_mbuf *));
 		engine->nb_stashed += n;

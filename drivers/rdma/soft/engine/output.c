@@ -58,12 +58,7 @@ soft_engine_cross(struct soft_engine *engine, struct soft_engine *to, struct rte
 
 	engine->counters[SOFT_C_CROSSED] += taken;
 	engine->counters[SOFT_C_CROSS_DROPS] += n - taken;
-	/* A port may reuse an mbuf without writing its type, so no mark may stay. */
-	for (unsigned int i = taken; i < n; i++)
-		if (frames[i]->packet_type == SOFT_PTYPE_STEERED ||
-		    frames[i]->packet_type == SOFT_PTYPE_FORCED)
-			frames[i]->packet_type = 0;
-	rte_pktmbuf_free_bulk(frames + taken, n - taken);
+	soft_frames_drop(frames + taken, n - taken);
 }
 
 void

@@ -42,11 +42,7 @@ receive_or_drop(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n
 
 	if (unlikely(foreign != 0)) {
 		engine->counters[SOFT_C_NOT_OURS] += foreign;
-		/* The last rule has gone. A port may reuse the mbuf without writing its type. */
-		for (uint16_t i = 0; crossed && i < foreign; i++)
-			if (frames[i]->packet_type == SOFT_PTYPE_STEERED)
-				frames[i]->packet_type = 0;
-		rte_pktmbuf_free_bulk(frames, foreign);
+		soft_frames_drop(frames, foreign);
 	}
 }
 

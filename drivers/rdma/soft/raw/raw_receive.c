@@ -40,7 +40,7 @@ static inline void
 free_spent(struct burst *burst)
 {
 	if (burst->nb_spent != 0)
-		rte_pktmbuf_free_bulk(burst->spent, burst->nb_spent);
+		soft_frames_drop(burst->spent, burst->nb_spent);
 	burst->nb_spent = 0;
 }
 
@@ -433,7 +433,6 @@ deliver_crossed(struct burst *burst, struct rte_mbuf *frame)
 	struct soft_qp *qp =
 		SOFT_TABLE_GET(&burst->engine->dev->qps, tag & WQE_QPN_MASK, struct soft_qp);
 
-	frame->packet_type = 0;
 	if (qp != NULL && qp->type == RTE_RDMA_QPT_RAW_PACKET) {
 		deliver_rare(burst, frame,
 			     (struct verdict){qp, frame->hash.fdir.lo, tag & CROSSED_WITH_HASH});

@@ -43,8 +43,7 @@ soft_hold_add(struct soft_engine *engine, struct soft_hold *hold, uint32_t psn, 
 		hold->last = held;
 	hold->count++;
 	/* It has been admitted, and may be freed without passing the engine's input again. */
-	if (unlikely(rx->frame->packet_type == SOFT_PTYPE_FORCED))
-		rx->frame->packet_type = 0;
+	soft_frame_unmark(rx->frame);
 	rx->frame = NULL;
 	return SOFT_HELD;
 }
