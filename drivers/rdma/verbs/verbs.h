@@ -15,12 +15,12 @@
 #define VERBS_POLL_BATCH 64
 #define VERBS_USUAL_BURST 32 /**< DPDK's; its conversions are straight code. */
 
+/** The vector forms write the first two words with a receive, and read all four as one. */
 struct verbs_slot {
-	union {
-		struct verbs_ring *ring;
-		struct verbs_slot *next_free; /**< In an SRQ, while not posted. */
-	};
 	uint64_t wr_id; /**< The caller's. */
+	uint64_t scratch;
+	struct verbs_ring *ring;
+	struct verbs_slot *next_free; /**< In an SRQ, while not posted. */
 };
 
 struct verbs_send_slot {
@@ -29,8 +29,8 @@ struct verbs_send_slot {
 };
 
 struct verbs_recv_slot {
-	struct verbs_slot slot;
 	struct ibv_recv_wr wr;
+	struct verbs_slot slot;
 };
 
 /** What a slot belongs to. */
@@ -40,8 +40,10 @@ struct verbs_ring {
 	struct hca_queue *queue; /**< NULL in an SRQ. */
 	struct verbs_slot *first;
 	uint32_t slot_size;
-	uint32_t size; /**< One more than may be outstanding. */
+	uint32_t size; /**< More than `max_wr`. */
 	uint32_t head; /**< The next to fill. */
+	uint32_t room; /**< At least so many more fit: the poster seldom has to read `done`. */
+	uint32_t max_wr;
 	uint32_t max_sge;
 	const bool *dead;
 };
@@ -75,6 +77,12 @@ static inline struct verbs_slot *
 verbs_slot_at(const struct verbs_ring *ring, uint32_t position)
 {
 	return RTE_PTR_ADD(ring->first, (size_t)position * ring->slot_size);
+}
+
+static inline struct verbs_recv_slot *
+verbs_recv_slot_of(struct verbs_slot *slot)
+{
+	return RTE_PTR_SUB(slot, offsetof(struct verbs_recv_slot, slot));
 }
 
 /** The position after the last completed request. */

@@ -69,9 +69,11 @@ grow_srq(struct hca_srq *base, uint32_t max_wr)
 	srq->chunks = chunk;
 	srq->ring.size += count;
 	while (count-- > 0) {
-		chunk->slots[count].wr.wr_id = (uintptr_t)&chunk->slots[count];
-		chunk->slots[count].slot.next_free = srq->free;
-		srq->free = &chunk->slots[count].slot;
+		struct verbs_slot *slot = &chunk->slots[count].slot;
+
+		chunk->slots[count].wr.wr_id = (uintptr_t)slot;
+		*slot = (struct verbs_slot){.ring = &srq->ring, .next_free = srq->free};
+		srq->free = slot;
 	}
 	return 0;
 }
@@ -101,14 +103,38 @@ static void
 empty_ring(struct verbs_ring *ring)
 {
 	ring->head = 0;
+	ring->room = ring->max_wr;
 	if (ring->first != NULL)
 		ring->done = verbs_slot_at(ring, ring->size - 1);
+}
+
+static void
+link_sends(struct verbs_ring *ring, struct verbs_send_slot *slots)
+{
+	ring->first = &slots->slot;
+	for (uint32_t i = 0; i < ring->size; i++) {
+		slots[i].slot.ring = ring;
+		slots[i].wr.wr_id = (uintptr_t)&slots[i].slot;
+		slots[i].wr.next = &slots[(i + 1) % ring->size].wr;
+	}
+}
+
+static void
+link_receives(struct verbs_ring *ring, struct verbs_recv_slot *slots)
+{
+	ring->first = &slots->slot;
+	for (uint32_t i = 0; i < ring->size; i++) {
+		slots[i].slot.ring = ring;
+		slots[i].wr.wr_id = (uintptr_t)&slots[i].slot;
+		slots[i].wr.next = &slots[(i + 1) % ring->size].wr;
+	}
 }
 
 static int
 make_ring(struct verbs_ring *ring, struct hca_queue *queue, uint32_t max_wr, uint32_t max_sge)
 {
 	struct hca_dev *dev = hca_dev_of(&queue->qp->base.obj);
+	void *slots;
 
 	if (queue->cq == NULL || max_wr == 0)
 		return 0;
@@ -116,25 +142,20 @@ make_ring(struct verbs_ring *ring, struct hca_queue *queue, uint32_t max_wr, uin
 		.queue = queue,
 		.slot_size = queue->is_recv ? sizeof(struct verbs_recv_slot) :
 					      sizeof(struct verbs_send_slot),
-		.size = max_wr + 1,
+		/* Then a run of usual bursts has none that wraps. */
+		.size = RTE_ALIGN_CEIL(max_wr + 1, max_wr < VERBS_USUAL_BURST ? 1 : VERBS_USUAL_BURST),
+		.max_wr = max_wr,
 		.max_sge = max_sge,
 		.dead = &dev->dead,
 	};
-	ring->first = hca_zalloc(dev, (size_t)ring->size * ring->slot_size, RTE_CACHE_LINE_SIZE);
-	if (ring->first == NULL)
+	slots = hca_zalloc(dev, (size_t)ring->size * ring->slot_size, RTE_CACHE_LINE_SIZE);
+	if (slots == NULL)
 		return RTE_RDMA_REFUSE(ENOMEM, "%s: no DPDK memory for a queue of %u requests",
 				       dev->base.info.name, max_wr);
-	for (uint32_t i = 0; i < ring->size; i++) {
-		void *slot = verbs_slot_at(ring, i);
-		void *next = verbs_slot_at(ring, (i + 1) % ring->size);
-
-		if (queue->is_recv)
-			*(struct verbs_recv_slot *)slot = (struct verbs_recv_slot){
-				{{ring}}, {(uintptr_t)slot, &((struct verbs_recv_slot *)next)->wr}};
-		else
-			*(struct verbs_send_slot *)slot = (struct verbs_send_slot){
-				{{ring}}, {(uintptr_t)slot, &((struct verbs_send_slot *)next)->wr}};
-	}
+	if (queue->is_recv)
+		link_receives(ring, slots);
+	else
+		link_sends(ring, slots);
 	empty_ring(ring);
 	queue->ring = queue->qp;
 	return 0;
@@ -143,8 +164,11 @@ make_ring(struct verbs_ring *ring, struct hca_queue *queue, uint32_t max_wr, uin
 static void
 detach_qp(struct hca_qp *base)
 {
-	rte_free(((struct verbs_qp *)base)->sq.first);
-	rte_free(((struct verbs_qp *)base)->rq.first);
+	struct verbs_qp *qp = (struct verbs_qp *)base;
+
+	rte_free(qp->sq.first);
+	if (qp->rq.first != NULL)
+		rte_free(verbs_recv_slot_of(qp->rq.first));
 }
 
 static int

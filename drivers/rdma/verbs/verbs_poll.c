@@ -147,9 +147,22 @@ static_assert(offsetof(struct ibv_wc, status) == 8 && offsetof(struct ibv_wc, by
 		      offsetof(struct rte_rdma_wc, src_qp) == 24,
 	      "the shuffles depend on these layouts");
 
+static __rte_always_inline AVX2 __m256i
+fields_of(const struct ibv_wc *polled)
+{
+	return _mm256_loadu_si256((const void *)&polled->status);
+}
+
 /* Successful completions of connected QPs need only a change of layout. */
 static __rte_always_inline AVX2 bool
-convert_plain(const struct ibv_wc *polled, struct rte_rdma_wc *wcs, size_t n)
+are_plain(__m256i any_fields)
+{
+	return likely(_mm256_testz_si256(any_fields,
+					 _mm256_setr_epi32(-1, 0, 0, 0, 0, 0, 0, IBV_WC_WITH_INV)));
+}
+
+static __rte_always_inline AVX2 void
+convert_plain(const struct ibv_wc *polled, struct rte_rdma_wc *wc)
 {
 	/* Status, opcode, flags, length; QP, immediate, source QP. */
 	const __m256i order = _mm256_setr_epi32(0, 1, 7, 3, 5, 4, 6, 6);
@@ -158,47 +171,56 @@ convert_plain(const struct ibv_wc *polled, struct rte_rdma_wc *wcs, size_t n)
 		ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, 0, 4, 8, ZERO, 12, 13, 14, 15,
 		0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, ZERO, ZERO, ZERO, ZERO);
 	/* clang-format on */
-	const __m256i unusual = _mm256_setr_epi32(-1, 0, 0, 0, 0, 0, 0, IBV_WC_WITH_INV);
-	__m256i seen = _mm256_setzero_si256();
+	struct verbs_slot *slot = (struct verbs_slot *)(uintptr_t)polled->wr_id;
+	__m256i fields = _mm256_permutevar8x32_epi32(fields_of(polled), order);
 
-	/* First, since a slot may be reused as soon as it is retired. */
-#pragma GCC unroll 32
-	for (size_t i = 0; i < n; i++)
-		seen = _mm256_or_si256(seen, _mm256_loadu_si256((const void *)&polled[i].status));
-	if (unlikely(!_mm256_testz_si256(seen, unusual)))
-		return false;
-#pragma GCC unroll 32
-	for (size_t i = 0; i < n; i++) {
-		struct verbs_slot *slot = (struct verbs_slot *)(uintptr_t)polled[i].wr_id;
-		__m256i fields = _mm256_loadu_si256((const void *)&polled[i].status);
+	fields = _mm256_shuffle_epi8(fields, narrow);
+	fields = _mm256_blend_epi32(fields, _mm256_loadu_si256((const void *)slot), 0x3);
+	_mm256_storeu_si256((void *)wc, fields);
+	__atomic_store_n(&slot->ring->done, slot, __ATOMIC_RELEASE);
+}
 
-		fields = _mm256_shuffle_epi8(_mm256_permutevar8x32_epi32(fields, order), narrow);
-		_mm256_storeu_si256((void *)&wcs[i], fields);
-		wcs[i].wr_id = slot->wr_id;
-		__atomic_store_n(&slot->ring->done, slot, __ATOMIC_RELEASE);
-	}
-	return true;
+/* Here and below all are looked at first, since a slot may be reused as soon as it is retired. */
+static __rte_noinline AVX2 uint16_t
+convert_some(struct verbs_cq *cq, struct rte_rdma_wc *wcs, uint16_t n, int polled)
+{
+	__m256i any_fields = _mm256_setzero_si256();
+
+	for (int i = 0; i < polled; i++)
+		any_fields = _mm256_or_si256(any_fields, fields_of(&cq->polled[i]));
+	if (are_plain(any_fields))
+		for (int i = 0; i < polled; i++)
+			convert_plain(&cq->polled[i], &wcs[i]);
+	else
+		convert_any(cq->polled, wcs, polled);
+	if (unlikely(polled == VERBS_POLL_BATCH && n > polled))
+		polled += verbs_take(&cq->hca, wcs + polled, n - polled);
+	return polled;
 }
 
 static __rte_always_inline AVX2 uint16_t
 take_plain(struct hca_cq *base, struct rte_rdma_wc *wcs, uint16_t n)
 {
 	struct verbs_cq *cq = (struct verbs_cq *)base;
+	__m256i any_fields = _mm256_setzero_si256();
 	int polled;
 
 	if (unlikely(base->careful))
 		return verbs_take(base, wcs, n);
 	polled = ibv_poll_cq(base->ibv, RTE_MIN(n, VERBS_POLL_BATCH), cq->polled);
-	if (polled == VERBS_USUAL_BURST &&
-	    likely(convert_plain(cq->polled, wcs, VERBS_USUAL_BURST)))
-		return VERBS_USUAL_BURST;
-	if (polled <= 0)
-		return 0;
-	if (unlikely(!convert_plain(cq->polled, wcs, polled)))
-		convert_any(cq->polled, wcs, polled);
-	if (unlikely(polled == VERBS_POLL_BATCH && n > polled))
-		polled += verbs_take(base, wcs + polled, n - polled);
-	return polled;
+	if (polled != VERBS_USUAL_BURST)
+		return polled > 0 ? convert_some(cq, wcs, n, polled) : 0;
+#pragma GCC unroll 32
+	for (size_t i = 0; i < VERBS_USUAL_BURST; i++)
+		any_fields = _mm256_or_si256(any_fields, fields_of(&cq->polled[i]));
+	if (!are_plain(any_fields))
+		return convert_any(cq->polled, wcs, VERBS_USUAL_BURST);
+	/* Loading each again is cheaper than keeping them all, which spills. */
+	rte_compiler_barrier();
+#pragma GCC unroll 32
+	for (size_t i = 0; i < VERBS_USUAL_BURST; i++)
+		convert_plain(&cq->polled[i], &wcs[i]);
+	return VERBS_USUAL_BURST;
 }
 
 static AVX2 uint16_t

@@ -21,18 +21,32 @@ static_assert(sizeof(struct ibv_sge) == sizeof(struct rte_rdma_sge) &&
 		      offsetof(struct ibv_sge, lkey) == offsetof(struct rte_rdma_sge, lkey),
 	      "lists are passed on as they are");
 
+static __rte_always_inline void
+update_room(struct verbs_ring *ring, size_t slot_size)
+{
+	uint32_t outstanding = ring->head - verbs_tail(ring, slot_size);
+
+	if ((int32_t)outstanding < 0)
+		outstanding += ring->size;
+	ring->room = ring->max_wr - outstanding;
+}
+
+static __rte_always_inline bool
+has_room(struct verbs_ring *ring, uint16_t n, size_t slot_size)
+{
+	if (ring->room < n)
+		update_room(ring, slot_size);
+	return likely(ring->room >= n);
+}
+
 /** How many of `n` requests fit; it sets rte_errno if not all. */
 static __rte_always_inline uint16_t
-fit(const struct verbs_ring *ring, uint16_t n, size_t slot_size)
+fit(struct verbs_ring *ring, uint16_t n, size_t slot_size)
 {
-	uint32_t room = verbs_tail(ring, slot_size) - ring->head - 1;
-
-	if ((int32_t)room < 0)
-		room += ring->size;
-	if (likely(n <= room))
+	if (has_room(ring, n, slot_size))
 		return n;
 	rte_errno = ENOSPC;
-	return room;
+	return ring->room;
 }
 
 static inline uint32_t
@@ -46,6 +60,7 @@ ahead(const struct verbs_ring *ring, uint32_t count)
 static inline uint16_t
 advance(struct verbs_ring *ring, uint16_t count)
 {
+	ring->room -= count;
 	__atomic_store_n(&ring->head, ahead(ring, count), __ATOMIC_RELEASE);
 	return count;
 }
@@ -59,7 +74,7 @@ send_slot(const struct verbs_ring *ring, uint32_t position)
 static inline struct verbs_recv_slot *
 recv_slot(const struct verbs_ring *ring, uint32_t position)
 {
-	return (struct verbs_recv_slot *)ring->first + position;
+	return verbs_recv_slot_of(ring->first) + position;
 }
 
 /*
@@ -217,18 +232,25 @@ send_refused(struct verbs_qp *qp, const struct rte_rdma_send_wr *wrs, const stru
  * result of their doorbell instead.
  */
 static __rte_always_inline uint16_t
-post_sends(struct verbs_qp *qp, const struct rte_rdma_send_wr *wrs, uint16_t n)
+post_send_chain(struct verbs_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr *last,
+		const struct rte_rdma_send_wr *wrs, uint16_t n)
 {
 	struct verbs_ring *ring = &qp->sq;
-	struct ibv_send_wr *last = &send_slot(ring, ahead(ring, n - 1))->wr;
 	struct ibv_send_wr *next = last->next, *bad = NULL;
 	int error = 0;
 
 	last->next = NULL;
 	if (likely(!__atomic_load_n(ring->dead, __ATOMIC_RELAXED)))
-		error = ibv_post_send(qp->hca.ibv, &send_slot(ring, ring->head)->wr, &bad);
+		error = ibv_post_send(qp->hca.ibv, first, &bad);
 	last->next = next;
 	return likely(bad == NULL) ? advance(ring, n) : send_refused(qp, wrs, bad, error);
+}
+
+static __rte_always_inline uint16_t
+post_sends(struct verbs_qp *qp, const struct rte_rdma_send_wr *wrs, uint16_t n)
+{
+	return post_send_chain(qp, &send_slot(&qp->sq, qp->sq.head)->wr,
+			       &send_slot(&qp->sq, ahead(&qp->sq, n - 1))->wr, wrs, n);
 }
 
 static __rte_noinline uint16_t
@@ -269,11 +291,10 @@ post_any_sends(void *handle, const struct rte_rdma_send_wr *wrs, uint16_t n)
 }
 
 static __rte_always_inline uint16_t
-post_receives(struct verbs_qp *qp, uint16_t n)
+post_receive_chain(struct verbs_qp *qp, struct ibv_recv_wr *first, struct ibv_recv_wr *last,
+		   uint16_t n)
 {
 	struct verbs_ring *ring = &qp->rq;
-	struct ibv_recv_wr *first = &recv_slot(ring, ring->head)->wr;
-	struct ibv_recv_wr *last = &recv_slot(ring, ahead(ring, n - 1))->wr;
 	struct ibv_recv_wr *next = last->next, *bad = NULL;
 	int error = 0;
 
@@ -287,6 +308,13 @@ post_receives(struct verbs_qp *qp, uint16_t n)
 		report_refusal(error);
 	}
 	return advance(ring, n);
+}
+
+static __rte_always_inline uint16_t
+post_receives(struct verbs_qp *qp, uint16_t n)
+{
+	return post_receive_chain(qp, &recv_slot(&qp->rq, qp->rq.head)->wr,
+				  &recv_slot(&qp->rq, ahead(&qp->rq, n - 1))->wr, n);
 }
 
 static inline bool
@@ -359,14 +387,15 @@ post_srq_chain(struct verbs_srq *srq, const struct rte_rdma_recv_wr *wrs, uint16
 
 		if (srq->free == NULL)
 			srq->free = __atomic_exchange_n(&srq->ring.done, NULL, __ATOMIC_ACQUIRE);
-		slot = (struct verbs_recv_slot *)srq->free;
-		if (slot == NULL)
+		if (srq->free == NULL) {
 			rte_errno = ENOSPC;
-		if (slot == NULL || !fill_receive(&srq->ring, slot, &wrs[count]))
+			break;
+		}
+		slot = verbs_recv_slot_of(srq->free);
+		if (!fill_receive(&srq->ring, slot, &wrs[count]))
 			break;
 		*copied = drop_empty_entries(&slot->wr.sg_list, &slot->wr.num_sge, list);
 		srq->free = slot->slot.next_free;
-		slot->slot.ring = &srq->ring;
 		*link = &slot->wr;
 		link = &slot->wr.next;
 	}
@@ -407,31 +436,30 @@ static_assert(offsetof(struct rte_rdma_send_wr, sg_list) == 8 &&
 		      offsetof(struct ibv_send_wr, sg_list) == 16 &&
 		      offsetof(struct ibv_send_wr, send_flags) == 32 &&
 		      offsetof(struct ibv_send_wr, wr.rdma.remote_addr) == 40 &&
-		      offsetof(struct ibv_recv_wr, num_sge) == 24,
+		      offsetof(struct ibv_recv_wr, num_sge) == 24 &&
+		      offsetof(struct verbs_recv_slot, slot.wr_id) == 32,
 	      "the shuffles depend on these layouts");
 
+/* Otherwise gcc works out each slot's address anew from the ring's. */
+#define KEEP_IN_REGISTER(pointer) __asm__("" : "+r"(pointer))
+
 static __rte_always_inline AVX2 __m256i
-fill_sends(struct verbs_send_slot *slot, const struct rte_rdma_send_wr *wr, size_t n, __m256i most)
+fill_plain_send(struct verbs_send_slot *slot, const struct rte_rdma_send_wr *wr, __m256i most)
 {
 	/* clang-format off */
 	const __m256i widen = _mm256_setr_epi8(
 		0, 1, 2, 3, 4, 5, 6, 7, 8, ZERO, ZERO, ZERO, 9, ZERO, ZERO, ZERO,
 		2, 3, ZERO, ZERO, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
 	/* clang-format on */
+	__m256i fields = _mm256_loadu_si256((const void *)&wr->sg_list);
 
-#pragma GCC unroll 32
-	for (size_t i = 0; i < n; i++) {
-		__m256i fields = _mm256_loadu_si256((const void *)&wr[i].sg_list);
-
-		/* The list and the small fields; the small fields again and the address. */
-		fields = _mm256_permute4x64_epi64(fields, _MM_SHUFFLE(2, 1, 1, 0));
-		fields = _mm256_shuffle_epi8(fields, widen);
-		_mm256_storeu_si256((void *)&slot[i].wr.sg_list, fields);
-		most = _mm256_max_epu32(most, fields);
-		slot[i].slot.wr_id = wr[i].wr_id;
-		slot[i].wr.wr.rdma.rkey = wr[i].remote.rkey;
-	}
-	return most;
+	/* The list and the small fields; the small fields again and the address. */
+	fields = _mm256_permute4x64_epi64(fields, _MM_SHUFFLE(2, 1, 1, 0));
+	fields = _mm256_shuffle_epi8(fields, widen);
+	_mm256_storeu_si256((void *)&slot->wr.sg_list, fields);
+	slot->slot.wr_id = wr->wr_id;
+	slot->wr.wr.rdma.rkey = wr->remote.rkey;
+	return _mm256_max_epu32(most, fields);
 }
 
 static __rte_always_inline AVX2 bool
@@ -442,68 +470,114 @@ is_within(__m256i most, const struct verbs_bounds *bounds)
 	return _mm256_movemask_epi8(_mm256_cmpeq_epi32(_mm256_max_epu32(most, limit), limit)) == -1;
 }
 
+static __rte_always_inline AVX2 bool
+sends_are_plain(const struct verbs_qp *qp, __m256i most)
+{
+	return likely(is_within(most, &qp->without_reads)) || is_within(most, &qp->with_reads);
+}
+
+/** Whether this is a usual burst that fits before the end of the ring. */
+static __rte_always_inline bool
+is_usual(struct verbs_ring *ring, uint16_t n, size_t slot_size)
+{
+	return n == VERBS_USUAL_BURST && ring->head + VERBS_USUAL_BURST <= ring->size &&
+	       has_room(ring, VERBS_USUAL_BURST, slot_size);
+}
+
+static __rte_noinline AVX2 uint16_t
+post_some_sends(struct verbs_qp *qp, const struct rte_rdma_send_wr *wrs, uint16_t n)
+{
+	struct verbs_ring *ring = &qp->sq;
+	struct verbs_send_slot *slot = send_slot(ring, ring->head);
+	__m256i most = _mm256_setzero_si256();
+	size_t before_end, i;
+
+	n = fit(ring, n, sizeof(*slot));
+	if (unlikely(n == 0))
+		return 0;
+	before_end = RTE_MIN((uint32_t)n, ring->size - ring->head);
+	for (i = 0; i < before_end; i++)
+		most = fill_plain_send(slot++, &wrs[i], most);
+	for (slot = send_slot(ring, 0); i < n; i++)
+		most = fill_plain_send(slot++, &wrs[i], most);
+	return sends_are_plain(qp, most) ? post_sends(qp, wrs, n) : post_any_sends(qp, wrs, n);
+}
+
 static AVX2 uint16_t
 post_plain_sends(void *handle, const struct rte_rdma_send_wr *wrs, uint16_t n)
 {
 	struct verbs_qp *qp = handle;
-	struct verbs_ring *ring = &qp->sq;
-	size_t before_end;
-	__m256i most;
+	__m256i most = _mm256_setzero_si256();
+	struct verbs_send_slot *slots;
 
-	n = fit(ring, n, sizeof(struct verbs_send_slot));
+	if (!is_usual(&qp->sq, n, sizeof(*slots)))
+		return post_some_sends(qp, wrs, n);
+	slots = send_slot(&qp->sq, qp->sq.head);
+	KEEP_IN_REGISTER(slots);
+#pragma GCC unroll 32
+	for (size_t i = 0; i < VERBS_USUAL_BURST; i++)
+		most = fill_plain_send(&slots[i], &wrs[i], most);
+	if (!sends_are_plain(qp, most))
+		return post_any_sends(qp, wrs, VERBS_USUAL_BURST);
+	return post_send_chain(qp, &slots->wr, &slots[VERBS_USUAL_BURST - 1].wr, wrs,
+			       VERBS_USUAL_BURST);
+}
+
+static __rte_always_inline AVX2 __m256i
+fill_plain_receive(struct verbs_recv_slot *slot, const struct rte_rdma_recv_wr *wr, __m256i most)
+{
+	/* The list; the number of entries, with our flags on the padding; the caller's id. */
+	__m256i fields = _mm256_permute4x64_epi64(_mm256_loadu_si256((const void *)wr),
+						  _MM_SHUFFLE(3, 0, 2, 1));
+
+	_mm256_storeu_si256(RTE_PTR_ADD(slot, offsetof(struct ibv_recv_wr, sg_list)), fields);
+	return _mm256_max_epu32(most, fields);
+}
+
+static __rte_always_inline AVX2 bool
+receives_are_plain(__m256i most)
+{
+	/* The flags above the number of entries. */
+	return likely((uint64_t)_mm256_extract_epi64(most, 1) <= 1);
+}
+
+static __rte_noinline AVX2 uint16_t
+post_some_receives(struct verbs_qp *qp, const struct rte_rdma_recv_wr *wrs, uint16_t n)
+{
+	struct verbs_ring *ring = &qp->rq;
+	struct verbs_recv_slot *slot = recv_slot(ring, ring->head);
+	__m256i most = _mm256_setzero_si256();
+	size_t before_end, i;
+
+	n = fit(ring, n, sizeof(*slot));
 	if (unlikely(n == 0))
 		return 0;
 	before_end = RTE_MIN((uint32_t)n, ring->size - ring->head);
-	most = _mm256_setzero_si256();
-	if (likely(n == VERBS_USUAL_BURST && before_end == n))
-		most = fill_sends(send_slot(ring, ring->head), wrs, VERBS_USUAL_BURST, most);
-	else
-		most = fill_sends(send_slot(ring, 0), wrs + before_end, n - before_end,
-				  fill_sends(send_slot(ring, ring->head), wrs, before_end, most));
-	if (likely(is_within(most, &qp->without_reads) || is_within(most, &qp->with_reads)))
-		return post_sends(qp, wrs, n);
-	return post_any_sends(qp, wrs, n);
-}
-
-static __rte_always_inline AVX2 __m128i
-fill_receives(struct verbs_recv_slot *slot, const struct rte_rdma_recv_wr *wr, size_t n,
-	      __m128i most)
-{
-#pragma GCC unroll 32
-	for (size_t i = 0; i < n; i++) {
-		/* Our flags fall on the padding. */
-		__m128i fields = _mm_loadu_si128((const void *)&wr[i].sg_list);
-
-		_mm_storeu_si128((void *)&slot[i].wr.sg_list, fields);
-		most = _mm_max_epu32(most, fields);
-		slot[i].slot.wr_id = wr[i].wr_id;
-	}
-	return most;
+	for (i = 0; i < before_end; i++)
+		most = fill_plain_receive(slot++, &wrs[i], most);
+	for (slot = recv_slot(ring, 0); i < n; i++)
+		most = fill_plain_receive(slot++, &wrs[i], most);
+	return receives_are_plain(most) ? post_receives(qp, n) : post_any_receives(qp, wrs, n);
 }
 
 static AVX2 uint16_t
 post_plain_receives(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
 {
 	struct verbs_qp *qp = handle;
-	struct verbs_ring *ring = &qp->rq;
-	size_t before_end;
-	__m128i most;
+	__m256i most = _mm256_setzero_si256();
+	struct verbs_recv_slot *slots;
 
-	n = fit(ring, n, sizeof(struct verbs_recv_slot));
-	if (unlikely(n == 0))
-		return 0;
-	before_end = RTE_MIN((uint32_t)n, ring->size - ring->head);
-	most = _mm_setzero_si128();
-	if (likely(n == VERBS_USUAL_BURST && before_end == n))
-		most = fill_receives(recv_slot(ring, ring->head), wrs, VERBS_USUAL_BURST, most);
-	else
-		most = fill_receives(
-			recv_slot(ring, 0), wrs + before_end, n - before_end,
-			fill_receives(recv_slot(ring, ring->head), wrs, before_end, most));
-	/* The flags above the number of entries. */
-	if (likely((uint64_t)_mm_extract_epi64(most, 1) <= 1))
-		return post_receives(qp, n);
-	return post_any_receives(qp, wrs, n);
+	if (!is_usual(&qp->rq, n, sizeof(*slots)))
+		return post_some_receives(qp, wrs, n);
+	slots = recv_slot(&qp->rq, qp->rq.head);
+	KEEP_IN_REGISTER(slots);
+#pragma GCC unroll 32
+	for (size_t i = 0; i < VERBS_USUAL_BURST; i++)
+		most = fill_plain_receive(&slots[i], &wrs[i], most);
+	if (!receives_are_plain(most))
+		return post_any_receives(qp, wrs, VERBS_USUAL_BURST);
+	return post_receive_chain(qp, &slots->wr, &slots[VERBS_USUAL_BURST - 1].wr,
+				  VERBS_USUAL_BURST);
 }
 
 #endif /* RTE_ARCH_X86_64 */
