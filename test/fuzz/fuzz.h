@@ -79,22 +79,31 @@ close_rig(void)
 	rig_close(NULL);
 }
 
-/*
- * The leak checker does not see pointers in DPDK's heap, so it can judge only once the devices have
- * closed: at exit, and not after each input.
- */
 static inline void
-open_rig_until_exit(int *argc, char ***argv)
+open_rig_until_exit(int *argc, char ***argv, const char *server_arguments)
 {
-	static char option[] = "-detect_leaks=0";
+	static char defaults[][20] = {
+		/* The leak checker does not see pointers in DPDK's heap, so it can judge only once
+		 * the devices have closed: at exit, and not after each input. */
+		"-detect_leaks=0",
+		/* With this many features, that schedule takes half of the time. */
+		"-entropic=0",
+		/* Little is reached in a few steps. */
+		"-len_control=5",
+		"-max_len=600",
+	};
 	static char **extended;
+	void *arguments = (const char *[]){server_arguments, ""};
 
-	REQUIRE(extended = calloc(*argc + 2, sizeof(*extended)));
-	memcpy(extended, *argv, *argc * sizeof(*extended));
-	extended[(*argc)++] = option;
+	REQUIRE(extended = calloc(*argc + RTE_DIM(defaults) + 1, sizeof(*extended)));
+	extended[0] = (*argv)[0];
+	for (size_t i = 0; i < RTE_DIM(defaults); i++)
+		extended[1 + i] = defaults[i];
+	memcpy(extended + 1 + RTE_DIM(defaults), *argv + 1, (*argc - 1) * sizeof(*extended));
+	*argc += RTE_DIM(defaults);
 	*argv = extended;
 	start_quiet_eal();
-	rig_open(NULL);
+	rig_open(&arguments);
 	REQUIRE(atexit(close_rig) == 0);
 }
 

@@ -6,7 +6,7 @@ includes = [include_directories('../cm')]
 rig = files('../cm/rig.c')
 programs += {
     'name': 'fuzz_frames',
-    'sources': [files('frames.c', 'victim.c'), rig],
+    'sources': [files('frames.c', 'peer.c', 'victim.c', 'wire.c'), rig],
     'fuzzer': true,
 }
 programs += {'name': 'fuzz_cm', 'sources': [files('cm.c'), rig], 'fuzzer': true}
