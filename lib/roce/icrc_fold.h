@@ -36,6 +36,13 @@
 
 _Static_assert(2 * FOLD_STRIDE <= ICRC_MAX_DISTANCE, "the weights must cover two strides");
 
+/* Other bytes, at least a stride of them, that a pass copies on its way. */
+struct cargo {
+	uint8_t *dst;
+	const uint8_t *src;
+	size_t len;
+};
+
 /* One pass over some data. The flags are constants, so each use compiles to its own loop. */
 struct pass {
 	const uint8_t *src;
@@ -44,6 +51,8 @@ struct pass {
 	uint8_t *dst;
 	bool masks;
 	const uint8_t *variant;
+	bool carries;
+	struct cargo cargo;
 };
 
 FOLD_INLINE vec_t
@@ -137,6 +146,28 @@ prefetch_frame(const struct pass *pass, size_t offset, size_t len)
 	}
 }
 
+FOLD_INLINE void
+carry_stride(const struct cargo *cargo, size_t offset)
+{
+	const uint8_t *from = cargo->src + offset;
+	const vec_t a = vec_load(from), b = vec_load(from + VEC_BYTES);
+	const vec_t c = vec_load(from + 2 * VEC_BYTES), d = vec_load(from + 3 * VEC_BYTES);
+	uint8_t *to = cargo->dst + offset;
+
+	memcpy(to, &a, VEC_BYTES);
+	memcpy(to + VEC_BYTES, &b, VEC_BYTES);
+	memcpy(to + 2 * VEC_BYTES, &c, VEC_BYTES);
+	memcpy(to + 3 * VEC_BYTES, &d, VEC_BYTES);
+}
+
+FOLD_INLINE void
+carry_rest(const struct cargo *cargo, size_t offset)
+{
+	for (; offset + FOLD_STRIDE < cargo->len; offset += FOLD_STRIDE)
+		carry_stride(cargo, offset);
+	carry_stride(cargo, cargo->len - FOLD_STRIDE);
+}
+
 /* The share of all whole vectors, for data of a stride or more. */
 FOLD_INLINE vec_t
 weigh_long(const struct pass *pass, vec_t first)
@@ -158,7 +189,11 @@ weigh_long(const struct pass *pass, vec_t first)
 		b = vec_multiply(b, step) ^ take(pass, offset + VEC_BYTES);
 		c = vec_multiply(c, step) ^ take(pass, offset + 2 * VEC_BYTES);
 		d = vec_multiply(d, step) ^ take(pass, offset + 3 * VEC_BYTES);
+		if (pass->carries && offset < pass->cargo.len)
+			carry_stride(&pass->cargo, offset - FOLD_STRIDE);
 	}
+	if (pass->carries)
+		carry_rest(&pass->cargo, offset - FOLD_STRIDE);
 	weights = icrc_weights(pass->len - offset + FOLD_STRIDE);
 	sum = vec_multiply(a, vec_load(weights)) ^ vec_multiply(b, vec_load(weights + VEC_WORDS)) ^
 	      vec_multiply(c, vec_load(weights + 2 * VEC_WORDS)) ^
@@ -351,6 +386,23 @@ fold_check_burst(const struct roce_icrc_job *jobs, unsigned int n)
 	return bad;
 }
 
+static FOLD_TARGET bool
+fold_check_during_copy(const struct roce_icrc_job *job, void *dst, const void *src, size_t len)
+{
+	const struct pass pass = {.src = job->l3,
+				  .len = job->len,
+				  .masks = true,
+				  .variant = icrc_tables.variant[job->net],
+				  .carries = true,
+				  .cargo = {dst, src, len}};
+
+	if (pass.len < 2 * FOLD_STRIDE || len < FOLD_STRIDE) {
+		memcpy(dst, src, len);
+		return fold_check_burst(job, 1) == 0;
+	}
+	return roce_icrc_matches(reduce(weigh(icrc_tables.seed, &pass))[1], pass.src + pass.len);
+}
+
 static FOLD_TARGET uint32_t
 fold_update(uint32_t state, const void *data, size_t len)
 {
@@ -382,5 +434,5 @@ fold_copy(uint32_t state, void *dst, const void *src, size_t len)
 	{                                                                                       \
 		.name = (kernel_name), .runs_here = (supported), .seal_burst = fold_seal_burst, \
 		.check_burst = fold_check_burst, .begin = fold_begin, .update = fold_update,    \
-		.copy = fold_copy,                                                              \
+		.copy = fold_copy, .check_during_copy = fold_check_during_copy,                                                              \
 	}

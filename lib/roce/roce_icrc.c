@@ -76,6 +76,13 @@ plain_check_burst(const struct roce_icrc_job *jobs, unsigned int n)
 }
 
 static bool
+plain_check_during_copy(const struct roce_icrc_job *job, void *dst, const void *src, size_t len)
+{
+	memcpy(dst, src, len);
+	return plain_check_burst(job, 1) == 0;
+}
+
+static bool
 runs_anywhere(void)
 {
 	return true;
@@ -86,6 +93,7 @@ static const struct roce_icrc_kernel icrc_kernel_plain = {
 	.runs_here = runs_anywhere,
 	.seal_burst = plain_seal_burst,
 	.check_burst = plain_check_burst,
+	.check_during_copy = plain_check_during_copy,
 	.begin = plain_begin,
 	.update = plain_update,
 	.copy = plain_copy,

@@ -35,6 +35,8 @@ struct roce_icrc_kernel {
 	bool (*runs_here)(void);
 	void (*seal_burst)(const struct roce_icrc_job *jobs, unsigned int n);
 	uint64_t (*check_burst)(const struct roce_icrc_job *jobs, unsigned int n);
+	bool (*check_during_copy)(const struct roce_icrc_job *job, void *dst, const void *src,
+				  size_t len);
 	uint32_t (*begin)(enum roce_net net, const void *l3, size_t len);
 	uint32_t (*update)(uint32_t state, const void *data, size_t len);
 	uint32_t (*copy)(uint32_t state, void *dst, const void *src, size_t len);
@@ -69,6 +71,19 @@ static inline uint64_t
 roce_icrc_check_burst(const struct roce_icrc_job *jobs, unsigned int n)
 {
 	return roce_icrc_active.check_burst(jobs, n);
+}
+
+/**
+ * Verify one packet while copying other bytes, between ranges that overlap neither it nor each
+ * other. The check keeps the multipliers busy and the copy the caches, so both take little longer
+ * than one.
+ *
+ * @return Whether the packet is good.
+ */
+static inline bool
+roce_icrc_check_during_copy(const struct roce_icrc_job *job, void *dst, const void *src, size_t len)
+{
+	return roce_icrc_active.check_during_copy(job, dst, src, len);
 }
 
 /** The running state after the first len bytes of a packet, which reach through the BTH. */

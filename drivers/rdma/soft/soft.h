@@ -78,6 +78,8 @@ struct soft_engine {
 	uint16_t nb_offered; /**< ...of which these are finished, and wait for the link. */
 	uint16_t nb_looped;
 	uint16_t nb_unsealed;
+	bool next_is_good; /**< The verdict on `unchecked`, once that is NULL again. */
+	const struct roce_icrc_job *unchecked; /**< The long packet after the one being placed. */
 	uint64_t mbuf_rearm;
 	struct soft_held *free_held;
 	struct soft_held *held_pool;

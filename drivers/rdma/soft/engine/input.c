@@ -11,6 +11,8 @@
 
 /* Bytes checked before they are delivered, so that the copy finds them in the first cache. */
 #define CHECK_BYTES 8192
+/* From this length on, a frame is checked while the one before it is placed. */
+#define LONG_FRAME 1024
 
 /* Ethernet, IPv4, UDP, and the BTH up to its PSN; the first two bytes cannot matter. */
 #define ALIKE_FROM 2
@@ -196,7 +198,7 @@ sort_alike(struct sorting *sorting, const struct rte_mbuf *model, struct rte_mbu
 
 	if (unlikely(job.l3 != headers + RTE_ETHER_HDR_LEN))
 		return 0;
-	for (n = 0; n < most && bytes < CHECK_BYTES; n++, bytes += job.len) {
+	for (n = 0; n < most && (bytes < CHECK_BYTES || frame_len >= LONG_FRAME); n++, bytes += job.len) {
 		struct rte_mbuf *frame = frames[n];
 		uint8_t *data = rte_pktmbuf_mtod(frame, uint8_t *);
 
@@ -342,35 +344,69 @@ deliver_short(struct soft_engine *engine, const struct arrival *arrival,
 }
 
 static __rte_always_inline void
-check_and_deliver(struct soft_engine *engine, struct sorting *sorting, bool crossed)
+deliver_job(struct soft_engine *engine, struct sorting *sorting, struct arrival *arrival,
+	    unsigned int job, bool good, bool crossed)
+{
+	struct roce_packet *packet = &arrival->rx.packet;
+
+	arrival->rx.frame = sorting->checked[job];
+	packet->bth = RTE_PTR_ADD(sorting->jobs[job].l3, RTE_PTR_DIFF(packet->bth, packet->l3));
+	packet->l3 = sorting->jobs[job].l3;
+	if (likely(good))
+		deliver(engine, arrival, crossed);
+	else
+		engine->counters[SOFT_C_ICRC_ERRORS]++;
+	if (likely(arrival->rx.frame != NULL))
+		sorting->spent[sorting->nb_spent++] = arrival->rx.frame;
+}
+
+static __rte_always_inline void
+check_together(struct soft_engine *engine, struct sorting *sorting, bool crossed)
 {
 	const uint64_t bad = roce_icrc_check_burst(sorting->jobs, sorting->nb_jobs);
-	unsigned int job = 0, nb_spent = sorting->nb_spent;
+	unsigned int job = 0;
 
 	for (unsigned int i = 0; i < sorting->nb_arrivals; i++) {
 		struct arrival *arrival = &sorting->arrivals[i];
-		struct roce_packet *packet = &arrival->rx.packet;
-		const size_t bth_at = RTE_PTR_DIFF(packet->bth, packet->l3);
 		const unsigned int end = job + arrival->count;
+		unsigned int n = likely(bad == 0) ? deliver_short(engine, arrival, sorting->jobs + job) : 0;
 
-		for (unsigned int n = likely(bad == 0) ?
-					      deliver_short(engine, arrival, &sorting->jobs[job]) :
-					      0;
-		     n != 0; n--)
-			sorting->spent[nb_spent++] = sorting->checked[job++];
-		for (; job < end; job++) {
-			arrival->rx.frame = sorting->checked[job];
-			packet->l3 = sorting->jobs[job].l3;
-			packet->bth = RTE_PTR_ADD(packet->l3, bth_at);
-			if (unlikely(bad >> job & 1))
-				engine->counters[SOFT_C_ICRC_ERRORS]++;
-			else
-				deliver(engine, arrival, crossed);
-			if (likely(arrival->rx.frame != NULL))
-				sorting->spent[nb_spent++] = arrival->rx.frame;
+		memcpy(sorting->spent + sorting->nb_spent, sorting->checked + job,
+		       n * sizeof(struct rte_mbuf *));
+		sorting->nb_spent += n;
+		for (job += n; job < end; job++)
+			deliver_job(engine, sorting, arrival, job, !(bad >> job & 1), crossed);
+	}
+}
+
+/* Each packet is checked before it is delivered: by soft_place() for the one before, or here. */
+static __rte_noinline void
+check_in_turn(struct soft_engine *engine, struct sorting *sorting, bool crossed)
+{
+	unsigned int job = 0;
+
+	engine->unchecked = sorting->jobs;
+	for (unsigned int i = 0; i < sorting->nb_arrivals; i++) {
+		struct arrival *arrival = &sorting->arrivals[i];
+
+		for (const unsigned int end = job + arrival->count; job < end; job++) {
+			bool good = engine->unchecked == NULL ?
+					    engine->next_is_good :
+					    roce_icrc_check_burst(engine->unchecked, 1) == 0;
+
+			engine->unchecked = job + 1 < sorting->nb_jobs ? &sorting->jobs[job + 1] : NULL;
+			deliver_job(engine, sorting, arrival, job, good, crossed);
 		}
 	}
-	sorting->nb_spent = nb_spent;
+}
+
+static __rte_always_inline void
+check_and_deliver(struct soft_engine *engine, struct sorting *sorting, bool are_long, bool crossed)
+{
+	if (are_long)
+		check_in_turn(engine, sorting, crossed);
+	else
+		check_together(engine, sorting, crossed);
 	sorting->nb_arrivals = sorting->nb_jobs = sorting->bytes = 0;
 }
 
@@ -427,6 +463,7 @@ soft_engine_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16
 	}
 	for (unsigned int i = 0; i < n;) {
 		struct rte_mbuf *frame = frames[i++];
+		const bool is_long = frame->pkt_len >= LONG_FRAME;
 
 		if (unlikely(steers || crossed) && plainly_foreign(dev, frame, crossed))
 			frames[foreign++] = frame;
@@ -434,8 +471,10 @@ soft_engine_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16
 			i += sort_alike(&sorting, frame, frames + i, n - i);
 		else if (!sort_rare(engine, &sorting, frame))
 			frames[foreign++] = frame;
-		if (sorting.nb_jobs != 0 && (i == n || sorting.bytes >= CHECK_BYTES))
-			check_and_deliver(engine, &sorting, crossed);
+		if (sorting.nb_jobs != 0 &&
+		    (i == n || is_long != (frames[i]->pkt_len >= LONG_FRAME) ||
+		     (!is_long && sorting.bytes >= CHECK_BYTES)))
+			check_and_deliver(engine, &sorting, is_long, crossed);
 	}
 	send_off(engine, &sorting);
 	if (sorting.nb_spent != 0)

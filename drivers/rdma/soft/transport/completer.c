@@ -83,7 +83,7 @@ place_response(struct soft_qp *qp, const struct soft_send *send, const struct so
 	to = soft_seg_resolve(qp, qp->pd, segs, part->offset, length, RTE_RDMA_ACCESS_LOCAL_WRITE);
 	if (unlikely(to == NULL))
 		return WQE_ERR_LOCAL_PROTECTION;
-	soft_copy_ordered(to, data, length);
+	soft_place_ordered(qp->engine, to, data, length);
 	return WQE_OK;
 }
 

@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include <rte_common.h>
+#include "soft.h"
 
 /** memcpy(), without the call for a small packet. */
 static __rte_always_inline void
@@ -25,10 +25,26 @@ soft_copy(uint8_t *to, const uint8_t *from, size_t length)
 	}
 }
 
-/** Copy at least one byte, so that a thread which spins on the last word, or byte, then sees the
- * others. */
+/** Copy received payload to its place, and meanwhile check the next packet if that is long. */
 static __rte_always_inline void
-soft_copy_ordered(uint8_t *to, const uint8_t *from, size_t length)
+soft_place(struct soft_engine *engine, uint8_t *to, const uint8_t *from, size_t length)
+{
+	if (engine == NULL || engine->unchecked == NULL) {
+		soft_copy(to, from, length);
+		return;
+	}
+	engine->next_is_good = roce_icrc_check_during_copy(engine->unchecked, to, from, length);
+	engine->unchecked = NULL;
+}
+
+/**
+ * Place at least one byte, so that a thread which spins on the last word, or byte, then sees the
+ * others.
+ *
+ * @param engine NULL if no packet can be waiting for its check.
+ */
+static __rte_always_inline void
+soft_place_ordered(struct soft_engine *engine, uint8_t *to, const uint8_t *from, size_t length)
 {
 	const size_t word = sizeof(uint64_t);
 
@@ -38,7 +54,7 @@ soft_copy_ordered(uint8_t *to, const uint8_t *from, size_t length)
 		to[length - 1] = from[length - 1];
 		return;
 	}
-	soft_copy(to, from, length - word);
+	soft_place(engine, to, from, length - word);
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 	memcpy(to + length - word, from + length - word, word);
 }

@@ -99,7 +99,7 @@ soft_receive_place(struct soft_qp *qp, struct rte_mbuf **frame, const uint8_t *d
 			return WQE_ERR_LOCAL_PROTECTION;
 		if (unlikely(length > capacity - receive->placed))
 			return WQE_ERR_LOCAL_LENGTH;
-		soft_copy(buffer + receive->placed, data, length);
+		soft_place(qp->engine, buffer + receive->placed, data, length);
 		receive->placed += length;
 		return WQE_OK;
 	}

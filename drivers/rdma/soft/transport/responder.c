@@ -98,7 +98,7 @@ execute_write(struct soft_qp *qp, const struct roce_packet *packet)
 	if (unlikely(flags & ROCE_HAS_IMM) && !soft_receive_take(qp))
 		return NOT_READY;
 	if (likely(to != NULL))
-		soft_copy_ordered(to, roce_packet_payload(packet), length);
+		soft_place_ordered(qp->engine, to, roce_packet_payload(packet), length);
 	resp->write_va += length;
 	resp->write_left -= length;
 	if (likely(!(flags & ROCE_HAS_IMM)))

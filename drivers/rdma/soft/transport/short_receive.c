@@ -42,7 +42,7 @@ place_write(struct soft_qp *qp, struct last_key *last, const struct roce_bth *bt
 
 	if (unlikely(to == NULL || reth->length != rte_cpu_to_be_32(length)))
 		return false;
-	soft_copy_ordered(to, (const uint8_t *)(reth + 1), length);
+	soft_place_ordered(NULL, to, (const uint8_t *)(reth + 1), length);
 	return true;
 }
 
