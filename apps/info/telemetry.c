@@ -189,7 +189,7 @@ search(struct telemetry *client, uint64_t pid)
 	globfree(&sockets);
 	if (found == 0)
 		app_error("found no %sprocess of this user with rdmadev and telemetry; "
-			  "--socket names a socket",
+			  "rdmadev-run needs --telemetry, and --socket names a socket",
 			  pid != 0 ? "such " : "");
 	client->fd = first_fd;
 	client->pid = first_pid;

@@ -38,6 +38,7 @@ static const char usage[] =
 	"  --corrupt FRACTION  damage frames\n"
 	"  --seed NUMBER       make those faults repeatable\n"
 	"  --pcap FILE         capture frames as pcapng\n"
+	"  --telemetry         answer rdmadev-info --watch and dpdk-telemetry.py\n"
 	"  --device-args LIST  more arguments for the device, as KEY=VALUE,...\n"
 	"  --memory SIZE       room for queues, used as needed (default 1G)\n"
 	"  --log-level LEVEL   critical, error, warning (default), notice, info or debug\n"
@@ -54,6 +55,7 @@ static const struct option options[] = {
 	{"corrupt", required_argument, NULL, 'F'},
 	{"seed", required_argument, NULL, 's'},
 	{"pcap", required_argument, NULL, 'p'},
+	{"telemetry", no_argument, NULL, 't'},
 	{"device-args", required_argument, NULL, 'd'},
 	{"memory", required_argument, NULL, 'm'},
 	{"log-level", required_argument, NULL, 'l'},
@@ -323,7 +325,10 @@ main(int argc, char **argv)
 			fputs(option == 'h' ? usage : "rdmadev-run " RDMADEV_VERSION "\n", stdout);
 			return EXIT_SUCCESS;
 		}
-		apply(option, options[index].name, optarg);
+		if (option == 't')
+			set(SETTING_TELEMETRY, "1");
+		else
+			apply(option, options[index].name, optarg);
 	}
 	if (optind == argc)
 		fail("no command to run; try 'rdmadev-run --help'");

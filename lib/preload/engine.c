@@ -124,7 +124,8 @@ add_eal_defaults(struct words *eal, const struct words *given)
 	if (!shares && !has_option(given, "--in-memory"))
 		add(eal,
 		    no_huge || has_option(given, "--legacy-mem") ? "--no-shconf" : "--in-memory");
-	if (!shares && !has_option(given, "--telemetry")) {
+	if (!shares && !has_option(given, "--telemetry") &&
+	    setting(SETTING_TELEMETRY, NULL) == NULL) {
 		add(eal, "--no-telemetry");
 		setenv("RUNTIME_DIRECTORY", NO_RUNTIME_FOLDER, 1);
 	}

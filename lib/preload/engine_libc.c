@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
@@ -97,6 +98,18 @@ int
 pipe(int fds[2])
 {
 	return pipe2(fds, O_CLOEXEC);
+}
+
+int
+socket(int domain, int type, int protocol)
+{
+	return syscall(SYS_socket, domain, type | SOCK_CLOEXEC, protocol);
+}
+
+int
+accept(int fd, __SOCKADDR_ARG address, socklen_t *length)
+{
+	return accept4(fd, address, length, SOCK_CLOEXEC);
 }
 
 int

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from testbed import EAL, run, wait_until
+from verbs_programs import free_port, wait_for_tcp
 
 EMBEDDED = "link=embedded,mac=02:00:00:00:00:07,mtu=1500"
 ODD_NAME = 'rdma_soft"7\\é'
@@ -116,6 +117,37 @@ def test_watches_a_running_process(info, built, spawn, runtime, cleanup):
     bits_per_packet = 1000 * sender["tx_gbit_per_s"] / sender["tx_mpkt_per_s"]
     assert bits_per_packet == pytest.approx(8 * 4096, 0.1)
     assert "has ended" in watch.stderr
+
+
+def ask_stock_client(environment, *requests):
+    client = run(["sh", "-c", 'printf "%s\\n" "$@" | dpdk-telemetry.py', "sh", *requests],
+                 env=environment)
+    return [next(iter(json.loads(line).values())) for line in client.stdout.splitlines()]
+
+
+def test_stock_client_and_watch_see_a_verbs_program(info, built, spawn, runtime):
+    environment = {"RUNTIME_DIRECTORY": runtime}
+    port = free_port()
+    command = [built("apps/rdmadev-run"), "--fabric", runtime / "fabric", "--telemetry",
+               "ibv_rc_pingpong", "-g", 1, "-e", "-n", 10**9, "-p", port]
+    server = spawn(command, env=environment)
+    wait_for_tcp(server, port)
+    client = spawn([*command, "localhost"], env=environment)
+    wait_until(lambda: ask_stock_client(environment, "/rdmadev/stats,0")[0]["sent_pkts"] > 10,
+               "traffic")
+
+    devices, device, numbers, usage = ask_stock_client(
+        environment, "/rdmadev/list", "/rdmadev/info,0", "/rdmadev/qp,0", "/help,/rdmadev/qp")
+    assert (devices, device["driver"]) == ([0], "rdma_soft")
+    assert "QP" in usage["/rdmadev/qp"]
+    qps = ask_stock_client(environment, *(f"/rdmadev/qp,0,{number}" for number in numbers))
+    [qp] = [qp for qp in qps if qp["type"] == "RC"]
+    assert qp["state"] == "RTS" and qp["sent_pkts"] > 0
+
+    for process in (server, client):
+        watch = spawn([info, "--watch", "--pid", process.pid, "--interval", "0.1", "--json"],
+                      env=environment)
+        watch.wait_for(r'"tx_mpkt_per_s":(?!0,)')
 
 
 def serve_counters(listener):
