@@ -8,6 +8,7 @@
  * Post a burst: build each WQE whole, publish its owner bit last, ring once.
  */
 
+#include <errno.h>
 #include <rte_errno.h>
 #include <rte_io.h>
 #include <rte_mbuf_core.h>

@@ -3,6 +3,7 @@
 /* The software HCA as a device: probe, start, stop and close. */
 
 #include <errno.h>
+#include <stdlib.h>
 
 #include <rte_errno.h>
 #include <rte_malloc.h>

@@ -4,7 +4,9 @@
 
 #include "ethdev.h"
 
+#include <errno.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>

@@ -4,6 +4,8 @@
 
 #include "ethdev.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
