@@ -55,10 +55,10 @@ static const struct option options[] = {
 	{"corrupt", required_argument, NULL, 'F'},
 	{"seed", required_argument, NULL, 's'},
 	{"pcap", required_argument, NULL, 'p'},
-	{"telemetry", no_argument, NULL, 't'},
 	{"device-args", required_argument, NULL, 'd'},
 	{"memory", required_argument, NULL, 'm'},
 	{"log-level", required_argument, NULL, 'l'},
+	{"telemetry", no_argument, NULL, 't'}, /* The only setting without a value. */
 	{"help", no_argument, NULL, 'h'},
 	{"version", no_argument, NULL, 'V'},
 	{NULL, 0, NULL, 0},

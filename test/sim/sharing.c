@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
+#include <rte_lcore.h>
 #include <rte_malloc.h>
 
 #include "scenarios.h"
