@@ -338,6 +338,40 @@ rc_mode_keeps_order_on_a_lossy_link(void **state __rte_unused)
 	assert_int_equal(xstat(0, "connections_made"), 1);
 }
 
+/* Three queues on two engines. The first is never read, which must hold up no other. */
+static void
+rc_mode_gives_each_queue_a_connection(void **state __rte_unused)
+{
+	struct rte_mbuf *frame;
+
+	open_host(0, 1, "queues=2");
+	open_host(1, 1, "queues=2");
+	start_port(0, "dev=rdma_soft0,mode=rc,peer=192.0.2.2", 3, (struct rte_eth_conf){0});
+	start_port(1, "dev=rdma_soft1,mode=rc,peer=192.0.2.1", 3, (struct rte_eth_conf){0});
+	STEP_UNTIL(link_is_up(0) && link_is_up(1));
+	assert_int_equal(xstat(0, "connections_up"), 3);
+	for (frame = make_frame((struct frame){0}); rte_eth_tx_burst(ports[0], 0, &frame, 1) == 1;
+	     step())
+		frame = make_frame((struct frame){0});
+	rte_pktmbuf_free(frame);
+
+	for (uint32_t serial = 1; serial <= 400; serial++) {
+		unsigned int from = serial / 2 % 2;
+		uint16_t queue = 1 + serial % 2;
+
+		frame = make_frame((struct frame){.serial = serial});
+		STEP_UNTIL(rte_eth_tx_burst(ports[from], queue, &frame, 1) == 1);
+		frame = receive(!from, queue);
+		assert_int_equal(serial_of(frame), serial);
+		rte_pktmbuf_free(frame);
+	}
+	assert_int_equal(stats_of(1).q_ipackets[1], 100);
+	assert_int_equal(rte_eth_dev_stop(ports[1]), 0);
+	STEP_UNTIL(xstat(0, "connections_up") == 0);
+	assert_int_equal(rte_eth_dev_start(ports[1]), 0);
+	STEP_UNTIL(link_is_up(0) && xstat(0, "connections_up") == 3);
+}
+
 static void
 rc_mode_chains_no_frame_without_scatter(void **state __rte_unused)
 {
@@ -379,14 +413,14 @@ static void
 rc_mode_reconnects_when_the_peer_restarts(void **state __rte_unused)
 {
 	struct rte_mbuf *frame;
+	uint64_t before;
 
 	start_rc(0, true);
 	start_rc(1, true);
 	STEP_UNTIL(link_is_up(0) && link_is_up(1));
-	transmit(1, (struct frame){.serial = 77});
-	STEP_UNTIL(counter(&hosts[0], "rcvd_bytes") > 0 && stats_of(1).opackets == 1);
-	for (unsigned int i = 0; i < 10; i++)
-		step();
+	before = counter(&hosts[0], "rcvd_bytes");
+	transmit(1, (struct frame){.serial = 77, .len = 1500});
+	STEP_UNTIL(counter(&hosts[0], "rcvd_bytes") >= before + 1500);
 
 	/* First the newcomer calls; then it only listens, and our probes must notice. */
 	for (uint64_t connections = 2; connections <= 3; connections++) {
@@ -463,6 +497,7 @@ run_ethdev_tests(void)
 		PORT_TEST(rss_calls_reach_the_context),
 		PORT_TEST(a_device_that_the_port_starts_stops_with_it),
 		PORT_TEST(rc_mode_keeps_order_on_a_lossy_link),
+		PORT_TEST(rc_mode_gives_each_queue_a_connection),
 		PORT_TEST(rc_mode_chains_no_frame_without_scatter),
 		PORT_TEST(rc_mode_reconnects_when_the_peer_restarts),
 		PORT_TEST(the_alarm_alone_connects_and_acknowledges),
