@@ -201,6 +201,8 @@ counters_by_scope(void **state __rte_unused)
 	assert_int_equal(rte_rdma_xstats_get(fake->id, NULL, 0), 2);
 	assert_int_equal(rte_rdma_port_xstats_get(fake->id, 2, xstats, 2), 2);
 	assert_true(xstats[0].value == RTE_RDMA_XSTATS_PORT && xstats[1].value == 2);
+	assert_int_equal(rte_rdma_engine_xstats_get(&fake->engine, xstats, 2), 2);
+	assert_int_equal(xstats[0].value, RTE_RDMA_XSTATS_ENGINE);
 	assert_refused(rte_rdma_port_xstats_get(fake->id, 3, xstats, 2), EINVAL, "1 to 2");
 	assert_refused(rte_rdma_counter_xstats_get(fake->id, 4, xstats, 2), EINVAL, "0 to 3");
 	assert_int_equal(rte_rdma_xstats_get_by_name(fake->id, "Index", &value), 0);

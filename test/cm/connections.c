@@ -14,6 +14,7 @@ connects_over(const char *ip)
 	struct rte_rdma_cm_id_info ours = RTE_RDMA_INIT(ours), theirs = RTE_RDMA_INIT(theirs);
 
 	rte_rdma_cm_set_context(listener, &rig);
+	assert_ptr_equal(rte_rdma_cm_get_context(listener), &rig);
 	assert_ok(rte_rdma_cm_connect(client.id, NULL));
 
 	struct rte_rdma_cm_event request = expect(&rig.server, CONNECT_REQUEST);
