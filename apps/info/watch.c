@@ -44,10 +44,11 @@ static const struct column {
 static bool
 is_routine(const char *name)
 {
-	static const char *const parts[] = {
-		"_pkts",	 "_bytes",	   "_frames",	     "_bursts",	   "_data",
-		"xmit_packets",	 "rcv_packets",	   "rdma_sends",     "rdma_recvs", "ack_deferred",
-		"read_requests", "write_requests", "atomic_requests"};
+	static const char *const parts[] = {"_pkts",	       "_bytes",	"_frames",
+					    "_bursts",	       "_data",		"xmit_packets",
+					    "rcv_packets",     "rdma_sends",	"rdma_recvs",
+					    "ack_deferred",    "read_requests", "write_requests",
+					    "atomic_requests", "ping_replies",	"_solicits"};
 
 	for (size_t i = 0; i < RTE_DIM(parts); i++)
 		if (strstr(name, parts[i]) != NULL)
