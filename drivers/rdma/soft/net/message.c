@@ -44,8 +44,8 @@ write_be16(uint8_t *bytes, uint16_t value)
 	return bytes + 2;
 }
 
-union rte_rdma_gid
-net_ipv4_address(const void *four_bytes)
+static union rte_rdma_gid
+ipv4_address(const void *four_bytes)
 {
 	union rte_rdma_gid address = {.raw = {[10] = 0xff, 0xff}};
 
@@ -82,7 +82,7 @@ net_solicited_node(const union rte_rdma_gid *address)
 static union rte_rdma_gid
 link_group(bool ipv4, uint8_t number)
 {
-	return ipv4 ? net_ipv4_address((uint8_t[]){224, 0, 0, number}) :
+	return ipv4 ? ipv4_address((uint8_t[]){224, 0, 0, number}) :
 		      (union rte_rdma_gid){.raw = {0xff, 2, [15] = number}};
 }
 
@@ -137,8 +137,8 @@ read_arp(const uint8_t *bytes, uint32_t length, struct net_message *message)
 	if (arp.arp_hlen != RTE_ETHER_ADDR_LEN || arp.arp_plen != 4 ||
 	    !rte_is_valid_assigned_ether_addr(&arp.arp_data.arp_sha))
 		return NET_MALFORMED;
-	message->from = net_ipv4_address(&arp.arp_data.arp_sip);
-	message->to = net_ipv4_address(&arp.arp_data.arp_tip);
+	message->from = ipv4_address(&arp.arp_data.arp_sip);
+	message->to = ipv4_address(&arp.arp_data.arp_tip);
 	message->link_address = arp.arp_data.arp_sha;
 	message->has_link_address = message->overrides = true;
 	if (arp.arp_opcode == RTE_BE16(RTE_ARP_OP_REQUEST)) {
@@ -172,7 +172,7 @@ decode_delay(uint32_t code, unsigned int mantissa_bits)
 static enum net_message_kind
 read_igmp_query(const uint8_t *igmp, uint32_t length, struct net_message *message)
 {
-	message->subject = net_ipv4_address(igmp + 4);
+	message->subject = ipv4_address(igmp + 4);
 	message->old_version = length == IGMP_MINLEN;
 	if (!message->old_version)
 		message->max_delay_ms = 100 * decode_delay(igmp[1], 4);
@@ -204,8 +204,8 @@ read_ipv4(const uint8_t *bytes, uint32_t length, struct net_message *message)
 		return NET_OTHER;
 	if (checksum(0, body, total - header) != 0)
 		return NET_MALFORMED;
-	message->from = net_ipv4_address(&ip.src_addr);
-	message->to = net_ipv4_address(&ip.dst_addr);
+	message->from = ipv4_address(&ip.src_addr);
+	message->to = ipv4_address(&ip.dst_addr);
 	return (ip.next_proto_id == IPPROTO_ICMP ? read_echo :
 						   read_igmp_query)(body, total - header, message);
 }

@@ -51,7 +51,6 @@ uint32_t net_message_write(const struct net_message *given, uint8_t *frame);
 uint8_t *net_write_ethernet(uint8_t *frame, const struct rte_ether_addr *to,
 			    const struct rte_ether_addr *from, int tci, uint16_t ether_type);
 
-union rte_rdma_gid net_ipv4_address(const void *four_bytes);
 /** 0.0.0.0 or :: */
 bool net_is_unspecified(const union rte_rdma_gid *address);
 /** The link-local address that belongs to a MAC. */
