@@ -345,10 +345,14 @@ test_run_for(struct test_net *net, uint64_t ns)
 		step_until(net, end);
 }
 
+/* In slices, so that one pause of the process cannot use up the time. */
 void
 test_settle(struct test_net *net)
 {
-	test_run_for(net, 20 * TEST_MS);
+	unsigned int slices = net->simulated ? 1 : 40;
+
+	for (unsigned int i = 0; i < slices; i++)
+		test_run_for(net, 20 * TEST_MS / slices);
 }
 
 struct test_patience

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from results import Outcome, Result, parse_cmocka, parse_fuzzer, parse_pytest, summarize
@@ -62,16 +63,26 @@ def list_programs(build: Build) -> list[Program]:
 
 
 def ninja(build: Build, targets: list[str]) -> None:
-    subprocess.run(["ninja", "--quiet", "-j", str(JOBS), *targets], cwd=ROOT / build.folder,
+    subprocess.run(["nice", "-n19", "ninja", "--quiet", "-j", str(JOBS), *targets],
+                   cwd=ROOT / build.folder,
                    stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True)
+
+
+@cache
+def fixed_addresses() -> list[str]:
+    """Sanitizers crash at times where addresses are very random, and fuzzers do not repeat."""
+    prefix = ["setarch", "--addr-no-randomize"]
+    allowed = subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode == 0
+    return prefix if allowed else []
 
 
 def run_program(program: Program, build: Build) -> list[Result]:
     started = time.monotonic()
     limit = program.timeout * build.slowdown
+    command = [*(fixed_addresses() if build.options else []), *program.command]
     # A file, not a pipe: a stray child that holds it open cannot hang the run.
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        process = subprocess.Popen(program.command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log,
+        process = subprocess.Popen(command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log,
                                    stderr=log, start_new_session=True)
         try:
             status = process.wait(limit)

@@ -1,17 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Two runs of test/port/peer, and the go-between through which they meet."""
 
-import os
 import re
 import shutil
 
 import pytest
 
-from testbed import BUILD, EAL, unique_name, wait_until
+from testbed import ANY_CPU, BUILD, EAL, unique_name, wait_until
 
 EVERYTHING = "rc,atomics,uc,ud,multicast"
-# Pinning would make programs that run side by side share one core.
-ANY_CPU = f"({','.join(map(str, os.sched_getaffinity(0)))})"
 GROUP = {4: "239.1.2.3", 6: "ff0e::1:2:3"}
 
 

@@ -2,15 +2,12 @@
 """Running rdmadev-perf, alone or as a server and a client."""
 
 import json
-import os
-import secrets
 
-from testbed import BUILD, run
+from testbed import ANY_CPU, BUILD, run
 
 PERF = BUILD / "apps/rdmadev-perf"
 # Both ends take turns on one thread, which a loaded machine slows far less than two.
-ONE_LCORE = ["--lcores", f"0@({','.join(map(str, os.sched_getaffinity(0)))})",
-             "--no-huge", "--no-pci", "--"]
+ONE_LCORE = ["--lcores", f"0@{ANY_CPU}", "--no-huge", "--no-pci", "--"]
 
 
 def rows(process):
@@ -26,10 +23,6 @@ def verified_rows(process):
 
 def perf(arguments, eal=ONE_LCORE, **options):
     return run([PERF, *eal, "--json", *arguments.split()], **options)
-
-
-def unused_port():
-    return 10000 + secrets.randbelow(20000)
 
 
 def start_server(spawn, arguments, prefix=(), **options):

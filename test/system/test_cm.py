@@ -22,9 +22,8 @@ class Conversations:
     def ours(self, number, *arguments):
         device = (f"rdma_soft0,port=net_af_packet0,mtu=4200,mac=02:00:00:00:01:{number:02x},"
                   f"ip=192.0.2.{number}/24,ip=2001:db8::{number}/64")
-        port = "net_af_packet0,iface=host0,framesz=4608,blocksz=36864"
-        return self.spawn(self.guest.netns.cmd(self.peer, *EAL, "--vdev", port, "--", device,
-                                               *arguments))
+        return self.spawn(self.guest.netns.cmd(self.peer, *EAL, "--vdev", self.guest.host_port,
+                                               "--", device, *arguments))
 
     def start(self, program, role, ipv6=False, lose=None):
         """`role` is ours."""
@@ -45,17 +44,12 @@ class Conversations:
         }[program, role]
         if role == "client":
             theirs = self.spawn(self.guest.cmd(*linux, timeout=280))
-            self.wait_for_listener(port)
+            self.guest.wait_for_rdma_port(port)
         ours = self.ours(number, program, role, f"[{server}]:{port}", *([lose] if lose else []))
         if role == "server":
             ours.wait_for("^ready")
             theirs = self.spawn(self.guest.cmd(*linux, timeout=280))
         self.pairs.append((ours, theirs, lose))
-
-    def wait_for_listener(self, port):
-        """Trying until it works will not do: these servers take one request, even a late repeat."""
-        listening = f"rdma resource show cm_id | grep -q 'LISTEN.*:{port} '"
-        self.guest.run("sh", "-c", f"until {listening}; do sleep 0.2; done")
 
     def finish(self):
         for ours, linux, lose in self.pairs:

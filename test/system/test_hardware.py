@@ -11,7 +11,7 @@ from testbed import run
 GUEST_EAL = ["--no-huge", "-m", "128", "--no-pci", "--no-shconf", "--lcores", "0@0,1@0"]
 ALL_OPERATIONS = "write,read,send,fadd,cswap"
 
-# The tests of test/verbs that a device fails by a fault of its own. One that passes fails the run.
+# The tests of test/verbs that a device fails by a fault of its own, which a newer kernel may mend.
 RXE_FAULTS = {
     "bad_local_access": "a bad local key completes with LOC_QP_OP_ERR",
     "error_state_flushes": "a receive posted in the error state is never flushed",
@@ -41,7 +41,7 @@ def check_outcomes(process, known, at_least):
         return set(re.findall(rf"^\[ +{outcome} +\] ([a-z]\w+)$", process.output, re.MULTILINE))
 
     assert "test(s) run" in process.output and "card fault" not in process.output, str(process)
-    assert named("FAILED") == set(known), process.output
+    assert named("FAILED") <= set(known), process.output
     assert len(named("OK")) >= at_least, process.output
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from perf_tools import PERF, run_client, start_server, unused_port, verified_rows
-from testbed import BUILD, run, wait_until
+from perf_tools import PERF, run_client, start_server, verified_rows
+from testbed import BUILD, free_port, run, wait_until
 
 TRAFFIC = "--op write,read,send --size 9k --verify --iters 40"
 NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
@@ -55,7 +55,7 @@ def test_sixteen_processes_talk_at_once_and_leave_nothing(spawn, tmp_path):
 
 
 def test_a_port_is_held_by_a_stopped_process_and_freed_by_a_killed_one(spawn):
-    where = f"--port {unused_port()}"
+    where = f"--port {free_port()}"
     first = start_server(spawn, where)
     os.kill(first.pid, signal.SIGSTOP)
     assert "in use" in run_client(f"{where} --listen", check=False).stderr
@@ -67,7 +67,7 @@ def test_a_port_is_held_by_a_stopped_process_and_freed_by_a_killed_one(spawn):
 
 
 def test_a_killed_peer_gives_an_ordinary_error(spawn):
-    port = unused_port()
+    port = free_port()
     server = start_server(spawn, f"--port {port}")
     client = spawn([PERF, "--connect", f"127.0.0.1:{port}", "--op", "write", "--seconds", "600"])
     client.wait_for(r"^ +\d+s ")
@@ -160,12 +160,12 @@ def test_an_interface_serves_several_processes_beside_the_kernel(spawn, routed):
     left, right = routed
     where = host(",iface=eth0")
     only_raw_sockets = ["setpriv", "--bounding-set=-all,+net_raw"]
-    servers = [start_server(spawn, f"{where} --port {port}", right.cmd()) for port in (1, 2, 3)]
+    *servers, idle = [start_server(spawn, f"{where} --port {port}", right.cmd())
+                      for port in (1, 2, 3, 4)]
     clients = [spawn(namespace.cmd(*only_raw_sockets, PERF, "--json", *where.split(), "--connect",
                                    address, *TRAFFIC.split()))
                for namespace, address in ((left, "198.51.100.2:1"), (left, "[2001:db8:2::2]:2"),
                                           (right, "198.51.100.2:3"))]
-    idle = start_server(spawn, f"{where} --port 4", right.cmd())
     for process in clients + servers:
         assert {row["mtu"] for row in verified_rows(process.wait())} == {1024}
     assert_nobody_listens(run_client(f"{where} --connect 198.51.100.2:5", left.cmd(), check=False))

@@ -96,7 +96,7 @@ def test_watches_a_running_process(info, built, spawn, runtime, cleanup):
     client = Telemetry(path)
     cleanup.callback(client.socket.close)
     wait_until(lambda: len(client.ask("/rdmadev/list")) == 2, "both devices")
-    wait_until(lambda: client.ask("/rdmadev/stats,0")["sent_pkts"] > 100, "traffic")
+    wait_until(lambda: client.ask("/rdmadev/stats,0")["sent_pkts"] > 1000, "traffic")
 
     name = client.ask("/rdmadev/info,0")["name"]
     numbers = client.ask(f"/rdmadev/qp,{name}")

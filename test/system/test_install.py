@@ -8,8 +8,8 @@ import shutil
 import pytest
 
 from installation import Installation
-from testbed import EAL, ROOT, run, unique_name
-from verbs_programs import free_port, run_pair
+from testbed import EAL, ROOT, free_port, run, unique_name
+from verbs_programs import run_pair
 
 EXAMPLE = ROOT / "apps/examples/first_write.c"
 GREETING = "192.0.2.2 now holds: Hello over RoCE"

@@ -8,12 +8,11 @@ import pytest
 
 from peers import make_peers  # noqa: F401
 
-PORT = "net_af_packet0,iface=host0,framesz=4608,blocksz=36864"
 OURS, OURS6 = "192.0.2.200", "2001:db8::200"
 
 
 def start(peers, rxe, ours, theirs, **options):
-    process = peers.on_port(rxe.netns, PORT, ours, theirs, **options)
+    process = peers.on_port(rxe.netns, rxe.host_port, ours, theirs, **options)
     peers.on_linux(rxe, theirs, ours)
     return process
 

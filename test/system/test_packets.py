@@ -2,7 +2,7 @@
 """Debian's testpmd over net_rdma, rdmadev-fwd and the examples, judged by scapy and by Linux."""
 
 import base64
-import os
+import io
 import re
 import signal
 
@@ -12,13 +12,13 @@ from scapy.layers.inet6 import IPv6, IPv6ExtHdrDestOpt
 from scapy.layers.l2 import Dot1Q, Ether
 from scapy.utils import RawPcapReader, wrpcap
 
-from testbed import EAL, run, wait_until
+from testbed import ANY_CPU, EAL, run, wait_until
 
 OWN_MAC = "02:00:00:00:00:aa"
 FAR_MAC = "02:00:00:00:00:bb"
-CPUS = ",".join(map(str, sorted(os.sched_getaffinity(0))))
+PATIENT = 16  # An ack timeout with which a connection outlasts a pause of two seconds.
 TWO_LCORES = ["--no-huge", "-m", "1024", "--no-pci", "--no-shconf", "--no-telemetry",
-              f"--lcores=(0,1)@({CPUS})"]
+              f"--lcores=(0,1)@{ANY_CPU}"]
 
 
 def ether():
@@ -31,10 +31,12 @@ def numbered(count, port=9):
 
 
 def frames_in(path):
-    """What a pcap file holds so far, less the device's own announcements."""
-    if not path.exists() or path.stat().st_size < 24:
+    """The whole frames that a pcap file holds so far, less the device's own announcements."""
+    content = path.read_bytes() if path.exists() else b""
+    if len(content) < 24:
         return []
-    return [frame for frame, _ in RawPcapReader(str(path)) if not frame[0] & 1]
+    return [frame for frame, record in RawPcapReader(io.BytesIO(content))
+            if len(frame) == record.caplen and not frame[0] & 1]
 
 
 def expect_frames(path, expected):
@@ -177,7 +179,8 @@ def test_testpmd_counts_and_restarts_in_rc_mode(testpmd, pcap_port, veth):
     def end(interface, number, frames=()):
         port, sink = pcap_port(f"net_pcap{number}", frames)
         vdevs = [*port, *af_packet(interface), "--vdev", soft_hca("net_af_packet0", number),
-                 "--vdev", f"net_rdma0,dev=rdma_soft0,mode=rc,peer=192.0.2.{3 - number}"]
+                 "--vdev", f"net_rdma0,dev=rdma_soft0,mode=rc,peer=192.0.2.{3 - number},"
+                 f"ack_timeout={PATIENT}"]
         return testpmd(vdevs, netns=veth[interface]), sink
 
     def wait_for_link(pmd, state):
@@ -218,7 +221,8 @@ def test_testpmd_crosses_a_lossy_link_and_finds_a_restarted_peer(testpmd, pcap_p
         port, sink = pcap_port(f"net_pcap{number}", frames)
         vdevs = [*port, *af_packet(interface),
                  "--vdev", soft_hca("net_af_packet0", number, ",loss=2%"),
-                 "--vdev", f"net_rdma0,dev=rdma_soft0,mode=rc,peer=192.0.2.{3 - number}"]
+                 "--vdev", f"net_rdma0,dev=rdma_soft0,mode=rc,peer=192.0.2.{3 - number},"
+                 f"ack_timeout={PATIENT}"]
         pmd = testpmd(vdevs, netns=veth[interface])
         pmd("set fwd io retry", "set burst tx delay 1000 retry 60000")
         return pmd, sink
@@ -238,7 +242,7 @@ def test_testpmd_crosses_a_lossy_link_and_finds_a_restarted_peer(testpmd, pcap_p
     second, _ = end("b0", 2, frames[:500])
     second("start")
     expect_frames(first_sink, frames[:500])
-    assert connections(first) == ["2", "1"]
+    wait_until(lambda: connections(first) == ["2", "1"], "the second connection to be counted")
     second.quit()
     wait_until(lambda: connections(first) == ["2", "0"], "the link to go down")
     first.quit()

@@ -7,9 +7,8 @@ import signal
 
 import pytest
 
-from perf_tools import (ONE_LCORE, PERF, perf, rows, run_client, start_server, unused_port,
-                        verified_rows)
-from testbed import run
+from perf_tools import ONE_LCORE, PERF, perf, rows, run_client, start_server, verified_rows
+from testbed import free_port, run
 
 ALL_OPS = "write,read,send,fadd,cswap,raw,raw-crc"
 
@@ -191,7 +190,7 @@ def test_what_a_device_cannot_do_is_named(eal, arguments, message):
     ("memif", "192.0.2.1", "--op write,raw,send --size 100,9k"),
 ])
 def test_two_processes_agree_on_each_result(spawn, link, address, arguments):
-    port = unused_port()
+    port = free_port()
     server = start_server(spawn, f"--link {link} --port {port}")
     client = verified_rows(run_client(f"--link {link} --connect {address}:{port} {arguments} "
                                       "--iters 20"))
@@ -200,7 +199,7 @@ def test_two_processes_agree_on_each_result(spawn, link, address, arguments):
 
 
 def test_a_mismatch_at_the_server_fails_both(spawn, meddler):
-    port = unused_port()
+    port = free_port()
     server = start_server(spawn, f"--port {port}")
     client = run_client(f"--connect 127.0.0.1:{port} --op write --iters 100 --burst 1",
                         check=False, env={"LD_PRELOAD": meddler, "MEDDLE": "spoil"})
@@ -209,5 +208,5 @@ def test_a_mismatch_at_the_server_fails_both(spawn, meddler):
 
 
 def test_a_port_without_a_listener_is_reported():
-    process = run_client(f"--connect localhost --port {unused_port()}", check=False)
+    process = run_client(f"--connect localhost --port {free_port()}", check=False)
     assert process.returncode == 1 and "nobody listens" in process.stderr

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from testbed import BUILD, run
-from verbs_programs import RUN, assert_perftest_ran, free_port, perftest, run_pair, wait_for_tcp
+from testbed import BUILD, free_port, run
+from verbs_programs import (RUN, assert_perftest_ran, perftest, run_pair, run_when_accepted,
+                            wait_for_tcp)
 
 LIBRARY = BUILD / "lib/preload/librdmadev-preload.so"
 # These take none of our objects, or only serve providers and the kernel's interface.
@@ -99,10 +100,7 @@ def test_gids_are_numbered_as_with_rxe_and_shown_in_sysfs(netns):
 
 def test_sixteen_processes_at_once(spawn, tmp_path):
     command = [RUN, "--fabric", tmp_path, "ibv_rc_pingpong", "-g", 1, "-e", "-c", "-n", 200, "-p"]
-    servers = {}
-    while len(servers) < 8:
-        port = free_port()
-        servers[port] = servers.get(port) or spawn([*command, port])
+    servers = {port: spawn([*command, port]) for port in (free_port() for _ in range(8))}
     for port, server in servers.items():
         wait_for_tcp(server, port)
     clients = [spawn([*command, port, "127.0.0.1"]) for port in servers]
@@ -136,10 +134,11 @@ def test_faults_are_survived_and_captured(spawn, tmp_path):
     port, capture = free_port(), tmp_path / "frames.pcapng"
     prefix = [RUN, "--fabric", tmp_path / "fabric", "--seed", 1, "--loss", 0.02, "--reorder", 0.02,
               "--duplicate", 0.02, "--corrupt", 0.02]
-    command = ["ibv_rc_pingpong", "-g", 1, "-e", "-c", "-n", 200, "-m", 1024, "-p", port]
+    # perftest's ends part over TCP. A pingpong just leaves, and fails if its last ACK is lost.
+    command = [*perftest("ib_send_bw", port, 200), "-s", 4096, "-m", 1024]
     client = run_pair(spawn, [*prefix, *command],
                       [*prefix, "--pcap", capture, *command, "127.0.0.1"], port)
-    assert "200 iters" in client.stdout
+    assert_perftest_ran(client, 200)
     syndromes = run(["tshark", "-r", capture, "-Y", "infiniband.aeth", "-T", "fields",
                      "-e", "infiniband.aeth.syndrome"]).stdout.split()
     assert "96" in syndromes, "no NAK for a gap, so no fault"
@@ -154,8 +153,13 @@ def test_a_dpdk_port(spawn, make_netns):
     def side(netns, host):
         options = ("--no-huge --no-pci --vdev net_af_packet0,iface=eth0 "
                    f"--vdev 'rdma_soft0,port=net_af_packet0,ip=192.0.2.{host}/24'")
-        return netns.cmd(RUN, "--eal", options, *perftest("ib_write_bw", 18515, 200), "-R")
-    assert_perftest_ran(run_pair(spawn, side(here, 1), [*side(there, 2), "192.0.2.1"]), 200)
+        return netns.cmd(RUN, "--eal", options, "stdbuf", "-oL",
+                         *perftest("ib_write_bw", 18515, 200), "-R")
+    server = spawn(side(here, 1))
+    # Until its device is open, nobody answers ARP.
+    server.wait_for("Waiting for client")
+    assert_perftest_ran(run_when_accepted(server, [*side(there, 2), "192.0.2.1"]), 200)
+    server.wait()
 
 
 def test_a_missing_capability_is_named(netns):

@@ -11,6 +11,7 @@ from verbs_programs import (PERFTESTS, PINGPONGS, RUN, assert_perftest_ran, perf
 
 OUR_ADDRESS = "192.0.2.100"
 PORT = 18515
+RPING_PORT = 7174
 
 
 @pytest.fixture
@@ -61,7 +62,8 @@ def test_rping(spawn, rxe, ours, role):
         client = run_when_accepted(server, rxe.cmd(*command, "-cv"))
     else:
         server = spawn(rxe.cmd(*command, "-s"))
-        client = run_when_accepted(server, [*ours, *command, "-cv"])
+        rxe.wait_for_rdma_port(RPING_PORT)
+        client = run([*ours, *command, "-cv"])
     server.wait()
     assert client.stdout.count("ping data") == 10
 
@@ -86,6 +88,7 @@ class TestBesideARealDevice:
         run_when_accepted(server, rxe.cmd(RUN, *command, "-c", "-a", OUR_ADDRESS))
         server.wait()
         server = spawn(rxe.cmd(RUN, *command, "-s", "-a", "0.0.0.0"))
-        client = run_when_accepted(server, [*ours, *command, "-cv", "-a", rxe.ip])
+        rxe.wait_for_rdma_port(RPING_PORT)
+        client = run([*ours, *command, "-cv", "-a", rxe.ip])
         server.wait()
         assert client.stdout.count("ping data") == 5

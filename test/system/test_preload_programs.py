@@ -7,9 +7,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from testbed import BUILD, Process, run
-from verbs_programs import (PERFTESTS, PINGPONGS, RUN, assert_perftest_ran, free_port, perftest,
-                            run_pair, run_when_accepted, wait_for_tcp)
+from testbed import BUILD, Process, free_port, run
+from verbs_programs import (PERFTESTS, PINGPONGS, RUN, assert_perftest_ran, perftest, run_pair,
+                            run_when_accepted, wait_for_tcp)
 
 # The build may lie where other users cannot look, so its files are copied in.
 CONTAINER = """
@@ -106,7 +106,7 @@ def test_perftest(spawn, tight, name, connect):
 
 def test_perftest_as_any_user_with_its_defaults(spawn, plain):
     port = free_port()
-    command = [*plain, "ib_write_bw", "-p", port]
+    command = [*plain, "ib_write_bw", "-F", "-p", port]
     assert_perftest_ran(run_pair(spawn, command, [*command, "localhost"], port), 5000)
 
 

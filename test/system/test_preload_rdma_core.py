@@ -12,13 +12,16 @@ from verbs_programs import RUN
 SHIPPED = Path("/usr/share/doc/rdma-core/tests")
 # Prints one line for each case; the suite's own runner mixes them with the library's messages.
 RUNNER = """
-import sys, unittest
+import random, sys, unittest
 sys.path.append("tests")
 from args_parser import parser
 sys.argv[1:] = ["--dev", "rdmadev0"]
 parser.parse_args()
 
 class Result(unittest.TextTestResult):
+    def startTest(self, test):
+        random.seed(test.id())
+        super().startTest(test)
     def addSuccess(self, test):
         print("PASS", test.id(), flush=True)
     def addSkip(self, test, reason):

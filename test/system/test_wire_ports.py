@@ -8,8 +8,8 @@ from scapy.layers.l2 import Ether
 from scapy.utils import wrpcap
 
 import wire
-from peers import ANY_CPU, GROUP, make_peers  # noqa: F401
-from testbed import EAL, run, wait_until
+from peers import GROUP, make_peers  # noqa: F401
+from testbed import ANY_CPU, EAL, run, wait_until
 from wire import OUR_MAC, OURS, PEER, PEER_MAC, pattern, roce
 
 
@@ -59,7 +59,8 @@ def test_memif(peers, tmp_path):
     peers.mtu = 4096
     peers.on_port(None, port + "server", OURS[4], PEER[4]).wait_for("meet card")
     peers.on_port(None, port + "client", PEER[4], OURS[4])
-    assert "retransmits" not in peers.finish()
+    # A resend proves no loss: a peer that waits for the CPU may cause one.
+    assert not {"rcvd_seq_err", "implied_nak_seq_err", "out_of_seq_request"} & set(peers.finish())
 
 
 @pytest.mark.parametrize("version", [4, 6])

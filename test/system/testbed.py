@@ -1,14 +1,17 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Processes, network namespaces and Linux guests. conftest.py offers them as fixtures."""
 
+import itertools
 import os
 import re
 import secrets
 import shlex
 import signal
+import socket
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -16,10 +19,22 @@ BUILD = Path(os.environ.get("RDMADEV_BUILD", ROOT / "build")).resolve()
 SHARED = Path(os.environ.get("RDMADEV_SHARED", ROOT.parent / "shared"))
 # Starts the EAL as any user, with no huge pages, NIC or files shared with another process.
 EAL = ["--no-huge", "-m", "256", "--no-pci", "--no-shconf"]
+# For --lcores. Pinning would make programs that run side by side share one core.
+ANY_CPU = f"({','.join(map(str, sorted(os.sched_getaffinity(0))))})"
+# Below the ports that clients are given, and apart from those of another run of the tests.
+PORTS = itertools.count(20000 + secrets.randbelow(100) * 100)
 
 
 def unique_name(prefix="rdmadev"):
     return f"{prefix}-{secrets.token_hex(4)}"
+
+
+def free_port():
+    """A port for TCP or RDMA that no earlier test has had."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", next(PORTS)))
+            return probe.getsockname()[1]
 
 
 def wait_until(condition, what, timeout=60):
@@ -157,7 +172,7 @@ class Guest:
 
     MTU = 4200
     host_interface = "host0"
-    host_mac = "02:00:00:00:00:fe"
+    host_port = "net_af_packet0,iface=host0,framesz=4608,blocksz=36864"
 
     def __init__(self, netns, number, driver):
         self.netns = netns
@@ -182,10 +197,15 @@ class Guest:
     def run(self, *command, timeout=120, **options):
         return run(self.cmd(*command, timeout=timeout), timeout=timeout + 20, **options)
 
-    def wait_for_port(self, port, timeout=60):
+    def wait_for_port(self, port, timeout=120):
         """Waits until a program in the guest listens on a TCP port."""
         listening = f"grep -qs ':{port:04X} 0*:0000 0A' /proc/net/tcp /proc/net/tcp6"
         self.run("sh", "-c", f"until {listening}; do sleep 0.1; done", timeout=timeout)
+
+    def wait_for_rdma_port(self, port):
+        """Trying until it works will not do: most servers take one request, even a late repeat."""
+        listening = f"rdma resource show cm_id | grep -q 'LISTEN.*:{port} '"
+        self.run("sh", "-c", f"until {listening}; do sleep 0.2; done")
 
     def set_mtu(self, mtu):
         self.run("ip", "link", "set", "eth0", "mtu", mtu)

@@ -2,7 +2,6 @@
 """Runs Debian's verbs programs in pairs under rdmadev-run."""
 
 import re
-import socket
 import time
 from pathlib import Path
 
@@ -14,12 +13,6 @@ PERFTESTS = [f"ib_{verb}_{kind}" for verb in ("send", "write", "read", "atomic")
 PINGPONGS = [f"ibv_{kind}_pingpong" for kind in ("rc", "uc", "ud", "srq")]
 # What clients print when nobody listens on an RDMA port yet.
 REJECTED = re.compile(r"REJECTED|UNREACHABLE|Unexpected CM event|Connection refused|bl blka")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def wait_for_tcp(server, port):
@@ -56,7 +49,8 @@ def run_pair(spawn, server_command, client_command, tcp_port=None, **options):
 
 def perftest_row(process):
     """The figures in the last row of a perftest's table."""
-    rows = re.findall(r"^ *\d+ +\d+ +\d+\.\d+.*$", process.stdout.replace("\t", " "), re.MULTILINE)
+    rows = re.findall(r"^ *\d+ +\d+ +(?:\d+\.\d+|inf|-?nan).*$", process.stdout.replace("\t", " "),
+                      re.MULTILINE)
     assert rows, str(process)
     return [float(figure) for figure in rows[-1].split()]
 
@@ -67,4 +61,6 @@ def perftest(name, port, iterations):
 
 def assert_perftest_ran(process, iterations):
     row = perftest_row(process)
-    assert row[1] == iterations and row[4] > 0, str(process)
+    assert row[1] == iterations, str(process)
+    # perftest has no figures if it loses the CPU at a bad moment while it measures its clock.
+    assert row[4] > 0 or "Correlation coefficient" in process.stderr, str(process)

@@ -157,7 +157,7 @@ peer_connect(const uint8_t *other, const struct peer_card *card, unsigned int mt
 		.min_rnr_timer = PEER_RNR_TIMER,
 		.port_num = 1,
 		/* The guest is emulated, and may stall for seconds on a busy host. */
-		.timeout = PEER_ACK_TIMEOUT + 3,
+		.timeout = PEER_ACK_TIMEOUT + 2,
 		.retry_cnt = 7,
 		.rnr_retry = 7,
 	};

@@ -18,7 +18,7 @@
 #define PEER_FIRST_PSN 0xffffc0 /* Wraps soon. */
 #define PEER_REST_US UINT64_C(500)
 #define PEER_READS 4
-#define PEER_ACK_TIMEOUT 15
+#define PEER_ACK_TIMEOUT 16
 #define PEER_RNR_TIMER 12
 
 enum peer_qp {
