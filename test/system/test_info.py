@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from testbed import EAL, run, wait_until
-from verbs_programs import free_port, wait_for_tcp
+from testbed import EAL, free_port, run, wait_until
+from verbs_programs import wait_for_tcp
 
 EMBEDDED = "link=embedded,mac=02:00:00:00:00:07,mtu=1500"
 ODD_NAME = 'rdma_soft"7\\é'
