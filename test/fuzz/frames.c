@@ -10,7 +10,7 @@ int
 LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	/* Limits that a short input reaches: READs in parts, and no room to hold a packet. */
-	open_rig_until_exit(argc, argv, "window=24,hold=20,zerocopy=1");
+	open_rig_until_exit(argc, argv, "window=24,hold=20,zerocopy=1,pool=wire");
 	victim_open();
 	return 0;
 }

@@ -236,24 +236,33 @@ peer_repeat(enum victim_qp which, struct input *input)
 			  count == 1 ? input : &(struct input){0});
 }
 
+static uint8_t
+take_opcode(enum victim_qp which, struct input *input)
+{
+	const uint8_t nb_answers = ROCE_ATOMIC_ACK - ROCE_READ_RESPONSE_FIRST + 1;
+	uint8_t choice = take8(input), service = victim_service(which);
+
+	if (choice < 64)
+		return service | ROCE_ACK;
+	if (choice < 128)
+		return service | (ROCE_READ_RESPONSE_FIRST + choice % nb_answers);
+	if (choice < 224)
+		return service | choice % NB_OPERATIONS;
+	return choice < 240 ? ROCE_CNP : take8(input);
+}
+
 void
 peer_improvise(enum victim_qp which, struct input *input)
 {
 	struct peer *peer = &peers[which];
-	uint8_t choice = take8(input), place = take8(input);
-	struct packet packet = {.flags = take_flags(input)};
-
-	if (choice < 224)
-		packet.opcode =
-			victim_service(which) | (choice < 160 ? choice % NB_OPERATIONS : ROCE_ACK);
-	else
-		packet.opcode = choice < 240 ? ROCE_CNP : take8(input);
-
+	struct packet packet = {.opcode = take_opcode(which, input)};
+	uint8_t place = take8(input);
 	const struct roce_opcode op = roce_opcodes[packet.opcode];
 	bool answers = op.kind >= ROCE_KIND_READ_RESPONSE;
 	uint32_t *next = answers ? &peer->next_answer : &peer->next_request;
 
-	packet.psn = *next + (place & 0x80 ? place % 16 - 8 : 0);
+	packet.flags = take_flags(input);
+	packet.psn = *next + (place & 0x80 ? place % 16 - 6 : 0);
 	if (answers && packet.psn - peer->next_answer < peer->asked_end - peer->next_answer)
 		pairs[peer->asked[packet.psn % MAX_ASKED].request][packet.opcode % NB_OPERATIONS] =
 			1;

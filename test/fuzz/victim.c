@@ -4,6 +4,7 @@
 #include <rte_mbuf.h>
 
 #include "frames.h"
+#include "soft.h"
 
 #define DEPTH 8
 #define MAX_INLINE 64
@@ -38,6 +39,7 @@ static struct rte_rdma_ah *ah, *group_ah;
 static struct rte_rdma_flow *flow;
 static bool outstanding[MAX_REQUESTS + 1]; /* By wr_id; 0 is that of a message in an mbuf. */
 static uint64_t nb_requests;
+static bool starving;
 
 static const uint8_t types[NB_QPS] = {
 	[QP_RC] = RTE_RDMA_QPT_RC,
@@ -255,7 +257,7 @@ victim_use(enum victim_qp which, struct input *input)
 	const union rte_rdma_gid group = gid_of(GROUP);
 	struct input two_receives = {(const uint8_t[]){1, 0, 7}, 3};
 
-	traits[which] = take8(input);
+	traits[which] = take8(input) ^ (TRAIT_SENDING | TRAIT_READING);
 	create_qp(which);
 	start_qp(which);
 	victim_post_receive(which, &two_receives);
@@ -422,7 +424,7 @@ victim_control(enum victim_qp which, struct input *input)
 	static const uint8_t states[] = {RTE_RDMA_QPS_SQD, RTE_RDMA_QPS_RTS, RTE_RDMA_QPS_ERR,
 					 RTE_RDMA_QPS_RESET};
 	struct region *transient = &victim.regions[REGION_TRANSIENT];
-	uint8_t choice = take8(input) % (RTE_DIM(states) + 2);
+	uint8_t choice = take8(input) % (RTE_DIM(states) + 3);
 
 	if (choice < RTE_DIM(states)) {
 		const struct rte_rdma_qp_attr attr =
@@ -435,6 +437,8 @@ victim_control(enum victim_qp which, struct input *input)
 			start_qp(which);
 	} else if (choice == RTE_DIM(states)) {
 		destroy_qp(which);
+	} else if (choice == RTE_DIM(states) + 1) {
+		starving = !starving;
 	} else if (transient->mr != NULL) {
 		REQUIRE(rte_rdma_dereg_mr(transient->mr) == 0);
 		transient->mr = NULL;
@@ -486,12 +490,37 @@ check_completions(struct rte_rdma_cq *cq)
 	}
 }
 
+static struct soft_engine *
+engine(void)
+{
+	return container_of(host->engine, struct soft_engine, base);
+}
+
+/* One poll in which the device finds no mbuf. */
+static void
+starve(void)
+{
+	static void *hoard[2048];
+	struct rte_mbuf *frames[32];
+	unsigned int count;
+
+	rte_mempool_put_bulk(rig.pool, (void **)engine()->stash, engine()->nb_stashed);
+	engine()->nb_stashed = 0;
+	count = rte_mempool_avail_count(rig.pool);
+	REQUIRE(count <= RTE_DIM(hoard) && rte_mempool_get_bulk(rig.pool, hoard, count) == 0);
+	rte_pktmbuf_free_bulk(frames,
+			      rte_rdma_engine_output(host->engine, frames, RTE_DIM(frames)));
+	rte_mempool_put_bulk(rig.pool, hoard, count);
+}
+
 void
 victim_drain(void)
 {
 	struct rte_mbuf *frames[32];
 	unsigned int count, total = 0;
 
+	if (starving)
+		starve();
 	while ((count = rte_rdma_engine_output(host->engine, frames, RTE_DIM(frames))) != 0) {
 		for (unsigned int i = 0; i < count; i++)
 			check_frame(frames[i]);
@@ -522,8 +551,9 @@ victim_end_input(void)
 		destroy_qp(which);
 	victim_drain();
 	nb_requests = 0;
+	starving = false;
 	REQUIRE(is_untouched(victim.regions[REGION_READ_ONLY].bytes, REGION_SIZE));
-	REQUIRE(rte_mempool_in_use_count(rig.pool) == 0);
+	REQUIRE(rte_mempool_in_use_count(rig.pool) == engine()->nb_stashed);
 	/* So that no earlier input shapes what a raw packet QP sends. */
 	memset(victim.regions[REGION_OPEN].bytes, FILLING, REGION_SIZE);
 	if (victim.regions[REGION_TRANSIENT].mr == NULL)
