@@ -15,7 +15,7 @@
 
 #define DEFAULT_SIZE 65536
 #define DEFAULT_DEPTH 256
-#define DEFAULT_BURST 32
+#define DEFAULT_BURST 64
 #define LATENCY_DEPTH 64
 #define LATENCY_CQ_MOD 16
 #define BYTES_UNDER_WAY (UINT64_C(4) << 20)
@@ -49,7 +49,7 @@ static const char usage[] =
 	"  --qps N             queue pairs (1)\n"
 	"  --idle-qps N        further ones that are connected and carry nothing (0)\n"
 	"  --depth N           messages under way on each (up to 256)\n"
-	"  --burst N           requests in one post (up to 32)\n"
+	"  --burst N           requests in one post (up to 64)\n"
 	"  --cq-mod N          one completion for so many requests (the burst)\n"
 	"  --inline N          post messages of up to N bytes inline (0)\n"
 	"  --srq               share one receive queue\n"

@@ -434,5 +434,5 @@ fold_copy(uint32_t state, void *dst, const void *src, size_t len)
 	{                                                                                       \
 		.name = (kernel_name), .runs_here = (supported), .seal_burst = fold_seal_burst, \
 		.check_burst = fold_check_burst, .begin = fold_begin, .update = fold_update,    \
-		.copy = fold_copy, .check_during_copy = fold_check_during_copy,                                                              \
+		.copy = fold_copy, .check_during_copy = fold_check_during_copy,                 \
 	}

@@ -58,6 +58,34 @@ wqe_set_raddr(struct wqe_raddr_seg *seg, const struct rte_rdma_send_wr *wr)
 	seg->reserved = 0;
 }
 
+/** A whole segment, which one shuffle puts into the card's order. */
+typedef uint8_t wqe_unit __attribute__((vector_size(WQE_UNIT), aligned(4), may_alias));
+
+#ifdef __clang__
+#define WQE_SHUFFLE(unit, ...) __builtin_shufflevector(unit, unit, __VA_ARGS__)
+#else
+#define WQE_SHUFFLE(unit, ...) __builtin_shuffle(unit, (wqe_unit){__VA_ARGS__})
+#endif
+
+_Static_assert(RTE_BYTE_ORDER == RTE_LITTLE_ENDIAN, "the shuffles swap bytes");
+
+static __rte_always_inline wqe_unit
+wqe_data_unit(const struct rte_rdma_sge *sge)
+{
+	const wqe_unit unit = *(const wqe_unit *)sge;
+
+	return WQE_SHUFFLE(unit, 11, 10, 9, 8, 15, 14, 13, 12, 7, 6, 5, 4, 3, 2, 1, 0);
+}
+
+static __rte_always_inline wqe_unit
+wqe_raddr_unit(const struct rte_rdma_send_wr *wr)
+{
+	const wqe_unit unit = *(const wqe_unit *)&wr->remote;
+	const wqe_unit used = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
+
+	return WQE_SHUFFLE(unit, 7, 6, 5, 4, 3, 2, 1, 0, 11, 10, 9, 8, 12, 13, 14, 15) & used;
+}
+
 /** Whether an entry needs neither leaving out, nor splitting, nor protection from our own keys. */
 static inline bool
 wqe_sge_is_plain(const struct rte_rdma_sge *sge)
@@ -108,19 +136,20 @@ wqe_post_plain_sends(const struct wqe_sq *sq, uint32_t head, const struct rte_rd
 	const struct rte_rdma_send_wr *wr;
 
 	for (wr = wrs; wr < end && wqe_send_is_plain(wr); wr++, ctrl = RTE_PTR_ADD(ctrl, stride)) {
-		const struct wqe_ctrl_seg *form = &wqe_plain_forms[wr->opcode][wr->send_flags];
-		const struct rte_rdma_sge sge = *wr->sg_list;
-		const size_t size = (form->fence_size & WQE_SIZE_MASK) * WQE_UNIT;
+		/* All loads come first: a load after a store may have to wait for it. */
+		const struct wqe_ctrl_seg form = wqe_plain_forms[wr->opcode][wr->send_flags];
+		const wqe_unit raddr = wqe_raddr_unit(wr), data = wqe_data_unit(wr->sg_list);
+		const rte_be32_t imm = form.imm & wr->imm_data;
+		wqe_unit *units = (wqe_unit *)ctrl;
 
-		ctrl->qpn_fence_size = form->qpn_fence_size;
-		ctrl->srcrb_flags = form->srcrb_flags | signal_all;
-		ctrl->imm = form->imm & wr->imm_data;
-		/* The data comes last; in a SEND it takes the place of the address. */
-		wqe_set_raddr((void *)(ctrl + 1), wr);
-		wqe_set_data(RTE_PTR_ADD(ctrl, size - sizeof(struct wqe_data_seg)), sge.addr,
-			     sge.length, sge.lkey);
 		*wr_id++ = wr->wr_id;
-		wqe_publish(ctrl, form->owner_opcode | owner, reader);
+		ctrl->qpn_fence_size = form.qpn_fence_size;
+		ctrl->srcrb_flags = form.srcrb_flags | signal_all;
+		ctrl->imm = imm;
+		/* The data comes last; in a SEND it takes the place of the address. */
+		units[1] = raddr;
+		units[(form.fence_size & WQE_SIZE_MASK) - 1] = data;
+		wqe_publish(ctrl, form.owner_opcode | owner, reader);
 		if (unlikely(stamps))
 			wqe_stamp(sq, head + (wr - wrs) + sq->spare);
 	}
@@ -207,6 +236,10 @@ static __rte_always_inline uint16_t
 wqe_post_recv(struct wqe_rq *rq, const struct rte_rdma_recv_wr *wrs, uint16_t n,
 	      const enum wqe_reader reader)
 {
+	const bool marks_end = reader == WQE_SOFTWARE || wqe_rq_segs(rq) > 1;
+	const uint32_t mask = rq->mask, stride_shift = rq->stride_shift;
+	uint64_t *wr_ids = rq->wr_ids;
+	uint8_t *ring = rq->ring;
 	uint32_t head = rq->head;
 	uint32_t room = rq->depth - (head - __atomic_load_n(&rq->tail, __ATOMIC_ACQUIRE));
 	uint16_t posted;
@@ -219,18 +252,18 @@ wqe_post_recv(struct wqe_rq *rq, const struct rte_rdma_recv_wr *wrs, uint16_t n,
 	}
 	for (posted = 0; posted < n; posted++, head++) {
 		const struct rte_rdma_recv_wr *wr = &wrs[posted];
-		struct wqe_data_seg *seg = wqe_rq_entry(rq, head);
+		struct wqe_data_seg *seg = (void *)(ring + ((size_t)(head & mask) << stride_shift));
+		const uint64_t wr_id = wr->wr_id;
 
 		if (likely(wr->num_sge == 1 && wr->flags == 0 && wqe_sge_is_plain(wr->sg_list))) {
-			wqe_set_data(seg, wr->sg_list->addr, wr->sg_list->length,
-				     wr->sg_list->lkey);
-			if (reader == WQE_SOFTWARE || wqe_rq_segs(rq) > 1)
-				wqe_set_data(seg + 1, 0, 0, WQE_LKEY_END);
+			*(wqe_unit *)seg = wqe_data_unit(wr->sg_list);
+			if (marks_end)
+				seg[1] = (struct wqe_data_seg){.lkey = RTE_BE32(WQE_LKEY_END)};
 		} else if (unlikely(!wqe_encode_recv(rq, seg, wr))) {
 			rte_errno = EINVAL;
 			break;
 		}
-		rq->wr_ids[head & rq->mask] = wr->wr_id;
+		wr_ids[head & mask] = wr_id;
 	}
 	if (unlikely(posted == 0))
 		return 0;

@@ -20,12 +20,14 @@
 #include "soft_net.h"
 #include "soft_table.h"
 
-#define SOFT_BURST 32	   /**< Frames received, and frames built, in one pass. */
-#define SOFT_TX_RING 256   /**< Room for a burst, the answers to several, and what a tap adds. */
+#define SOFT_BURST 64	      /**< The most frames that one pass receives, or builds. */
+#define SOFT_SHORT_PER_UNIT 2 /**< So many short frames of a run count as one. */
+#define SOFT_BUDGET (SOFT_BURST / SOFT_SHORT_PER_UNIT) /**< What the QPs may send in one pass. */
+#define SOFT_TX_RING 320   /**< Room for a burst, the answers to several, and what a tap adds. */
 #define SOFT_TX_ANSWERS 80 /**< Answers and control frames are queued up to this many. */
 #define SOFT_RSS_SPREAD \
 	64 /**< A QP number modulo this, then modulo the engines, gives its engine. */
-#define SOFT_MBUF_STASH 64
+#define SOFT_MBUF_STASH (2 * SOFT_BURST)
 #define SOFT_COUNTER_SETS 16
 #define SOFT_TICK_NS UINT64_C(100000000)
 #define SOFT_NEVER UINT64_MAX

@@ -74,7 +74,9 @@ struct soft_cqe {
 	uint16_t wc_flags; /**< Those that the card's format has no room for. */
 	uint16_t pkey_index;
 	uint8_t network;
-	uint8_t reserved[11];
+	bool is_plain_receive; /**< It says nothing but the id, the length and the QP, and has a
+				  tail. */
+	uint8_t reserved[10];
 	struct wqe_cqe cqe;
 };
 

@@ -17,6 +17,10 @@
 /* Ethernet, IPv4, UDP, and the BTH up to its PSN; the first two bytes cannot matter. */
 #define ALIKE_FROM 2
 #define ALIKE_LEN 48
+/* So many frames that are alike are worth giving back on their own. */
+#define FREED_TOGETHER 8
+
+typedef uint64_t vector __attribute__((vector_size(16), aligned(1)));
 
 /* A packet, and those after it whose headers are the same up to the PSN. */
 struct arrival {
@@ -174,44 +178,70 @@ sort_common(struct soft_engine *engine, struct sorting *sorting, struct rte_mbuf
 	return true;
 }
 
-static __rte_always_inline bool
-headers_alike(const uint8_t *a, const uint8_t *b)
-{
-	typedef uint64_t vector __attribute__((vector_size(16), aligned(1)));
-	const vector *x = (const vector *)(a + ALIKE_FROM), *y = (const vector *)(b + ALIKE_FROM);
-	vector differences = (x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2]);
+/* What frames that are alike have in common, kept in registers while they are compared. */
+struct likeness {
+	vector headers[ALIKE_LEN / sizeof(vector)];
+	vector mbuf; /* Data offset, reference count, segments, port and flags. */
+	const struct rte_mempool *pool;
+	uint32_t packet_type;
+	uint16_t data_len;
+};
 
-	RTE_BUILD_BUG_ON(3 * sizeof(vector) != ALIKE_LEN);
-	return (differences[0] | differences[1]) == 0;
+static __rte_always_inline struct likeness
+likeness_of(const struct rte_mbuf *frame)
+{
+	const vector *headers = rte_pktmbuf_mtod_offset(frame, const vector *, ALIKE_FROM);
+
+	return (struct likeness){
+		{headers[0], headers[1], headers[2]},
+		*(const vector *)RTE_PTR_ADD(frame, offsetof(struct rte_mbuf, rearm_data)),
+		frame->pool,
+		frame->packet_type,
+		frame->data_len};
+}
+
+static __rte_always_inline bool
+is_alike(const struct likeness *model, const struct rte_mbuf *frame)
+{
+	struct likeness other;
+	vector differences;
+
+	if (frame->data_len != model->data_len)
+		return false;
+	other = likeness_of(frame);
+	differences = (other.headers[0] ^ model->headers[0]) |
+		      (other.headers[1] ^ model->headers[1]) |
+		      (other.headers[2] ^ model->headers[2]) | (other.mbuf ^ model->mbuf);
+	return (differences[0] | differences[1]) == 0 && other.pool == model->pool &&
+	       other.packet_type == model->packet_type;
 }
 
 /* Frames with the very headers of the common one just sorted need no parse. @return How many. */
 static __rte_always_inline unsigned int
-sort_alike(struct sorting *sorting, const struct rte_mbuf *model, struct rte_mbuf *const *frames,
+sort_alike(struct sorting *sorting, const struct rte_mbuf *first, struct rte_mbuf *const *frames,
 	   unsigned int most)
 {
-	const uint8_t *headers = rte_pktmbuf_mtod(model, const uint8_t *);
 	struct roce_icrc_job *jobs = sorting->jobs + sorting->nb_jobs, job = jobs[-1];
 	struct rte_mbuf **checked = sorting->checked + sorting->nb_jobs;
-	uint32_t frame_len = model->data_len, bytes = sorting->bytes;
+	const size_t l3_at = first->data_off + RTE_ETHER_HDR_LEN;
+	struct likeness model;
 	unsigned int n;
 
-	if (unlikely(job.l3 != headers + RTE_ETHER_HDR_LEN))
+	if (most == 0 || unlikely(job.l3 != (uint8_t *)first->buf_addr + l3_at))
 		return 0;
-	for (n = 0; n < most && (bytes < CHECK_BYTES || frame_len >= LONG_FRAME); n++, bytes += job.len) {
+	if (first->data_len < LONG_FRAME && unlikely(most * job.len > CHECK_BYTES))
+		most = CHECK_BYTES / job.len;
+	model = likeness_of(first);
+	for (n = 0; n < most && is_alike(&model, frames[n]); n++) {
 		struct rte_mbuf *frame = frames[n];
-		uint8_t *data = rte_pktmbuf_mtod(frame, uint8_t *);
 
-		if (frame->data_len != frame_len || frame->nb_segs != 1 ||
-		    !headers_alike(data, headers))
-			break;
-		job.l3 = data + RTE_ETHER_HDR_LEN;
+		job.l3 = (uint8_t *)frame->buf_addr + l3_at;
 		jobs[n] = job;
 		checked[n] = frame;
 	}
 	sorting->arrivals[sorting->nb_arrivals - 1].count += n;
 	sorting->nb_jobs += n;
-	sorting->bytes = bytes;
+	sorting->bytes += n * job.len;
 	return n;
 }
 
@@ -326,32 +356,80 @@ deliver(struct soft_engine *engine, struct arrival *arrival, bool crossed)
 		soft_congestion_notified(qp);
 }
 
-/* @return How many packets of the arrival the short path took. */
-static __rte_always_inline unsigned int
-deliver_short(struct soft_engine *engine, const struct arrival *arrival,
-	      const struct roce_icrc_job *jobs)
+/* Whether a path for runs may take the arrival's packets. */
+static __rte_always_inline bool
+admitted_as_run(const struct soft_engine *engine, const struct arrival *arrival)
 {
-	const struct roce_packet *packet = &arrival->rx.packet;
-	unsigned int n;
+	return plainly_admitted(engine, arrival) &&
+	       roce_packet_ecn(&arrival->rx.packet) != ROCE_ECN_CONGESTED;
+}
 
-	if (packet->op.kind > ROCE_KIND_WRITE || !plainly_admitted(engine, arrival) ||
-	    roce_packet_ecn(packet) == ROCE_ECN_CONGESTED)
-		return 0;
-	n = soft_receive_short(arrival->qp, packet, jobs, arrival->count);
-	soft_count(arrival->qp, SOFT_C_RCVD_PKTS, n);
-	soft_count(arrival->qp, SOFT_C_RCVD_BYTES, (uint64_t)n * packet->payload_len);
-	return n;
+/* Whether its pool can take the mbuf back as it is. */
+static __rte_always_inline bool
+is_plain(const struct rte_mbuf *frame)
+{
+	return frame->nb_segs == 1 && RTE_MBUF_DIRECT(frame) && rte_mbuf_refcnt_read(frame) == 1 &&
+	       !soft_frame_is_marked(frame);
+}
+
+static void
+give_back(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int n)
+{
+	struct rte_mempool *pool = frames[0]->pool;
+
+	if (pool == engine->dev->pool && engine->nb_stashed + n <= SOFT_MBUF_STASH) {
+		memcpy(engine->stash + engine->nb_stashed, frames, n * sizeof(struct rte_mbuf *));
+		engine->nb_stashed += n;
+	} else {
+		rte_mempool_put_bulk(pool, (void **)frames, n);
+	}
 }
 
 static __rte_always_inline void
-deliver_job(struct soft_engine *engine, struct sorting *sorting, struct arrival *arrival,
-	    unsigned int job, bool good, bool crossed)
+free_frames(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int n)
+{
+	bool plain = true;
+
+	for (unsigned int i = 0; i < n && plain; i++)
+		plain = frames[i]->pool == frames[0]->pool && is_plain(frames[i]);
+	if (likely(plain))
+		give_back(engine, frames, n);
+	else
+		soft_frames_drop(frames, n);
+}
+
+/* Count and let go `n` packets from `job` on, which a path for runs has taken. */
+static __rte_always_inline void
+spend_run(struct soft_engine *engine, struct sorting *sorting, const struct arrival *arrival,
+	  unsigned int job, unsigned int n)
+{
+	struct rte_mbuf **frames = sorting->checked + job;
+
+	soft_count(arrival->qp, SOFT_C_RCVD_PKTS, n);
+	soft_count(arrival->qp, SOFT_C_RCVD_BYTES, (uint64_t)n * arrival->rx.packet.payload_len);
+	/* They are alike, so the first speaks for all. */
+	if (n >= FREED_TOGETHER && likely(is_plain(frames[0])))
+		give_back(engine, frames, n);
+	else
+		for (unsigned int i = 0; i < n; i++)
+			sorting->spent[sorting->nb_spent++] = frames[i];
+}
+
+/* Have the arrival describe another of its packets. */
+static __rte_always_inline void
+turn_to(struct arrival *arrival, const struct sorting *sorting, unsigned int job)
 {
 	struct roce_packet *packet = &arrival->rx.packet;
 
 	arrival->rx.frame = sorting->checked[job];
 	packet->bth = RTE_PTR_ADD(sorting->jobs[job].l3, RTE_PTR_DIFF(packet->bth, packet->l3));
 	packet->l3 = sorting->jobs[job].l3;
+}
+
+static __rte_always_inline void
+deliver_if_good(struct soft_engine *engine, struct sorting *sorting, struct arrival *arrival,
+		bool good, bool crossed)
+{
 	if (likely(good))
 		deliver(engine, arrival, crossed);
 	else
@@ -368,14 +446,21 @@ check_together(struct soft_engine *engine, struct sorting *sorting, bool crossed
 
 	for (unsigned int i = 0; i < sorting->nb_arrivals; i++) {
 		struct arrival *arrival = &sorting->arrivals[i];
+		const struct roce_packet *packet = &arrival->rx.packet;
 		const unsigned int end = job + arrival->count;
-		unsigned int n = likely(bad == 0) ? deliver_short(engine, arrival, sorting->jobs + job) : 0;
 
-		memcpy(sorting->spent + sorting->nb_spent, sorting->checked + job,
-		       n * sizeof(struct rte_mbuf *));
-		sorting->nb_spent += n;
-		for (job += n; job < end; job++)
-			deliver_job(engine, sorting, arrival, job, !(bad >> job & 1), crossed);
+		if (likely(bad == 0) && packet->op.kind <= ROCE_KIND_WRITE &&
+		    admitted_as_run(engine, arrival)) {
+			unsigned int n = soft_receive_short(arrival->qp, packet,
+							    sorting->jobs + job, arrival->count);
+
+			spend_run(engine, sorting, arrival, job, n);
+			job += n;
+		}
+		for (; job < end; job++) {
+			turn_to(arrival, sorting, job);
+			deliver_if_good(engine, sorting, arrival, !(bad >> job & 1), crossed);
+		}
 	}
 }
 
@@ -383,20 +468,29 @@ check_together(struct soft_engine *engine, struct sorting *sorting, bool crossed
 static __rte_noinline void
 check_in_turn(struct soft_engine *engine, struct sorting *sorting, bool crossed)
 {
-	unsigned int job = 0;
+	const struct roce_icrc_job *jobs = sorting->jobs, *burst_end = jobs + sorting->nb_jobs;
+	struct arrival *arrival = sorting->arrivals;
+	unsigned int end = arrival->count, n;
 
-	engine->unchecked = sorting->jobs;
-	for (unsigned int i = 0; i < sorting->nb_arrivals; i++) {
-		struct arrival *arrival = &sorting->arrivals[i];
+	engine->unchecked = jobs;
+	for (unsigned int job = 0; job < sorting->nb_jobs; job += RTE_MAX(n, 1u)) {
+		const bool good = engine->unchecked == NULL ?
+					  engine->next_is_good :
+					  roce_icrc_check_burst(jobs + job, 1) == 0;
 
-		for (const unsigned int end = job + arrival->count; job < end; job++) {
-			bool good = engine->unchecked == NULL ?
-					    engine->next_is_good :
-					    roce_icrc_check_burst(engine->unchecked, 1) == 0;
-
-			engine->unchecked = job + 1 < sorting->nb_jobs ? &sorting->jobs[job + 1] : NULL;
-			deliver_job(engine, sorting, arrival, job, good, crossed);
-		}
+		if (job == end)
+			end += (++arrival)->count;
+		engine->unchecked = jobs + job + 1 != burst_end ? jobs + job + 1 : NULL;
+		turn_to(arrival, sorting, job);
+		n = good && end - job > 1 && admitted_as_run(engine, arrival) ?
+			    soft_receive_middles(
+				    arrival->qp, &arrival->rx.packet,
+				    &(struct soft_middles){jobs + job, end - job, burst_end}) :
+			    0;
+		if (n != 0)
+			spend_run(engine, sorting, arrival, job, n);
+		else
+			deliver_if_good(engine, sorting, arrival, good, crossed);
 	}
 }
 
@@ -408,27 +502,6 @@ check_and_deliver(struct soft_engine *engine, struct sorting *sorting, bool are_
 	else
 		check_together(engine, sorting, crossed);
 	sorting->nb_arrivals = sorting->nb_jobs = sorting->bytes = 0;
-}
-
-/* Nearly always they are plain mbufs of one pool, which can take them back as they are. */
-static __rte_always_inline void
-free_frames(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int n)
-{
-	struct rte_mempool *pool = frames[0]->pool;
-	bool plain = true;
-
-	for (unsigned int i = 0; i < n && plain; i++)
-		plain = frames[i]->pool == pool && frames[i]->nb_segs == 1 &&
-			RTE_MBUF_DIRECT(frames[i]) && rte_mbuf_refcnt_read(frames[i]) == 1 &&
-			!soft_frame_is_marked(frames[i]);
-	if (unlikely(!plain)) {
-		soft_frames_drop(frames, n);
-	} else if (pool == engine->dev->pool && engine->nb_stashed + n <= SOFT_MBUF_STASH) {
-		memcpy(engine->stash + engine->nb_stashed, frames, n * sizeof(struct rte_mbuf *));
-		engine->nb_stashed += n;
-	} else {
-		rte_mempool_put_bulk(pool, (void **)frames, n);
-	}
 }
 
 static __rte_always_inline bool

@@ -98,7 +98,7 @@ run_connected(struct soft_qp *qp, unsigned int budget)
 unsigned int
 soft_engine_run_qps(struct soft_engine *engine)
 {
-	unsigned int left = SOFT_BURST;
+	unsigned int left = SOFT_BUDGET;
 
 	/* The frames of the last pass come first. */
 	if (unlikely(engine->nb_offered != 0 || soft_answer_room(engine) == 0))
@@ -122,7 +122,7 @@ soft_engine_run_qps(struct soft_engine *engine)
 			break;
 		}
 	}
-	return SOFT_BURST - left;
+	return SOFT_BUDGET - left;
 }
 
 void

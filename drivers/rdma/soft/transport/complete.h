@@ -32,6 +32,31 @@ soft_cqe_begin(struct soft_qp *qp, struct soft_cq_ring *ring)
 	return entry;
 }
 
+/** Entries that are free before the ring's end; it asks the poller only if fewer than `wanted`. */
+static __rte_always_inline uint32_t
+soft_cq_room(struct soft_cq_ring *ring, uint32_t wanted)
+{
+	const uint32_t size = ring->mask + 1;
+
+	if (unlikely(size - (ring->produced - ring->known_consumed) < wanted) && !ring->overrun)
+		ring->known_consumed = __atomic_load_n(&ring->consumed, __ATOMIC_ACQUIRE);
+	return RTE_MIN(size - (ring->produced - ring->known_consumed),
+		       size - (ring->produced & ring->mask));
+}
+
+/** Account for `n` completions that have been published. */
+static __rte_always_inline void
+soft_cq_note(struct soft_engine *engine, struct soft_cq_ring *ring, uint32_t n, bool solicited)
+{
+	__atomic_store_n(&ring->total, ring->total + n, __ATOMIC_RELEASE);
+	ring->solicited |= solicited;
+	if (unlikely(ring->announce)) {
+		ring->announce = false;
+		ring->next_written = engine->written;
+		engine->written = ring;
+	}
+}
+
 static __rte_always_inline void
 soft_cqe_publish(struct soft_engine *engine, struct soft_cq_ring *ring, struct soft_cqe *entry,
 		 uint8_t opcode, bool solicited)
@@ -46,13 +71,7 @@ soft_cqe_publish(struct soft_engine *engine, struct soft_cq_ring *ring, struct s
 				 __ATOMIC_RELEASE);
 		ring->produced++;
 	}
-	__atomic_store_n(&ring->total, ring->total + 1, __ATOMIC_RELEASE);
-	ring->solicited |= solicited;
-	if (unlikely(ring->announce)) {
-		ring->announce = false;
-		ring->next_written = engine->written;
-		engine->written = ring;
-	}
+	soft_cq_note(engine, ring, 1, solicited);
 }
 
 /** Complete send WQE `index`, whose opcode and length matter only on success. @return false after

@@ -6,8 +6,8 @@
 #include "send_queue.h"
 #include "transport.h"
 
-static void
-move_done(struct soft_qp *qp, uint32_t psn)
+void
+soft_completer_advance(struct soft_qp *qp, uint32_t psn)
 {
 	struct soft_requester *req = &qp->req;
 
@@ -45,7 +45,7 @@ note_executed(struct soft_qp *qp, uint32_t psn)
 		}
 	}
 	if (soft_psn_before(req->psn_done, done))
-		move_done(qp, done);
+		soft_completer_advance(qp, done);
 }
 
 static void
@@ -87,6 +87,27 @@ place_response(struct soft_qp *qp, const struct soft_send *send, const struct so
 	return WQE_OK;
 }
 
+uint8_t *
+soft_completer_expects(struct soft_qp *qp, unsigned int count)
+{
+	const struct soft_requester *req = &qp->req;
+	const struct soft_send *send = soft_send_at(qp, req->completed);
+	const struct wqe_ctrl_seg *ctrl = soft_wqe_at(qp, req->completed);
+	const struct wqe_data_seg *seg = soft_wqe_data(qp, ctrl, WQE_OP_READ);
+	struct soft_read_part part;
+
+	if (req->psn_high - req->psn_done <= count || req->psn_executed != req->psn_done ||
+	    req->read_gap != SOFT_GAP_NONE || send->opcode != WQE_OP_READ ||
+	    send->syndrome != WQE_OK || soft_wqe_end(ctrl) != seg + 1)
+		return NULL;
+	part = soft_read_part_at(qp, send, req->psn_done);
+	if (part.end_psn - req->psn_done <= count)
+		return NULL;
+	return soft_region_resolve(qp, qp->pd, rte_be_to_cpu_32(seg->lkey),
+				   rte_be_to_cpu_64(seg->addr) + part.offset,
+				   (uint64_t)count * qp->mtu, RTE_RDMA_ACCESS_LOCAL_WRITE);
+}
+
 /* The response to `psn_done`, which is the oldest WQE's. */
 static void
 accept_response(struct soft_qp *qp, const struct roce_packet *packet)
@@ -106,7 +127,7 @@ accept_response(struct soft_qp *qp, const struct roce_packet *packet)
 		return;
 	}
 	req->requests_out -= part.end_psn == req->psn_done + 1;
-	move_done(qp, req->psn_done + 1);
+	soft_completer_advance(qp, req->psn_done + 1);
 }
 
 /* The responder is ahead of the responses that we have: use what is held, and see what is missing.

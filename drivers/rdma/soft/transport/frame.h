@@ -200,6 +200,14 @@ bool soft_frame_gather_rare(struct soft_qp *qp, struct soft_frame *frame,
 			    const struct soft_send *send, const struct wqe_data_seg *data,
 			    uint32_t offset, uint32_t length);
 
+/** Whether the first data segment of a WQE that is not empty is all of it, and registered. */
+static __rte_always_inline bool
+soft_send_is_one_buffer(const struct soft_send *send, const struct wqe_data_seg *data)
+{
+	return rte_be_to_cpu_32(data->byte_count) == send->length &&
+	       !(send->flags & SOFT_SEND_MBUFS) && send->length < WQE_INLINE;
+}
+
 /** Write part of a WQE's payload. @return false, with the frame freed, if a key is bad. */
 static __rte_always_inline bool
 soft_frame_gather(struct soft_qp *qp, struct soft_frame *frame, const struct soft_send *send,
@@ -210,8 +218,7 @@ soft_frame_gather(struct soft_qp *qp, struct soft_frame *frame, const struct sof
 
 	if (unlikely(length == 0))
 		return true;
-	if (likely(rte_be_to_cpu_32(data->byte_count) == send->length &&
-		   !(send->flags & SOFT_SEND_MBUFS) && send->length < WQE_INLINE)) {
+	if (likely(soft_send_is_one_buffer(send, data))) {
 		const uint8_t *from = soft_seg_resolve(qp, qp->pd, data, offset, length, 0);
 
 		if (likely(from != NULL)) {

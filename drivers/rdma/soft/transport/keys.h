@@ -33,16 +33,26 @@ soft_key_of_region(const struct soft_dev *dev, const struct rte_rdma_pd *pd, uin
 		       NULL;
 }
 
+/** The address of a range if `key` is a plain region's and grants `access` to it; else NULL. */
+static __rte_always_inline uint8_t *
+soft_region_resolve(const struct soft_qp *qp, const struct rte_rdma_pd *pd, uint32_t key,
+		    uint64_t va, uint64_t length, uint32_t access)
+{
+	const struct soft_key *region = soft_key_of_region(qp->engine->dev, pd, key, access);
+
+	return likely(region != NULL && soft_key_covers(region, va, length)) ?
+		       (uint8_t *)(region->host + (va - region->iova)) :
+		       NULL;
+}
+
 /** The address of a range that is not empty, or NULL unless `key` grants `access` to all of it. */
 static __rte_always_inline uint8_t *
 soft_key_resolve(struct soft_qp *qp, const struct rte_rdma_pd *pd, uint32_t key, uint64_t va,
 		 uint64_t length, uint32_t access)
 {
-	const struct soft_key *region = soft_key_of_region(qp->engine->dev, pd, key, access);
+	uint8_t *at = soft_region_resolve(qp, pd, key, va, length, access);
 
-	if (likely(region != NULL && soft_key_covers(region, va, length)))
-		return (uint8_t *)(region->host + (va - region->iova));
-	return soft_key_resolve_rare(qp, pd, key, va, length, access);
+	return likely(at != NULL) ? at : soft_key_resolve_rare(qp, pd, key, va, length, access);
 }
 
 static __rte_always_inline uint8_t *

@@ -75,6 +75,15 @@ soft_receive_take(struct soft_qp *qp)
 	return true;
 }
 
+static __rte_always_inline bool
+soft_receive_is_one_buffer(const struct soft_receive *receive)
+{
+	const struct wqe_data_seg *seg = receive->segs;
+
+	return seg != NULL && seg->lkey != RTE_BE32(WQE_LKEY_END) &&
+	       seg[1].lkey == RTE_BE32(WQE_LKEY_END);
+}
+
 /**
  * Append bytes to the message. On failure nothing is placed.
  *
@@ -89,8 +98,7 @@ soft_receive_place(struct soft_qp *qp, struct rte_mbuf **frame, const uint8_t *d
 	struct soft_receive *receive = &qp->resp.receive;
 	const struct wqe_data_seg *seg = receive->segs;
 
-	if (likely(seg != NULL && seg->lkey != RTE_BE32(WQE_LKEY_END) &&
-		   seg[1].lkey == RTE_BE32(WQE_LKEY_END))) {
+	if (likely(soft_receive_is_one_buffer(receive))) {
 		uint32_t capacity = rte_be_to_cpu_32(seg->byte_count);
 		uint8_t *buffer = soft_seg_resolve(qp, receive->pd, seg, 0, capacity,
 						   RTE_RDMA_ACCESS_LOCAL_WRITE);

@@ -144,6 +144,26 @@ send_response(struct soft_qp *qp, struct soft_reply *reply)
 	return true;
 }
 
+/* Up to `most` middle responses of a READ that has started. @return How many. */
+static __rte_noinline unsigned int
+send_middles(struct soft_qp *qp, struct soft_reply *reply, unsigned int most)
+{
+	unsigned int n = RTE_MIN(most, soft_packets_for(qp, reply->length) - 1);
+	const uint8_t *payload;
+
+	if (n < 2 || qp->resp.looping)
+		return 0;
+	payload = soft_region_resolve(qp, reply->pd, reply->rkey, reply->va, n << qp->mtu_shift,
+				      RTE_RDMA_ACCESS_REMOTE_READ);
+	if (payload == NULL)
+		return 0;
+	n = soft_send_middles(qp, ROCE_READ_RESPONSE_MIDDLE, reply->psn, payload, n);
+	reply->psn += n;
+	reply->va += n << qp->mtu_shift;
+	reply->length -= n << qp->mtu_shift;
+	return n;
+}
+
 unsigned int
 soft_replies_run(struct soft_qp *qp, unsigned int budget)
 {
@@ -154,10 +174,12 @@ soft_replies_run(struct soft_qp *qp, unsigned int budget)
 		struct soft_reply *reply = resp->replies->queue;
 		unsigned int weight =
 			soft_packet_weight(qp, RTE_MIN(reply->length, (uint32_t)qp->mtu));
+		unsigned int n =
+			reply->started ? send_middles(qp, reply, (budget - sent) / weight) : 0;
 
-		if (!send_response(qp, reply))
+		if (n == 0 && !send_response(qp, reply))
 			break;
-		sent = RTE_MIN(sent + weight, budget);
+		sent = RTE_MIN(sent + RTE_MAX(n, 1u) * weight, budget);
 	}
 	if (resp->nb_replies == 0 && resp->answer != 0)
 		soft_qp_answer_later(qp);

@@ -113,6 +113,27 @@ send_data(struct soft_qp *qp, uint32_t index, struct soft_send *send, uint32_t p
 	return true;
 }
 
+/* Up to `most` middle packets, from `psn` on, of a SEND or WRITE of one buffer. @return How many.
+ */
+static __rte_noinline unsigned int
+send_middles(struct soft_qp *qp, const struct soft_send *send, uint32_t psn, uint32_t most)
+{
+	const struct wqe_data_seg *seg =
+		soft_wqe_data(qp, soft_wqe_at(qp, qp->req.sending), send->opcode);
+	const uint32_t count = RTE_MIN(most, send->psn + send->packets - 1 - psn);
+	const uint8_t *payload;
+
+	if (count < 2 || !soft_send_is_one_buffer(send, seg) || qp->req.looping)
+		return 0;
+	payload = soft_region_resolve(qp, qp->pd, rte_be_to_cpu_32(seg->lkey),
+				      rte_be_to_cpu_64(seg->addr) +
+					      ((psn - send->psn) << qp->mtu_shift),
+				      count << qp->mtu_shift, 0);
+	return payload != NULL ? soft_send_middles(qp, data_opcodes[send->opcode][MIDDLE], psn,
+						   payload, count) :
+				 0;
+}
+
 /* A request that has a response of its own; a READ stops at `end_psn`. */
 static bool
 send_question(struct soft_qp *qp, uint32_t index, uint32_t psn, uint32_t end_psn)
@@ -264,6 +285,18 @@ send_in_order(struct soft_qp *qp, unsigned int budget)
 				break;
 		} else {
 			weight = soft_packet_weight(qp, RTE_MIN(send->length, (uint32_t)qp->mtu));
+			/* A run stops short of the packet that a pause may follow. */
+			if (psn != send->psn && psn == req->psn_high && in_flight != 0) {
+				uint32_t n = send_middles(qp, send, psn,
+							  RTE_MIN((budget - sent - 1) / weight,
+								  window - in_flight - 1));
+
+				if (n != 0) {
+					req->psn_high = req->psn_next += n;
+					sent += n * weight;
+					continue;
+				}
+			}
 			/* Whenever a pause may follow, ask for an ACK: some peers send none
 			 * unasked. */
 			bool pauses = sent + weight >= budget || in_flight + 1 >= window ||
@@ -300,8 +333,10 @@ soft_requester_run(struct soft_qp *qp, unsigned int budget)
 		sent = resend_due(qp, budget);
 	if (likely(req->sending == req->fetched && high - req->psn_done < req->window &&
 		   !req->rnr_trying))
-		sent += soft_send_short(
-			qp, RTE_MIN(budget - sent, req->window - (high - req->psn_done)));
+		sent += (soft_send_short(qp, RTE_MIN((budget - sent) * SOFT_SHORT_PER_UNIT,
+						     req->window - (high - req->psn_done))) +
+			 SOFT_SHORT_PER_UNIT - 1) /
+			SOFT_SHORT_PER_UNIT;
 	if (req->sending != req->fetched || soft_wqe_if_posted(qp, req->fetched) != NULL)
 		sent += send_in_order(qp, budget - sent);
 	if (qp->service == ROCE_UC) {

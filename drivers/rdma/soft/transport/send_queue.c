@@ -275,15 +275,17 @@ free_mbufs(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl)
 static __rte_always_inline uint32_t
 skip_silent(struct soft_qp *qp)
 {
-	const uint32_t fetched = qp->req.fetched, done = qp->req.psn_done;
+	const uint32_t fetched = qp->req.fetched, done = qp->req.psn_done, mask = qp->sq.mask;
+	const struct soft_send *sends = qp->req.sends;
 	uint32_t index = qp->req.completed;
 
-	for (; index != fetched; index++) {
-		const struct soft_send *send = soft_send_at(qp, index);
+	while (index != fetched) {
+		const struct soft_send *send = &sends[index & mask];
 
 		if ((send->syndrome | (send->flags & ~SOFT_SEND_ANSWERED)) != 0 ||
 		    soft_psn_before(done, send->psn + send->packets))
 			break;
+		index++;
 	}
 	qp->req.completed = index;
 	return index;

@@ -5,15 +5,7 @@
  * requests that are alike shares one header template and one key lookup.
  */
 
-#include <rte_ether.h>
-
-#include "frame.h"
-
-/* Ethernet, IPv4 and UDP; with the BTH they fit four vectors. */
-#define NETWORK_LEN 42
-#define TEMPLATE_LEN 64
-#define PSN_AT (NETWORK_LEN + offsetof(struct roce_bth, psn))
-#define BTH_END (NETWORK_LEN + sizeof(struct roce_bth))
+#include "template.h"
 
 /* What the requests of a run have in common. */
 struct run {
@@ -24,8 +16,6 @@ struct run {
 	uint8_t opcode;
 	bool has_imm;
 };
-
-typedef uint32_t vector __attribute__((vector_size(16), aligned(1)));
 
 /* Take the run's requests from the ring, up to `most`, and note where their payloads lie. */
 static __rte_always_inline unsigned int
@@ -40,15 +30,18 @@ fetch_run(struct soft_qp *qp, const struct run *run, unsigned int most, const ui
 	const rte_be32_t first_word =
 		rte_cpu_to_be_32(wqe_sq_owner(&qp->sq, qp->req.fetched) | run->opcode);
 	const struct wqe_ctrl_seg *ctrl = wqe_sq_entry(&qp->sq, slot);
-	struct soft_send send = {qp->req.psn_next, 1, run->length, run->opcode, WQE_OK, 0, 0};
+	const struct soft_send first = {
+		qp->req.psn_next, 1, run->length, run->opcode, WQE_OK, 0, 0};
 	struct soft_send *sends = qp->req.sends + slot;
+	vector send = *(const vector *)&first;
 	unsigned int n;
 
+	RTE_BUILD_BUG_ON(sizeof(first) != sizeof(send) || offsetof(struct soft_send, psn) != 0);
 	/* A run ends where the ring does. */
 	most = RTE_MIN(most, qp->sq.mask + 1 - slot);
 	for (n = 0;
 	     n < most && __atomic_load_n(&ctrl->owner_opcode, __ATOMIC_ACQUIRE) == first_word;
-	     n++, send.psn++) {
+	     n++, send += (vector){1}) {
 		const struct wqe_data_seg *seg = (const struct wqe_data_seg *)ctrl + units - 1;
 		const uint64_t offset = rte_be_to_cpu_64(seg->addr) - iova;
 		const rte_be32_t flags = ctrl->srcrb_flags;
@@ -59,8 +52,8 @@ fetch_run(struct soft_qp *qp, const struct run *run, unsigned int most, const ui
 			     offset > last_offset))
 			break;
 		payloads[n] = (const uint8_t *)(host + offset);
-		sends[n] = send;
-		if (flags != 0)
+		*(vector *)&sends[n] = send;
+		if (unlikely(flags != 0))
 			sends[n].flags = SOFT_SEND_SIGNALED;
 		ctrl = RTE_PTR_ADD(ctrl, stride);
 	}
@@ -70,21 +63,26 @@ fetch_run(struct soft_qp *qp, const struct run *run, unsigned int most, const ui
 /*
  * Build the frames, from mbufs that are in the stash. Each round loads before it stores: where
  * speculative store bypass is off, as under many hypervisors, a load waits for earlier stores.
+ *
+ * @param plain The payload fills two to four vectors, and needs no pad and no immediate.
  */
 static __rte_always_inline void
 build_run(struct soft_qp *qp, const struct run *run, unsigned int count,
-	  const uint8_t *const *payloads, const bool writes)
+	  const uint8_t *const *payloads, const bool writes, const bool plain)
 {
-	const uint32_t length = run->length, stride = 1u << qp->sq.stride_shift;
-	const uint32_t imm_at = BTH_END + (writes ? sizeof(struct roce_reth) : 0);
-	const uint32_t payload_at = imm_at + (run->has_imm ? ROCE_WORD_LEN : 0);
-	const uint32_t icrc_at = payload_at + RTE_ALIGN_CEIL(length, 4);
+	const size_t length = run->length, stride = (size_t)1 << qp->sq.stride_shift;
+	const size_t imm_at = BTH_END + (writes ? sizeof(struct roce_reth) : 0);
+	const size_t payload_at = imm_at + (!plain && run->has_imm ? ROCE_WORD_LEN : 0);
+	const uint32_t frame_len = payload_at + RTE_ALIGN_CEIL(length, 4) + ROCE_ICRC_LEN;
 	const vector *template = (const vector *)run->headers;
 	const vector h0 = template[0], h1 = template[1], h2 = template[2], h3 = template[3];
 	struct soft_engine *engine = qp->engine;
 	struct rte_mbuf **from = engine->stash + engine->nb_stashed - 1,
 			**to = engine->tx + engine->nb_tx;
+	struct rte_mbuf *const *prefetch_while = engine->stash + SOFT_PREFETCH_AHEAD;
 	struct roce_icrc_job *jobs = engine->unsealed + engine->nb_unsealed;
+	const struct roce_icrc_job job = {NULL, frame_len - RTE_ETHER_HDR_LEN - ROCE_ICRC_LEN,
+					  ROCE_NET_IPV4};
 	const size_t data_at = RTE_PTR_DIFF((*from)->buf_addr, *from) + RTE_PKTMBUF_HEADROOM;
 	const struct wqe_ctrl_seg *ctrl = soft_wqe_at(qp, qp->req.fetched);
 	const struct {
@@ -94,46 +92,61 @@ build_run(struct soft_qp *qp, const struct run *run, unsigned int count,
 		uint32_t packet_type, pkt_len;
 		uint16_t data_len, vlan_tci;
 		uint32_t hash;
-	} lengths = {0, icrc_at + ROCE_ICRC_LEN, icrc_at + ROCE_ICRC_LEN, 0, 0};
+	} lengths = {0, frame_len, frame_len, 0, 0};
 	const vector m0 = *(const vector *)&rearm, m1 = *(const vector *)&lengths;
-	const unsigned int stashed = engine->nb_stashed;
-	uint32_t psn = qp->req.psn_next;
+	const vector j = *(const vector *)&job, reth_length = {0, 0, 0, rte_cpu_to_be_32(length)};
+	const uint32_t psn = qp->req.psn_next;
 
 	RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, packet_type) !=
 			 offsetof(struct rte_mbuf, rearm_data) + sizeof(vector));
 	RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, data_len) !=
 			 offsetof(struct rte_mbuf, packet_type) + 2 * sizeof(uint32_t));
-	for (unsigned int n = 0; n < count; n++, psn++, ctrl = RTE_PTR_ADD(ctrl, stride)) {
-		struct rte_mbuf *mbuf = *from--;
+	RTE_BUILD_BUG_ON(sizeof(job) != sizeof(j));
+	for (size_t n = 0; n < count; n++, from--, ctrl = RTE_PTR_ADD(ctrl, stride)) {
+		struct rte_mbuf *mbuf = *from;
 		uint8_t *data = (uint8_t *)mbuf + data_at;
-		vector *fields = RTE_PTR_ADD(mbuf, offsetof(struct rte_mbuf, rearm_data)),
-		       reth = *(const vector *)(ctrl + 1);
+		vector *fields = RTE_PTR_ADD(mbuf, offsetof(struct rte_mbuf, rearm_data));
+		const vector remote = *(const vector *)(ctrl + 1);
 		const rte_be32_t imm = ctrl->imm;
+		const uint8_t *payload = payloads[n];
+		vector p0, p1, p2, p3;
 
-		if (n + SOFT_PREFETCH_AHEAD < stashed)
-			soft_frame_prefetch(from[1 - SOFT_PREFETCH_AHEAD],
-					    icrc_at + ROCE_ICRC_LEN > 2 * RTE_CACHE_LINE_SIZE);
-		soft_copy(data + payload_at, payloads[n], length);
+		if (plain) {
+			p0 = ((const vector *)payload)[0];
+			p1 = ((const vector *)payload)[1];
+			p2 = ((const vector *)(payload + length))[-2];
+			p3 = ((const vector *)(payload + length))[-1];
+		}
+		if (likely(from >= prefetch_while))
+			soft_frame_prefetch(from[-SOFT_PREFETCH_AHEAD],
+					    plain ? writes : frame_len > 2 * RTE_CACHE_LINE_SIZE);
 		fields[0] = m0;
 		fields[1] = m1;
 		((vector *)data)[0] = h0;
 		((vector *)data)[1] = h1;
 		((vector *)data)[2] = h2;
-		memcpy(data + 3 * sizeof(vector), &h3, PSN_AT - 3 * sizeof(vector));
-		roce_store32(data + PSN_AT, (psn & ROCE_24_BITS) | ROCE_BTH_ACK_REQUEST);
-		if (writes) {
-			reth[3] = rte_cpu_to_be_32(length);
-			*(vector *)(data + BTH_END) = reth;
-		}
-		if (unlikely(imm_at + length != icrc_at)) {
+		((vector *)data)[3] = h3;
+		roce_store32(data + PSN_AT, (psn + n) & ROCE_24_BITS);
+		if (writes)
+			*(vector *)(data + BTH_END) =
+				(remote & (vector){~0u, ~0u, ~0u}) | reth_length;
+		if (plain) {
+			((vector *)(data + payload_at))[0] = p0;
+			((vector *)(data + payload_at))[1] = p1;
+			((vector *)(data + payload_at + length))[-2] = p2;
+			((vector *)(data + payload_at + length))[-1] = p3;
+		} else {
+			memcpy(data + imm_at, &imm, sizeof(imm));
+			memcpy(data + payload_at, payload, length);
 			memset(data + payload_at + length, 0, ROCE_ICRC_LEN);
-			if (payload_at != imm_at)
-				memcpy(data + imm_at, &imm, sizeof(imm));
 		}
 		to[n] = mbuf;
-		jobs[n] = (struct roce_icrc_job){data + RTE_ETHER_HDR_LEN,
-						 icrc_at - RTE_ETHER_HDR_LEN, ROCE_NET_IPV4};
+		*(vector *)&jobs[n] = j;
+		jobs[n].l3 = data + RTE_ETHER_HDR_LEN;
 	}
+	/* The run leaves as one burst. A peer that is quicker than the link would answer each. */
+	roce_store32(jobs[count - 1].l3 - RTE_ETHER_HDR_LEN + PSN_AT,
+		     ((psn + count - 1) & ROCE_24_BITS) | ROCE_BTH_ACK_REQUEST);
 }
 
 static __rte_always_inline unsigned int
@@ -143,7 +156,13 @@ send_run(struct soft_qp *qp, const struct run *run, unsigned int most, const boo
 	const uint8_t *payloads[SOFT_BURST];
 	unsigned int n = fetch_run(qp, run, most, payloads, writes);
 
-	build_run(qp, run, n, payloads, writes);
+	if (n == 0)
+		return 0;
+	if (run->length - 2 * sizeof(vector) <= 2 * sizeof(vector) && run->length % 4 == 0 &&
+	    !run->has_imm)
+		build_run(qp, run, n, payloads, writes, true);
+	else
+		build_run(qp, run, n, payloads, writes, false);
 	engine->nb_stashed -= n;
 	engine->nb_tx += n;
 	engine->nb_unsealed += n;
@@ -161,11 +180,9 @@ plan_run(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct run *run)
 	static const uint8_t wire_opcodes[] = {ROCE_WRITE_ONLY, ROCE_WRITE_ONLY_IMM, ROCE_SEND_ONLY,
 					       ROCE_SEND_ONLY_IMM};
 	const struct soft_dev *dev = qp->engine->dev;
-	uint8_t opcode = rte_be_to_cpu_32(ctrl->owner_opcode) & WQE_OP_MASK, wire_opcode;
+	uint8_t opcode = rte_be_to_cpu_32(ctrl->owner_opcode) & WQE_OP_MASK;
 	const struct wqe_data_seg *seg =
 		(const struct wqe_data_seg *)ctrl + (opcode <= WQE_OP_WRITE_IMM ? 2 : 1);
-	struct soft_frame frame = {.at = run->headers + NETWORK_LEN};
-	uint32_t pad;
 
 	if (opcode < WQE_OP_WRITE || opcode > WQE_OP_SEND_IMM || soft_wqe_end(ctrl) != seg + 1)
 		return false;
@@ -178,14 +195,7 @@ plan_run(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct run *run)
 	memcpy(&run->length_and_key, seg, sizeof(run->length_and_key));
 	run->opcode = opcode;
 	run->has_imm = opcode == WQE_OP_WRITE_IMM || opcode == WQE_OP_SEND_IMM;
-	wire_opcode = wire_opcodes[opcode - WQE_OP_WRITE];
-	pad = roce_pad_len(run->length);
-	memset(run->headers + PSN_AT, 0, TEMPLATE_LEN - PSN_AT);
-	soft_path_stamp_ipv4(&qp->path, run->headers,
-			     NETWORK_LEN + roce_opcodes[wire_opcode].header_len + run->length +
-				     pad + ROCE_ICRC_LEN);
-	soft_frame_put_bth(&frame, wire_opcode, qp->bth_flags | pad << ROCE_BTH_PAD_SHIFT,
-			   dev->pkeys[qp->pkey_index], qp->dest_qpn, 0);
+	soft_template_fill(qp, run->headers, wire_opcodes[opcode - WQE_OP_WRITE], run->length);
 	return true;
 }
 
@@ -197,9 +207,8 @@ soft_send_short(struct soft_qp *qp, unsigned int budget)
 	unsigned int sent = 0, n;
 	struct run run;
 
-	if (qp->service != ROCE_RC || qp->path.header_len != NETWORK_LEN ||
-	    qp->path.reach != SOFT_REACH_LINK || qp->state != RTE_RDMA_QPS_RTS ||
-	    qp->rate.ps_per_byte != 0 || req->synchronised || req->looping)
+	if (!soft_qp_sends_runs(qp) || qp->state != RTE_RDMA_QPS_RTS || req->synchronised ||
+	    req->looping)
 		return 0;
 	do {
 		const struct wqe_ctrl_seg *ctrl = soft_wqe_if_posted(qp, req->fetched);

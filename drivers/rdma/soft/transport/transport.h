@@ -72,6 +72,22 @@ unsigned int soft_send_short(struct soft_qp *qp, unsigned int budget);
 unsigned int soft_receive_short(struct soft_qp *qp, const struct roce_packet *first,
 				const struct roce_icrc_job *packets, unsigned int count);
 
+/* middle_send.c and middle_receive.c: the same for the middle packets of a long message. */
+/** Send up to `count` packets of a whole MTU, which ask for no ACK. @return How many. */
+unsigned int soft_send_middles(struct soft_qp *qp, uint8_t opcode, uint32_t psn,
+			       const uint8_t *payload, unsigned int count);
+
+/** Admitted packets with the same headers up to the PSN, of which only the first is verified. */
+struct soft_middles {
+	const struct roce_icrc_job *packets;
+	unsigned int count;
+	const struct roce_icrc_job *burst_end; /**< Those up to here await their check too. */
+};
+
+/** @return How many it took; if any, the engine has the verdict on the packet after them. */
+unsigned int soft_receive_middles(struct soft_qp *qp, const struct roce_packet *first,
+				  const struct soft_middles *run);
+
 /** One READ request of several: its PSNs, and the bytes that the first of them stands for. */
 struct soft_read_part {
 	uint32_t end_psn;
@@ -87,6 +103,10 @@ uint32_t soft_send_index_of(const struct soft_qp *qp, uint32_t psn);
 
 /* completer.c: ACKs, NAKs and responses. */
 void soft_completer_input(struct soft_qp *qp, struct soft_rx *rx);
+/** Where the next `count` responses go, if they are middle ones for one buffer; else NULL. */
+uint8_t *soft_completer_expects(struct soft_qp *qp, unsigned int count);
+/** Everything before `psn` has been acknowledged or answered. */
+void soft_completer_advance(struct soft_qp *qp, uint32_t psn);
 
 /* recovery.c: what the requester sends again, and when. */
 void soft_recovery_progress(struct soft_qp *qp);

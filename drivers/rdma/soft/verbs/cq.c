@@ -52,20 +52,49 @@ decode(const struct soft_cqe *entry, struct rte_rdma_wc *wc)
 		wqe_release_through(entry->tail, &entry->cqe);
 }
 
+/* Decode the successful receives of a connected QP's own ring that start at `index`. */
+static __rte_always_inline uint16_t
+decode_plain_receives(const struct soft_cq_ring *ring, uint32_t index, struct rte_rdma_wc *wcs,
+		      uint16_t n)
+{
+	const uint32_t slot = index & ring->mask;
+	const struct soft_cqe *entry = &ring->entries[slot],
+			      *end = entry + RTE_MIN((uint32_t)n, ring->mask + 1 - slot);
+	const uint8_t last_byte = WQE_CQE_RECV_SEND | wqe_cqe_owner(index, ring->mask);
+	const uint32_t qp_num = rte_be_to_cpu_32(entry->cqe.vlan_my_qpn);
+	uint32_t *tail = entry->tail;
+	struct rte_rdma_wc *wc = wcs;
+
+	do {
+		*wc++ = (struct rte_rdma_wc){.wr_id = entry->wr_id,
+					     .opcode = RTE_RDMA_WC_RECV,
+					     .byte_len = rte_be_to_cpu_32(entry->cqe.byte_cnt),
+					     .qp_num = qp_num};
+	} while (++entry != end &&
+		 __atomic_load_n(&entry->cqe.owner_sr_opcode, __ATOMIC_ACQUIRE) == last_byte &&
+		 entry->is_plain_receive && entry->tail == tail);
+	wqe_release_through(tail, &entry[-1].cqe);
+	return wc - wcs;
+}
+
 static __rte_always_inline uint16_t
 poll_ring(struct soft_cq *cq, struct soft_cq_ring *ring, struct rte_rdma_wc *wcs, uint16_t n)
 {
 	const struct soft_cqe *entry;
 	uint16_t count = 0;
-	uint32_t index;
+	uint32_t first;
 
 	if (entry_if_ready(ring, __atomic_load_n(&ring->consumed, __ATOMIC_RELAXED)) == NULL)
 		return 0;
 	lock(cq);
-	for (index = ring->consumed; count < n && (entry = entry_if_ready(ring, index)) != NULL;
-	     index++)
-		decode(entry, &wcs[count++]);
-	__atomic_store_n(&ring->consumed, index, __ATOMIC_RELEASE);
+	first = ring->consumed;
+	while (count < n && (entry = entry_if_ready(ring, first + count)) != NULL) {
+		if (entry->is_plain_receive)
+			count += decode_plain_receives(ring, first + count, wcs + count, n - count);
+		else
+			decode(entry, &wcs[count++]);
+	}
+	__atomic_store_n(&ring->consumed, first + count, __ATOMIC_RELEASE);
 	unlock(cq);
 	return count;
 }
