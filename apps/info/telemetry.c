@@ -20,8 +20,12 @@
 static int
 receive(struct telemetry *client)
 {
-	ssize_t length = recv(client->fd, client->reply, sizeof(client->reply) - 1, 0);
+	ssize_t length;
 
+	/* A wait with a timeout also ends when the process is stopped and continued. */
+	do
+		length = recv(client->fd, client->reply, sizeof(client->reply) - 1, 0);
+	while (length < 0 && errno == EINTR && !app_interrupted());
 	if (length <= 0)
 		return length == 0 ? -ECONNRESET : -errno;
 	client->reply[length] = '\0';

@@ -2,6 +2,8 @@
 """rdmadev-info, and the telemetry and trace points behind it."""
 
 import json
+import select
+import signal
 import socket
 import tempfile
 import threading
@@ -182,3 +184,23 @@ def test_watch_reports_differences(info, runtime):
         assert (report["device"], report["qps"]) == (ODD_NAME + ",}", 3)
         assert report["tx_mpkt_per_s"] * report["seconds"] == pytest.approx(packets / 1e6, 1e-3)
         assert report["rx_gbit_per_s"] is None
+
+
+def test_watch_survives_being_suspended(info, runtime, spawn):
+    def wait_for_state(letter):
+        status = Path(f"/proc/{watch.pid}/status")
+        wait_until(lambda: f"State:\t{letter}" in status.read_text(), f"state {letter}")
+
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(str(runtime / "socket"))
+        listener.listen()
+        watch = spawn([info, "--watch", "--socket", runtime / "socket", "--count", "1",
+                       "--interval", "0.02"])
+        # It has connected, and sleeps until it is greeted.
+        assert select.select([listener], [], [], 60)[0]
+        wait_for_state("S")
+        watch.popen.send_signal(signal.SIGSTOP)
+        wait_for_state("T")
+        watch.popen.send_signal(signal.SIGCONT)
+        serve_counters(listener)
+    assert ODD_NAME in watch.wait().stdout
