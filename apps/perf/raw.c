@@ -21,6 +21,7 @@
 #define MAX_FRAMES 64
 #define BYTES_PER_BURST 32768 /* More would only keep the receiver waiting. */
 #define SHORT_PAYLOAD 256
+#define LONG_FRAME 1024
 #define POOL_SIZE 4095
 #define POOL_CACHE 128
 #define DATA_ROOM (RTE_PKTMBUF_HEADROOM + 4096 + 2 * RTE_CACHE_LINE_SIZE)
@@ -231,22 +232,26 @@ header_of(const struct rte_mbuf *frame)
 	return header;
 }
 
-static void
-check_crcs(struct perf_end *end, struct rte_mbuf **frames, unsigned int n)
-{
+/* The checksums of a burst. As in the device, a long frame's runs beside the copy before it. */
+struct checks {
 	struct roce_icrc_job jobs[MAX_FRAMES];
-	unsigned int count = 0;
+	unsigned int count, done;
+	bool failed;
+};
 
+static void
+begin_checks(struct checks *checks, struct rte_mbuf **frames, unsigned int n)
+{
 	for (unsigned int i = 0; i < n; i++) {
 		const struct raw_header *header = header_of(frames[i]);
 
 		if (header != NULL && header->length != 0)
-			jobs[count++] = (struct roce_icrc_job){
+			checks->jobs[checks->count++] = (struct roce_icrc_job){
 				rte_pktmbuf_mtod_offset(frames[i], uint8_t *, RTE_ETHER_HDR_LEN),
 				covered_length(le16toh(header->length)), ROCE_NET_IPV4};
 	}
-	if (roce_icrc_check_burst(jobs, count) != 0)
-		perf_end_fail(end, "data mismatch: a frame has the wrong checksum");
+	checks->done = checks->count != 0 && checks->jobs->len >= LONG_FRAME ? 1 : checks->count;
+	checks->failed = roce_icrc_check_burst(checks->jobs, checks->done) != 0;
 }
 
 /* Plain mbufs of one pool go back without a write to any of them. */
@@ -264,8 +269,8 @@ free_frames(struct rte_mbuf **frames, unsigned int n)
 		rte_pktmbuf_free_bulk(frames, n);
 }
 
-static unsigned int
-receive_frames(struct perf_end *end)
+static __rte_always_inline unsigned int
+take_frames(struct perf_end *end, bool with_crc)
 {
 	struct raw_link *link = end->state;
 	struct rte_mbuf *frames[MAX_FRAMES];
@@ -274,6 +279,7 @@ receive_frames(struct perf_end *end)
 	const bool checks_each = end->checks_each;
 	uint8_t *target = end->target;
 	uint64_t bytes = link->bytes;
+	struct checks checks;
 
 	if (n == 0)
 		return 0;
@@ -283,10 +289,12 @@ receive_frames(struct perf_end *end)
 		rte_prefetch0(rte_pktmbuf_mtod(frames[i], void *));
 		rte_prefetch0(rte_pktmbuf_mtod_offset(frames[i], void *, RTE_CACHE_LINE_SIZE));
 	}
-	if (end->test.op == PERF_RAW_CRC)
-		check_crcs(end, frames, n);
+	checks.count = checks.done = checks.failed = 0;
+	if (with_crc)
+		begin_checks(&checks, frames, n);
 	for (unsigned int i = 0; i < n; i++) {
 		const struct raw_header *header = header_of(frames[i]);
+		const uint8_t *payload;
 		uint64_t position;
 		uint32_t length;
 
@@ -298,16 +306,29 @@ receive_frames(struct perf_end *end)
 			end->peer_knocked = true;
 		if (unlikely(position > area || length > area - position))
 			continue;
-		copy_payload(target + position, (const uint8_t *)header + HEADERS_SIZE, length);
+		payload = (const uint8_t *)header + HEADERS_SIZE;
+		if (with_crc && checks.done < checks.count)
+			checks.failed |= !roce_icrc_check_during_copy(
+				&checks.jobs[checks.done++], target + position, payload, length);
+		else
+			copy_payload(target + position, payload, length);
 		if (unlikely(checks_each))
 			perf_check(end, target + position, length, le32toh(header->key),
 				   le32toh(header->offset));
 		bytes += length;
 	}
+	if (checks.failed)
+		perf_end_fail(end, "data mismatch: a frame has the wrong checksum");
 	free_frames(frames, n);
 	end->received += bytes / end->test.size;
 	link->bytes = bytes % end->test.size;
 	return n;
+}
+
+static unsigned int
+receive_frames(struct perf_end *end)
+{
+	return end->test.op == PERF_RAW_CRC ? take_frames(end, true) : take_frames(end, false);
 }
 
 void

@@ -72,7 +72,6 @@ struct roce_deth {
 /** The AETH, the XRC and flush headers, an immediate and a key to invalidate are one word each. */
 #define ROCE_WORD_LEN 4
 #define ROCE_FETH_LEVEL_SHIFT 4
-#define ROCE_FETH_TYPE_MASK 0x0f
 
 /** The top byte of an AETH: a kind, and five bits of detail. */
 enum roce_syndrome {

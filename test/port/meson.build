@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 link_drivers = false
-deps = ['test_common', 'rdma_soft']
-sources = files('arguments.c', 'faults.c', 'main.c', 'nic.c')
+deps = ['test_common', 'roce', 'rdma_soft']
+sources = files('arguments.c', 'bursts.c', 'faults.c', 'main.c', 'nic.c')
 if have_sdk
     sources += files('strict_nic.c')
 endif

@@ -143,6 +143,57 @@ packets_of_every_length_and_alignment(void **state __rte_unused)
 	}
 }
 
+/* The packet lies at the start of `source`, and both ranges of the copy end at a fence. */
+static void
+check_during_copy(enum roce_net net, size_t len, size_t copied)
+{
+	const struct roce_icrc_job job = {source, len, net};
+	uint8_t *from = source + FENCED_LEN - copied, *to = target + FENCED_LEN - copied;
+
+	roce_icrc_seal_burst(&job, 1);
+	for (int good = 1; good >= 0; good--) {
+		memset(to - 1, 0, copied + 1);
+		assert_int_equal(roce_icrc_check_during_copy(&job, to, from, copied), good);
+		assert_true(to[-1] == 0 && memcmp(to, from, copied) == 0);
+		source[len - 1 - copied % 4] ^= 0x40;
+	}
+}
+
+static void
+packets_are_checked_during_copies_of_every_length(void **state __rte_unused)
+{
+	static const size_t usual[] = {64, 300, 1024, 1064, 4088, 4136};
+
+	use_kernel_or_skip();
+	for (size_t len = 0; len <= LONGEST; len++) {
+		const enum roce_net net = len % RTE_DIM(nets);
+
+		for (size_t i = 0; i < RTE_DIM(usual); i++) {
+			check_during_copy(net, usual[i], len);
+			if (len >= nets[net].through_bth)
+				check_during_copy(net, len, usual[i]);
+		}
+	}
+}
+
+static void
+a_last_word_may_be_added_afterwards(void **state __rte_unused)
+{
+	uint8_t headers[40];
+
+	for (uint32_t seed = 0; seed < 1000; seed++) {
+		uint32_t word, whole;
+
+		fill_random(headers, sizeof(headers), seed + 1);
+		whole = ~outside_icrc(ROCE_NET_IPV4, headers, sizeof(headers));
+		memcpy(&word, headers + 36, sizeof(word));
+		memset(headers + 36, 0, sizeof(word));
+		assert_int_equal(roce_icrc_begin(ROCE_NET_IPV4, headers, sizeof(headers)) ^
+					 roce_icrc_share_of_word(word),
+				 whole);
+	}
+}
+
 static void
 bursts_of_equal_packets_of_every_length(void **state __rte_unused)
 {
@@ -273,10 +324,12 @@ run_icrc_tests(void)
 {
 	const struct CMUnitTest choice[] = {
 		cmocka_unit_test(the_fastest_kernel_that_runs_is_the_default),
+		cmocka_unit_test(a_last_word_may_be_added_afterwards),
 	};
 	const struct CMUnitTest each_kernel[] = {
 		cmocka_unit_test(data_of_every_length_and_alignment),
 		cmocka_unit_test(packets_of_every_length_and_alignment),
+		cmocka_unit_test(packets_are_checked_during_copies_of_every_length),
 		cmocka_unit_test(bursts_of_equal_packets_of_every_length),
 		cmocka_unit_test(a_packet_may_be_split_anywhere),
 		cmocka_unit_test(only_variant_bits_may_change),

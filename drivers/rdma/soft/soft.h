@@ -49,7 +49,6 @@ struct soft_engine {
 	/** The link's, or NULL if this engine has no queue there. */
 	uint16_t (*rx)(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n);
 	void *link_queue; /**< The link's own. */
-	void *tap_queue;  /**< The tap's own. */
 	uint16_t index;
 
 	bool claimed __rte_cache_aligned;
