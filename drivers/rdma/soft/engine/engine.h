@@ -52,7 +52,7 @@ uint16_t soft_engine_receive(struct soft_engine *engine, struct rte_mbuf **frame
 void soft_engine_follow_link(struct soft_engine *engine, bool up);
 /** Queue the ACKs that are owed. */
 void soft_engine_answer(struct soft_engine *engine);
-/** Give the runnable QPs their turns. @return Frames queued. */
+/** Give the runnable QPs their turns. @return How much of the budget they used. */
 unsigned int soft_engine_run_qps(struct soft_engine *engine);
 /** Finish the queued frames and offer them to the link. @return How many it took. */
 unsigned int soft_engine_transmit(struct soft_engine *engine);

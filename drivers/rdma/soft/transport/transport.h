@@ -8,8 +8,8 @@
  * The parts of the transport, as they call each other. All of it runs inside an engine, is handed
  * the time and frames, and hands frames back.
  *
- * A `run` function gives a QP a turn to send. It returns how many frames it queued; if that is its
- * whole budget, the QP gets another turn.
+ * A `run` function gives a QP a turn to send. It returns how much of the budget it used, which
+ * is mostly one for a frame; if that is all, the QP gets another turn.
  */
 
 #include "engine/schedule.h"
