@@ -7,13 +7,11 @@ from pathlib import Path
 
 from testbed import ROOT, SHARED, run
 
-CHECKOUT = "/src/rdmadev"
-
 # Its mounts and processes live in namespaces of their own, so they end with the command.
 ENTER = """
 set -e
-system=$1 shared=$2 folder=$3
-shift 3
+system=$1 shared=$2 folder=$3 user=$4
+shift 4
 mount --bind "$system" "$system"
 cd "$system"
 mount --rbind /dev dev
@@ -24,7 +22,7 @@ mount -t tmpfs tmpfs run
 pivot_root . mnt
 umount -l /mnt
 cd "$folder"
-exec env -i HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin DEBIAN_FRONTEND=noninteractive "$@"
+exec setpriv --reuid "$user" --regid "$user" --init-groups --reset-env "$@"
 """
 
 
@@ -38,10 +36,15 @@ def mirror():
 
 
 class Debian:
-    """A minimal system with git. One that is already in `folder` is used again."""
+    """A minimal system with git. One that is already in `folder` is used again.
+
+    Commands run as root, with the shared data beside the checkout, until add_user() is called.
+    """
 
     def __init__(self, suite, folder):
         self.folder = Path(folder)
+        self.user = "root"
+        self.checkout = "/src/rdmadev"
         if not (self.folder / "src/shared").exists():
             shutil.rmtree(self.folder, ignore_errors=True)
             self.folder.mkdir(parents=True)
@@ -61,20 +64,31 @@ class Debian:
         cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
         return cls(suite, cache / "rdmadev" / f"{suite}-{purpose}")
 
-    def cmd(self, *command, cwd=CHECKOUT):
+    def cmd(self, *command, cwd=None, user=None):
         return ["unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", ENTER, "sh",
-                self.folder, SHARED.resolve(), cwd, *command]
+                self.folder, SHARED.resolve(), cwd or self.checkout, user or self.user, *command]
 
-    def run(self, *command, cwd=CHECKOUT, timeout=3600, check=True):
-        return run(self.cmd(*command, cwd=cwd), timeout=timeout, check=check)
+    def run(self, *command, timeout=3600, **where_and_who):
+        return run(self.cmd(*command, **where_and_who), timeout=timeout)
+
+    def administer(self, *command):
+        return self.run("env", "DEBIAN_FRONTEND=noninteractive", *command, cwd="/", user="root")
 
     def install(self, *packages):
-        self.run("apt-get", "-qq", "update", cwd="/")
-        self.run("apt-get", "-qq", "install", "-y", "--no-install-recommends", *packages, cwd="/")
+        self.administer("apt-get", "-qq", "update")
+        self.administer("apt-get", "-qq", "install", "-y", "--no-install-recommends", *packages)
+
+    def add_user(self):
+        """From here on, commands run as an ordinary user who has sudo and no shared data."""
+        self.install("sudo")
+        self.administer("useradd", "--create-home", "user")
+        (self.folder / "etc/sudoers.d/user").write_text("user ALL=(ALL) NOPASSWD: ALL\n")
+        self.user = "user"
+        self.checkout = "/home/user/rdmadev"
 
     def check_out(self):
-        """Puts the last commit in CHECKOUT. Build folders of an earlier run stay."""
-        checkout = f"{self.folder}{CHECKOUT}"
-        run(["git", "init", "-q", checkout])
-        run(["git", "-C", checkout, "fetch", "-q", ROOT, "HEAD"])
-        run(["git", "-C", checkout, "reset", "-q", "--hard", "FETCH_HEAD"])
+        """Puts the last commit in the checkout. Build folders of an earlier run stay."""
+        run(["git", "-C", ROOT, "bundle", "create", "-q", self.folder / "src/bundle", "HEAD"])
+        self.run("git", "init", "-q", self.checkout, cwd="/")
+        self.run("git", "fetch", "-q", "/src/bundle", "HEAD")
+        self.run("git", "reset", "-q", "--hard", "FETCH_HEAD")

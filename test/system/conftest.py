@@ -16,6 +16,7 @@ from testbed import BUILD, SHARED, Guest, Namespace, Process, run, unique_name
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--no-guests", action="store_true", help="skip the tests that boot Linux")
 
 
 def pytest_configure():
@@ -133,8 +134,10 @@ def netns(make_netns):
 
 
 @pytest.fixture(scope="session")
-def guests(root):
+def guests(root, pytestconfig):
     """guests(number, driver) is a Linux guest, booted on first use. All share one wire."""
+    if pytestconfig.getoption("--no-guests"):
+        pytest.skip("left out by --no-guests")
     if os.uname().machine != "x86_64":
         pytest.skip("the Linux peer runs the host's programs, which must be x86-64")
     booted = {}

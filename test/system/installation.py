@@ -3,7 +3,17 @@
 
 import os
 
-from testbed import run
+from testbed import EAL, ROOT, run, unique_name
+
+EXAMPLE = ROOT / "apps/examples/first_write.c"
+GREETING = "192.0.2.2 now holds: Hello over RoCE"
+TESTPMD = ["stdbuf", "-oL", "dpdk-testpmd", *EAL, "--file-prefix", unique_name(),
+           "--lcores", "0@0,1@0", "-d", "librte_rdma_soft.so", "-d", "librte_net_rdma.so",
+           "--vdev", "net_ring0", "--vdev", "rdma_soft0,port=net_ring0,ip=192.0.2.1/24",
+           "--vdev", "net_rdma0,dev=rdma_soft0", "--", "--total-num-mbufs=4096", "--tx-first",
+           "--stats-period=1", "--forward-mode=macswap", "--port-topology=loop"]
+# More than the first burst: frames keep going round through the device and the ring.
+TESTPMD_FORWARDS = r"statistics for port 1 .*\n +RX-packets: \d{4,}"
 
 
 class Installation:

@@ -7,12 +7,10 @@ import shutil
 
 import pytest
 
-from installation import Installation
-from testbed import EAL, ROOT, free_port, run, unique_name
+from installation import EXAMPLE, GREETING, TESTPMD, TESTPMD_FORWARDS, Installation
+from testbed import EAL, ROOT, free_port, run
 from verbs_programs import run_pair
 
-EXAMPLE = ROOT / "apps/examples/first_write.c"
-GREETING = "192.0.2.2 now holds: Hello over RoCE"
 APPLICATION = """
 project('application', 'c')
 net_ring = meson.get_compiler('c').find_library('rte_net_ring')
@@ -124,11 +122,4 @@ def test_run(copy, spawn, tmp_path):
 
 
 def test_stock_testpmd(sdk, copy, spawn):
-    testpmd = spawn(
-        ["stdbuf", "-oL", "dpdk-testpmd", *EAL, "--file-prefix", unique_name(),
-         "--lcores", "0@0,1@0", "-d", "librte_rdma_soft.so", "-d", "librte_net_rdma.so",
-         "--vdev", "net_ring0", "--vdev", "rdma_soft0,port=net_ring0,ip=192.0.2.1/24",
-         "--vdev", "net_rdma0,dev=rdma_soft0", "--", "--total-num-mbufs=4096", "--tx-first",
-         "--stats-period=1", "--forward-mode=macswap", "--port-topology=loop"], env=copy.env)
-    # More than the first burst: frames keep going round through the device and the ring.
-    testpmd.wait_for(r"statistics for port 1 .*\n +RX-packets: \d{4,}")
+    spawn(TESTPMD, env=copy.env).wait_for(TESTPMD_FORWARDS)
