@@ -5,7 +5,15 @@ if not build
     subdir_done()
 endif
 
-card_sources = files('card/card_commands.c', 'card/card_queues.c', 'card/card_system.c')
+card_sources = files(
+    'card/card_commands.c',
+    'card/card_device.c',
+    'card/card_objects.c',
+    'card/card_queues.c',
+    'card/card_setup.c',
+    'card/card_steering.c',
+    'card/card_system.c',
+)
 # With LD_PRELOAD, any program finds the stand-in as mlx4_0.
 shared_module('card', card_sources, c_args: '-DCARD_PRELOAD', dependencies: threads_dep,
     override_options: ['optimization=1', 'b_sanitize=none'])
@@ -15,7 +23,8 @@ includes = [include_directories('card')]
 link_drivers = false
 programs += {
     'name': 'test_hw',
-    'sources': [card_sources, files('devices.c', 'main.c', 'packets.c', 'rings.c', 'traffic.c')],
+    'sources': [card_sources,
+        files('devices.c', 'main.c', 'packets.c', 'rings.c', 'traffic.c')],
     'link_args': '-Wl,--export-dynamic',
 }
 programs += {'name': 'hw_count', 'sources': files('count.c'), 'test': false, 'optimization': '3'}

@@ -136,6 +136,8 @@ void card_fault(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* card_commands.c */
 /** @return 0 or an errno. */
 int card_command(struct card_user *user, const void *request);
+
+/* card_objects.c */
 struct card_object *card_find(enum card_kind kind, uint32_t number);
 unsigned int card_count(enum card_kind kind);
 void card_port_event(enum ibv_event_type type, uint8_t port);

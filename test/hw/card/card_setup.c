@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The commands that make and change CQs, SRQs and QPs. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "card_commands.h"
+
+#define FIRST_QPN 0xff0
+#define XRC_QPN (1 << 23)
+
+/* Our end of each completion channel, by the user's. */
+static int channel_ends[4096];
+
+int
+card_create_channel(struct ib_uverbs_create_comp_channel_resp *out)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) != 0)
+		return errno;
+	if (channel_ends[ends[0]] != 0)
+		close(channel_ends[ends[0]]);
+	channel_ends[ends[0]] = ends[1];
+	out->fd = ends[0];
+	return 0;
+}
+
+int
+card_create_cq(struct card_user *user, const struct ib_uverbs_create_cq *in,
+	       struct ib_uverbs_create_cq_resp *out)
+{
+	const struct mlx4_ib_create_cq *own = (const void *)(in + 1);
+	struct card_object *cq = card_make(user, CARD_CQ, in->user_handle);
+
+	cq->receive.shift = card_log2_above(card.cqe_size);
+	cq->receive.record = card_pointer(own->db_addr);
+	cq->channel_fd = in->comp_channel;
+	cq->our_channel_fd = in->comp_channel >= 0 ? channel_ends[in->comp_channel] : -1;
+	card_resize_cq(cq, card_pointer(own->buf_addr), 1u << card_log2_above(in->cqe + 1));
+	*out = (struct ib_uverbs_create_cq_resp){card_handle_of(cq), cq->receive.count - 1};
+	((struct mlx4_ib_create_cq_resp *)(out + 1))->cqn = cq->number;
+	return 0;
+}
+
+int
+card_move_cq(const struct ib_uverbs_resize_cq *in, struct ib_uverbs_resize_cq_resp *out)
+{
+	const struct mlx4_ib_resize_cq *own = (const void *)(in + 1);
+
+	card_resize_cq(card_get(CARD_CQ, in->cq_handle), card_pointer(own->buf_addr), in->cqe + 1);
+	out->cqe = in->cqe;
+	return 0;
+}
+
+int
+card_destroy_cq(const struct ib_uverbs_destroy_cq *in, struct ib_uverbs_destroy_cq_resp *out)
+{
+	const struct card_object *cq = card_get(CARD_CQ, in->cq_handle);
+
+	out->comp_events_reported =
+		cq->notifications - card_withdraw(cq->channel_fd, cq->our_channel_fd,
+						  sizeof(cq->user_handle), cq->user_handle);
+	return card_destroy(CARD_CQ, in->cq_handle, &out->async_events_reported);
+}
+
+struct card_object *
+card_make_srq(struct card_user *user, const struct ib_uverbs_create_srq *in,
+	      const struct mlx4_ib_create_srq *own, struct ib_uverbs_create_srq_resp *out)
+{
+	struct card_object *srq = card_make(user, CARD_SRQ, in->user_handle);
+	uint32_t shift = card_log2_above((in->max_sge + 1) * sizeof(struct mlx4_wqe_data_seg));
+
+	srq->pd = card_get(CARD_PD, in->pd_handle);
+	srq->receive = (struct card_ring){card_pointer(own->buf_addr),
+					  1u << card_log2_above(in->max_wr + 1),
+					  shift < 5 ? 5 : shift, 0, card_pointer(own->db_addr)};
+	*out = (struct ib_uverbs_create_srq_resp){card_handle_of(srq), srq->receive.count - 1,
+						  in->max_sge, srq->number};
+	((struct mlx4_ib_create_srq_resp *)(out + 1))->srqn = srq->number;
+	return srq;
+}
+
+int
+card_create_xrc_srq(struct card_user *user, const struct ib_uverbs_create_xsrq *in,
+		    struct ib_uverbs_create_srq_resp *out)
+{
+	const struct ib_uverbs_create_srq basic = {0, in->user_handle, in->pd_handle, in->max_wr,
+						   in->max_sge};
+	struct card_object *srq = card_make_srq(user, &basic, (const void *)(in + 1), out);
+
+	srq->table = card_get(CARD_XRCD, in->xrcd_handle);
+	srq->recv_cq = card_get(CARD_CQ, in->cq_handle);
+	return 0;
+}
+
+static int
+create_qp(struct card_user *user, const struct ib_uverbs_ex_create_qp *in,
+	  const struct mlx4_ib_create_qp *own, struct ib_uverbs_create_qp_resp *out)
+{
+	static uint32_t made;
+	bool receives = in->qp_type != IBV_QPT_XRC_SEND && in->qp_type != IBV_QPT_XRC_RECV;
+	struct card_object *qp;
+
+	if (in->qp_type != IBV_QPT_XRC_RECV && own->log_sq_stride > 10)
+		return EINVAL;
+	if (receives && !in->is_srq && (in->max_recv_wr == 0 || in->max_recv_sge == 0))
+		return EINVAL;
+	qp = card_make(user, CARD_QP, in->user_handle);
+	qp->number = FIRST_QPN + made++ % 0x10000;
+	qp->type = in->qp_type;
+	*out = (struct ib_uverbs_create_qp_resp){card_handle_of(qp), qp->number, in->max_send_wr, 0,
+						 in->max_send_sge};
+	if (in->qp_type == IBV_QPT_XRC_RECV) {
+		qp->table = card_get(CARD_XRCD, in->pd_handle);
+		out->qpn = qp->number |= XRC_QPN;
+		return 0;
+	}
+	qp->pd = card_get(CARD_PD, in->pd_handle);
+	qp->create_flags = in->create_flags;
+	qp->send_cq = card_get(CARD_CQ, in->send_cq_handle);
+	qp->recv_cq = receives ? card_get(CARD_CQ, in->recv_cq_handle) : NULL;
+	qp->srq = in->is_srq ? card_get(CARD_SRQ, in->srq_handle) : NULL;
+	qp->send = (struct card_ring){card_pointer(own->buf_addr), 1u << own->log_sq_bb_count,
+				      own->log_sq_stride};
+	if (!receives || in->is_srq)
+		return 0;
+	qp->receive = (struct card_ring){
+		card_pointer(own->buf_addr), 1u << card_log2_above(in->max_recv_wr),
+		card_log2_above(in->max_recv_sge) + 4, 0, card_pointer(own->db_addr)};
+	/* The ring with the larger entries comes first. */
+	if (qp->receive.shift > qp->send.shift)
+		qp->send.entries += qp->receive.count << qp->receive.shift;
+	else
+		qp->receive.entries += qp->send.count << qp->send.shift;
+	out->max_recv_wr = qp->receive.count;
+	out->max_recv_sge = 1u << (qp->receive.shift - 4);
+	return 0;
+}
+
+int
+card_create_plain_qp(struct card_user *user, const struct ib_uverbs_create_qp *in,
+		     struct ib_uverbs_create_qp_resp *out)
+{
+	struct ib_uverbs_ex_create_qp extended = {0};
+
+	memcpy(&extended, &in->user_handle, sizeof(*in) - sizeof(in->response));
+	return create_qp(user, &extended, (const void *)(in + 1), out);
+}
+
+int
+card_create_extended_qp(struct card_user *user, const struct ib_uverbs_ex_create_qp *in,
+			struct ib_uverbs_ex_create_qp_resp *out)
+{
+	const struct mlx4_ib_create_qp_rss *rss = (const void *)(in + 1);
+	struct card_object *qp;
+
+	out->response_length = sizeof(*out);
+	if (!(in->comp_mask & IB_UVERBS_CREATE_QP_MASK_IND_TABLE))
+		return create_qp(user, in, (const void *)(in + 1), &out->base);
+	if (rss->rx_hash_function != MLX4_IB_RX_HASH_FUNC_TOEPLITZ)
+		return EOPNOTSUPP;
+	if (card.one_hash_type &&
+	    (((rss->rx_hash_fields_mask & IPV4_FIELDS) &&
+	      (rss->rx_hash_fields_mask & IPV6_FIELDS)) ||
+	     ((rss->rx_hash_fields_mask & TCP_FIELDS) && (rss->rx_hash_fields_mask & UDP_FIELDS))))
+		return EINVAL;
+	qp = card_make(user, CARD_QP, in->user_handle);
+	qp->number = qp->number % 0x10000 + 0x30000;
+	qp->type = in->qp_type;
+	qp->pd = card_get(CARD_PD, in->pd_handle);
+	qp->table = card_get(CARD_TABLE, in->rwq_ind_tbl_handle);
+	qp->hash_fields = rss->rx_hash_fields_mask;
+	memcpy(qp->hash_key, rss->rx_hash_key, sizeof(qp->hash_key));
+	qp->state = card.one_hash_type ? IBV_QPS_RTR : IBV_QPS_RESET;
+	out->base = (struct ib_uverbs_create_qp_resp){card_handle_of(qp), qp->number};
+	return 0;
+}
+
+int
+card_modify_qp(const struct ib_uverbs_modify_qp *in)
+{
+	struct card_object *qp = card_get(CARD_QP, in->qp_handle);
+
+#define KEEP(bit, field) (qp->attr.field = in->attr_mask & (bit) ? in->field : qp->attr.field)
+	if (card.one_hash_type && qp->type == IBV_QPT_RAW_PACKET && qp->table != NULL)
+		return EOPNOTSUPP;
+	if (in->attr_mask >= IBV_QP_DEST_QPN << 1)
+		return EOPNOTSUPP;
+	KEEP(IBV_QP_AV, dest);
+	KEEP(IBV_QP_QKEY, qkey);
+	KEEP(IBV_QP_RQ_PSN, rq_psn);
+	KEEP(IBV_QP_SQ_PSN, sq_psn);
+	KEEP(IBV_QP_DEST_QPN, dest_qp_num);
+	KEEP(IBV_QP_ACCESS_FLAGS, qp_access_flags);
+	KEEP(IBV_QP_PKEY_INDEX, pkey_index);
+	KEEP(IBV_QP_PATH_MTU, path_mtu);
+	KEEP(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic);
+	KEEP(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic);
+	KEEP(IBV_QP_MIN_RNR_TIMER, min_rnr_timer);
+	KEEP(IBV_QP_PORT, port_num);
+	KEEP(IBV_QP_TIMEOUT, timeout);
+	KEEP(IBV_QP_RETRY_CNT, retry_cnt);
+	KEEP(IBV_QP_RNR_RETRY, rnr_retry);
+#undef KEEP
+	if (!(in->attr_mask & IBV_QP_STATE))
+		return 0;
+	if (in->qp_state == IBV_QPS_RESET)
+		qp->send.next = qp->receive.next = 0;
+	if (in->qp_state == IBV_QPS_ERR && qp->state != IBV_QPS_ERR && qp->srq != NULL)
+		card_object_event(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+	if (in->qp_state == IBV_QPS_SQD && (in->attr_mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) &&
+	    in->en_sqd_async_notify)
+		card_object_event(qp, IBV_EVENT_SQ_DRAINED);
+	qp->state = in->qp_state;
+	return 0;
+}
+
+int
+card_query_qp(const struct ib_uverbs_query_qp *in, struct ib_uverbs_query_qp_resp *out)
+{
+	const struct card_object *qp = card_get(CARD_QP, in->qp_handle);
+
+	*out = (struct ib_uverbs_query_qp_resp){
+		.qp_state = qp->state, .rq_psn = qp->attr.rq_psn, .sq_psn = qp->attr.sq_psn};
+	return 0;
+}
