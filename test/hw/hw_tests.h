@@ -35,5 +35,6 @@ int hw_device_tests(void);
 int hw_ring_tests(void);
 int hw_traffic_tests(void);
 int hw_packet_tests(void);
+int hw_span_tests(void);
 
 #endif /* HW_TESTS_H */

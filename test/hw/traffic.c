@@ -6,6 +6,8 @@
 
 #include "hw_tests.h"
 
+#define USUAL_BURST 32
+
 static void
 stream(struct test_net *net)
 {
@@ -131,6 +133,81 @@ a_bad_request_stops_the_burst(void **state)
 	expect_refusal(end, wr, "opcode");
 	wr.opcode = 200;
 	expect_refusal(end, wr, "opcode");
+}
+
+/* Bursts of 32 take a path of their own. Each place in turn holds the one odd request. */
+static void
+usual_bursts_keep_every_check(void **state)
+{
+	struct test_net *net = hw_open(*state, CARD_IB_PORT);
+	struct rte_rdma_send_wr wrs[USUAL_BURST];
+	struct rte_rdma_recv_wr buffers[USUAL_BURST];
+	struct rte_rdma_wc wcs[USUAL_BURST];
+
+	for (uint16_t odd = 0; odd < USUAL_BURST; odd++) {
+		struct test_end *end = test_pair(net, RTE_RDMA_QPT_RC, 64);
+		struct rte_rdma_sge from = test_sge(end, 0, 8), to = test_sge(end->peer, 0, 64);
+
+		for (uint16_t i = 0; i < USUAL_BURST; i++) {
+			wrs[i] = test_wr(end, RTE_RDMA_WR_RDMA_WRITE, &from);
+			wrs[i].wr_id = UINT64_MAX - i;
+			buffers[i] = (struct rte_rdma_recv_wr){i, &to, 1};
+		}
+		buffers[odd].num_sge = UINT8_MAX;
+		assert_int_equal(rte_rdma_post_recv_burst(end->peer->qp, buffers, USUAL_BURST),
+				 odd);
+		assert_int_equal(rte_errno, EINVAL);
+		wrs[odd].opcode = RTE_RDMA_WR_FLUSH;
+		assert_int_equal(rte_rdma_post_send_burst(end->qp, wrs, USUAL_BURST), odd);
+		assert_int_equal(rte_errno, EINVAL);
+		card_run();
+		assert_int_equal(rte_rdma_poll_cq_burst(end->send_cq, wcs, USUAL_BURST), odd);
+
+		wrs[odd].opcode = RTE_RDMA_WR_RDMA_WRITE;
+		wrs[odd].remote.rkey++;
+		assert_int_equal(rte_rdma_post_send_burst(end->qp, wrs, USUAL_BURST), USUAL_BURST);
+		card_run();
+		assert_int_equal(rte_rdma_poll_cq_burst(end->send_cq, wcs, USUAL_BURST),
+				 USUAL_BURST);
+		for (uint16_t i = 0; i < USUAL_BURST; i++) {
+			assert_int_equal(wcs[i].wr_id, UINT64_MAX - i);
+			assert_int_equal(wcs[i].status == RTE_RDMA_WC_SUCCESS, i < odd);
+		}
+		assert_int_equal(wcs[odd].vendor_err, 0xf3);
+	}
+}
+
+static void
+usual_bursts_fill_the_queues_and_wrap(void **state)
+{
+	struct test_end *end = test_pair(hw_open(*state, CARD_IB_PORT), RTE_RDMA_QPT_RC, 64);
+	struct rte_rdma_sge from = test_sge(end, 0, 8), to = test_sge(end->peer, 0, 64);
+	uint64_t posted = 0, receives = 0, done = 0;
+	struct rte_rdma_send_wr wrs[USUAL_BURST];
+	struct rte_rdma_recv_wr buffers[USUAL_BURST];
+	struct rte_rdma_wc sent[USUAL_BURST], received[USUAL_BURST];
+
+	while (done < 1000) {
+		for (uint16_t i = 0; i < USUAL_BURST; i++) {
+			wrs[i] = test_wr(end, RTE_RDMA_WR_SEND, &from);
+			wrs[i].wr_id = ~(posted + i);
+			buffers[i] = (struct rte_rdma_recv_wr){(receives + i) << 32, &to, 1};
+		}
+		receives += rte_rdma_post_recv_burst(end->peer->qp, buffers, USUAL_BURST);
+		posted += rte_rdma_post_send_burst(end->qp, wrs, USUAL_BURST);
+		assert_in_range(posted - done, USUAL_BURST, end->init.cap.max_send_wr);
+		assert_in_range(receives - done, USUAL_BURST, end->peer->init.cap.max_recv_wr);
+		if (posted - done < end->init.cap.max_send_wr)
+			continue;
+		card_run();
+		assert_int_equal(rte_rdma_poll_cq_burst(end->send_cq, sent, USUAL_BURST),
+				 USUAL_BURST);
+		assert_int_equal(rte_rdma_poll_cq_burst(end->peer->recv_cq, received, USUAL_BURST),
+				 USUAL_BURST);
+		for (uint16_t i = 0; i < USUAL_BURST; i++, done++)
+			assert_true(sent[i].wr_id == ~done && received[i].wr_id == done << 32 &&
+				    received[i].byte_len == 8);
+	}
 }
 
 static void
@@ -311,6 +388,8 @@ hw_traffic_tests(void)
 		HW_ON_MLX4(a_stream_keeps_its_order_with_short_cqes),
 		HW_ON_BOTH(one_poll_takes_a_long_burst),
 		HW_ON_BOTH(a_bad_request_stops_the_burst),
+		HW_ON_BOTH(usual_bursts_keep_every_check),
+		HW_ON_BOTH(usual_bursts_fill_the_queues_and_wrap),
 		HW_ON_BOTH(an_error_has_its_status_and_flushes_the_rest),
 		HW_ON_BOTH(reset_and_destroy_purge_only_their_own),
 		HW_ON_BOTH(an_srq_gets_its_entries_back_in_any_order),

@@ -72,7 +72,7 @@ forget_memory(enum rte_mem_event event, const void *address, size_t length, void
 static void
 watch_memory(void)
 {
-	/* This fails only where DPDK never gives memory back. */
+	/* This fails only with legacy memory, where DPDK never gives its own pages back. */
 	rte_mem_event_callback_register("rdma_hca", forget_memory, NULL);
 }
 
@@ -167,6 +167,7 @@ hca_span_find(struct hca_pd *pd, struct rte_mempool *pool, uintptr_t address, si
 	      struct hca_key *key)
 {
 	const struct rte_mempool_memhdr *chunk = STAILQ_FIRST(&pool->mem_list);
+	const struct rte_memseg_list *area;
 
 	while (chunk != NULL) {
 		uintptr_t start, end;
@@ -175,7 +176,12 @@ hca_span_find(struct hca_pd *pd, struct rte_mempool *pool, uintptr_t address, si
 		if (address >= start && address + length <= end)
 			return get_span(pd, start, end, key);
 	}
-	/* An external buffer. */
+	/* An external buffer. An area that the application added comes and goes as a whole. */
+	area = rte_mem_virt2memseg_list((void *)address);
+	if (area != NULL && area->external)
+		return get_span(pd, (uintptr_t)area->base_va,
+				RTE_MAX((uintptr_t)area->base_va + area->len, address + length),
+				key);
 	return get_span(pd, address, address + length, key);
 }
 

@@ -143,7 +143,8 @@ make_ring(struct verbs_ring *ring, struct hca_queue *queue, uint32_t max_wr, uin
 		.slot_size = queue->is_recv ? sizeof(struct verbs_recv_slot) :
 					      sizeof(struct verbs_send_slot),
 		/* Then a run of usual bursts has none that wraps. */
-		.size = RTE_ALIGN_CEIL(max_wr + 1, max_wr < VERBS_USUAL_BURST ? 1 : VERBS_USUAL_BURST),
+		.size = RTE_ALIGN_CEIL(max_wr + 1,
+				       max_wr < VERBS_USUAL_BURST ? 1 : VERBS_USUAL_BURST),
 		.max_wr = max_wr,
 		.max_sge = max_sge,
 		.dead = &dev->dead,
