@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "end.h"
+#include "iwarp.h"
 
 #define HUGE_PAGE (UINT64_C(2) << 20)
 #define DEFAULT_WORKING_SET 65536
@@ -105,6 +105,7 @@ describe(struct perf_end *end)
 	const struct perf_device *device = end->device;
 	struct rte_rdma_port_attr port = RTE_RDMA_INIT(port);
 	union rte_rdma_gid gid;
+	uint32_t reads = RTE_MIN(device->info.max_qp_rd_atom, 255u);
 	uint64_t mac = 0;
 	int error = rte_rdma_query_port(device->id, device->port, &port);
 
@@ -116,6 +117,9 @@ describe(struct perf_end *end)
 		return error;
 	}
 	memcpy(&mac, port.mac, sizeof(port.mac));
+	/* An iWARP connection settles one depth for both directions. */
+	if (perf_is_iwarp(device))
+		reads = RTE_MIN(reads, device->info.max_qp_init_rd_atom);
 	end->local = (struct perf_address){
 		.gid = {le64toh(gid.global.subnet_prefix), le64toh(gid.global.interface_id)},
 		.mac = le64toh(mac),
@@ -124,7 +128,7 @@ describe(struct perf_end *end)
 		.psn = rte_rdma_dev_random(device->id) & 0xffffff,
 		.source = (uintptr_t)end->source,
 		.target = (uintptr_t)end->target,
-		.read_depth = RTE_MIN(device->info.max_qp_rd_atom, 255u),
+		.read_depth = reads,
 	};
 	return 0;
 }
@@ -140,6 +144,14 @@ retransmits_of(const struct perf_device *device)
 	return value;
 }
 
+static const struct perf_mover *
+mover_for(const struct perf_device *device, const struct perf_test *test)
+{
+	if (perf_is_raw(test))
+		return &perf_raw_mover;
+	return perf_is_iwarp(device) ? &perf_iwarp_mover : &perf_verbs_mover;
+}
+
 struct perf_end *
 perf_end_create(struct perf_device *device, const struct perf_test *test, bool client)
 {
@@ -152,7 +164,7 @@ perf_end_create(struct perf_device *device, const struct perf_test *test, bool c
 	*end = (struct perf_end){
 		.test = *test,
 		.device = device,
-		.mover = perf_is_raw(test) ? &perf_raw_mover : &perf_verbs_mover,
+		.mover = mover_for(device, test),
 		.client = client,
 		.sends = client || test->bidirectional,
 		.ready_mask = rte_align32pow2(test->qps) - 1,

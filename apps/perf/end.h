@@ -29,6 +29,9 @@ struct perf_address {
 	uint64_t source;
 	uint64_t target;
 	uint64_t read_depth;
+	uint64_t cm_port; /* This and the rest are for iWARP. */
+	uint64_t mailboxes;
+	uint64_t mailbox_rkey;
 };
 
 /* The messages of one QP, or of the bare link. */
@@ -55,6 +58,7 @@ struct perf_mover {
 };
 
 extern const struct perf_mover perf_verbs_mover;
+extern const struct perf_mover perf_iwarp_mover;
 extern const struct perf_mover perf_raw_mover;
 
 struct perf_end {
@@ -102,6 +106,7 @@ struct perf_end {
 	bool stopping;
 
 	struct perf_address local, peer;
+	struct perf_iwarp *iwarp; /* NULL on other devices. */
 } __rte_cache_aligned;
 
 /* end.c */
@@ -146,6 +151,16 @@ void perf_prepare_buffers(struct perf_end *end);
 /* Once traffic is over, check what the buffers hold against what the peer says it sent. */
 void perf_check_buffers(struct perf_end *end, const struct perf_tally *peer);
 
+/* The key of a message, sent as its immediate data: its flow, then the low bits of its number. */
+#define PERF_KEY_SEQUENCE_BITS 18
+#define PERF_KEY_SEQUENCE_MASK ((1u << PERF_KEY_SEQUENCE_BITS) - 1)
+
+static inline uint32_t
+perf_key(uint32_t flow_index, uint64_t number)
+{
+	return flow_index << PERF_KEY_SEQUENCE_BITS | (number & PERF_KEY_SEQUENCE_MASK);
+}
+
 /* verbs_traffic.c and verbs_setup.c share this. */
 struct perf_verbs {
 	struct rte_rdma_pd *pd;
@@ -168,6 +183,8 @@ int perf_verbs_build_requests(struct perf_end *end);
 int perf_verbs_fill_receive_queues(struct perf_end *end);
 unsigned int perf_verbs_send(struct perf_end *end);
 unsigned int perf_verbs_receive(struct perf_end *end);
+/* For a mover that polls the CQ itself. */
+void perf_verbs_complete(struct perf_end *end, const struct rte_rdma_wc *wcs, unsigned int n);
 
 /* raw.c: an empty frame, by which two processes agree on when the port is theirs. */
 void perf_raw_knock(struct perf_end *end);

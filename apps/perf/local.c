@@ -8,13 +8,14 @@
 #include <rte_launch.h>
 #include <rte_lcore.h>
 
-#include "end.h"
+#include "iwarp.h"
 
 #define PING_ROUNDS 8
 #define PINGS_PER_ROUND 16
 #define PING_PATIENCE_NS NS_PER_MS
 #define PING_OVER UINT32_MAX
 #define FAR_PING_NS 150
+#define JOIN_NAP_US 100
 #define QUIET_STEPS 256
 #define QUIET_NS 200000
 #define HARDWARE_QUIET_NS (20 * NS_PER_MS)
@@ -178,6 +179,10 @@ perf_pair_run(struct perf_pair *pair, uint64_t duration_ns)
 		run_on_two_lcores(pair, duration_ns, lcore);
 	else
 		run_on_one_lcore(pair, duration_ns);
+	if (!pair->client->failed && !pair->server->failed) {
+		perf_iwarp_fence(pair->client);
+		perf_iwarp_fence(pair->server);
+	}
 	if (!pair->client->failed && !pair->server->failed)
 		settle(pair);
 	return pair->client->failed || pair->server->failed ? -EBADMSG : 0;
@@ -191,6 +196,21 @@ introduce(struct perf_end *end, const struct perf_end *other)
 		end->flows[i].peer_qpn = rte_rdma_qp_num(other->flows[i].qp);
 }
 
+static int
+join_ends(struct perf_pair *pair)
+{
+	for (;;) {
+		int client = perf_iwarp_join(pair->client), server;
+
+		if (client != 0 && client != -EAGAIN)
+			return client;
+		server = perf_iwarp_join(pair->server);
+		if (server != -EAGAIN && (server != 0 || client == 0))
+			return server;
+		rte_delay_us_sleep(JOIN_NAP_US);
+	}
+}
+
 int
 perf_pair_create(struct perf_pair *pair, struct perf_device devices[2], struct perf_test *test)
 {
@@ -202,6 +222,13 @@ perf_pair_create(struct perf_pair *pair, struct perf_device devices[2], struct p
 			  perf_op_names[test->op]);
 		return -ENOTSUP;
 	}
+	if (perf_is_iwarp(&devices[0]) != perf_is_iwarp(&devices[1])) {
+		app_error("only one of %s and %s speaks iWARP", devices[0].info.name,
+			  devices[1].info.name);
+		return -ENOTSUP;
+	}
+	if (perf_is_iwarp(&devices[0]) && perf_iwarp_choose_server(&devices[0], &devices[1]) != 0)
+		return -EADDRNOTAVAIL;
 	pair->client = perf_end_create(&devices[0], test, true);
 	if (pair->client != NULL)
 		pair->server = perf_end_create(&devices[1], test, false);
@@ -212,6 +239,8 @@ perf_pair_create(struct perf_pair *pair, struct perf_device devices[2], struct p
 	error = perf_end_connect(pair->server);
 	if (error == 0)
 		error = perf_end_connect(pair->client);
+	if (error == 0)
+		error = join_ends(pair);
 	test->mtu = pair->client->test.mtu;
 	return error;
 }

@@ -4,6 +4,8 @@ sources = files(
     'compare.c',
     'devices.c',
     'end.c',
+    'iwarp_connect.c',
+    'iwarp_traffic.c',
     'local.c',
     'main.c',
     'options.c',

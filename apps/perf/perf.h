@@ -149,7 +149,8 @@ struct perf_device {
 	bool made_here;
 	struct rte_rdma_dev_info info;
 	struct rte_rdma_engine *engines[RTE_RDMA_MAX_ENGINES];
-	struct rte_mempool *raw_pool; /* Made by the first raw test. */
+	struct sockaddr_storage server; /* On iWARP: where the server ends listen. */
+	struct rte_mempool *raw_pool;	/* Made by the first raw test. */
 };
 
 /* One device for --listen and --connect; else two, which may be the same. */

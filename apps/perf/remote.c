@@ -5,6 +5,8 @@
  *
  *   client: TEST -> server: READY or REFUSED -> client: GO -> the traffic ->
  *   client: DONE -> server: DONE -> each checks its buffers -> client: RESULT -> server: RESULT
+ *
+ * The test's QPs connect by the numbers in TEST and READY, or on iWARP between READY and GO.
  */
 
 #include <endian.h>
@@ -17,7 +19,7 @@
 #include <rte_errno.h>
 #include <rte_rdma_cm.h>
 
-#include "end.h"
+#include "iwarp.h"
 
 #define GREETING "rdmadev-perf 1"
 #define INBOXES 2
@@ -63,8 +65,9 @@ struct perf_session {
 	struct rte_rdma_qp *qp;
 	uint32_t awaited; /* The CM event that `event` should take. */
 	bool has_event;
-	bool ended;  /* The peer has gone, politely or not. */
-	bool broken; /* Not politely. */
+	bool ended;   /* The peer has gone, politely or not. */
+	bool broken;  /* Not politely. */
+	bool parting; /* The peer may close the test's connections, which flushes our QPs. */
 	unsigned int sending;
 	uint64_t arrived, taken;
 	uint64_t next_probe;
@@ -152,7 +155,7 @@ idle(struct perf_session *session, struct perf_end *end)
 {
 	const struct perf_device *device = session->device;
 
-	if (end != NULL && !perf_is_raw(&end->test)) {
+	if (end != NULL && !perf_is_raw(&end->test) && !session->parting) {
 		perf_end_step(end);
 	} else if (perf_device_poll(device) == 0) {
 		if (device->info.nb_engines == 1 &&
@@ -274,6 +277,19 @@ connect_end(struct perf_session *session, struct perf_end *end)
 	return perf_end_connect(end);
 }
 
+static int
+join_peer(struct perf_session *session, struct perf_end *end)
+{
+	int error;
+
+	while ((error = perf_iwarp_join(end)) == -EAGAIN) {
+		if (session->ended)
+			return lost_peer(session);
+		idle(session, NULL);
+	}
+	return error;
+}
+
 /*
  * While raw frames use the port the device rests, so only they can say when to start and stop.
  * The server knocks until it hears the client, and the client knocks when it is done.
@@ -370,13 +386,16 @@ run_test(struct perf_session *session, struct perf_end *end, struct perf_result 
 	run_traffic(session, end);
 	if (!end->client && app_interrupted())
 		return -EINTR;
+	perf_iwarp_fence(end);
 	error = exchange(session, DONE, end);
 	if (error != 0)
 		return error;
 	if (end->client)
 		linger(session, end, LINGER_NS);
 	perf_check_buffers(end, theirs);
+	session->parting = end->iwarp != NULL;
 	error = exchange(session, RESULT, end);
+	session->parting = false;
 	if (error != 0)
 		return error;
 	perf_end_tally(end, &ours);
@@ -397,6 +416,8 @@ perf_run_remote(struct perf_session *session, struct perf_test *test, struct per
 		error = expect(session, READY, NULL);
 	if (error == 0)
 		error = connect_end(session, end);
+	if (error == 0)
+		error = join_peer(session, end);
 	if (error == 0)
 		error = tell(session, GO, end);
 	if (error == 0) {
@@ -422,6 +443,8 @@ serve_test(struct perf_session *session)
 		tell(session, REFUSED, NULL);
 	if (error == 0)
 		error = tell(session, READY, end);
+	if (error == 0)
+		error = join_peer(session, end);
 	if (error == 0)
 		error = expect(session, GO, NULL);
 	if (error == 0) {
@@ -450,6 +473,7 @@ create_control_qp(struct perf_session *session)
 		device->port = info.port_num;
 	if (session->options->gid_index == RTE_RDMA_GID_INDEX_ANY)
 		device->gid_index = info.path.grh.sgid_index;
+	device->server = session->options->listen ? info.local : info.peer;
 	session->pd = rte_rdma_alloc_pd(device->id);
 	if (session->pd != NULL)
 		session->mr =
@@ -461,7 +485,9 @@ create_control_qp(struct perf_session *session)
 		session->qp = rte_rdma_create_qp(session->pd, &qp);
 	if (session->qp == NULL)
 		return -rte_errno;
-	rte_rdma_cm_set_option(session->id, RTE_RDMA_CM_OPT_ACK_TIMEOUT, CONTROL_ACK_TIMEOUT);
+	if (!perf_is_iwarp(device))
+		rte_rdma_cm_set_option(session->id, RTE_RDMA_CM_OPT_ACK_TIMEOUT,
+				       CONTROL_ACK_TIMEOUT);
 	error = rte_rdma_cm_attach_qp(session->id, session->qp);
 	for (unsigned int i = 0; i < INBOXES && error == 0; i++)
 		error = post_inbox(session, i);
@@ -561,21 +587,44 @@ perf_connect(const struct perf_options *options, struct perf_device *device)
 }
 
 static int
-accept_client(struct perf_session *session)
+listen_on(struct perf_session *session, const void *address, bool one_family)
 {
-	struct sockaddr_in6 any = {.sin6_family = AF_INET6,
-				   .sin6_port = htobe16(session->options->port)};
 	struct rte_rdma_cm_id *listener = rte_rdma_cm_create_id(session->channel, NULL);
-	struct rte_rdma_cm_conn_param parameters = control_parameters();
 	int error = listener == NULL ? -rte_errno : 0;
 
+	if (error == 0 && one_family)
+		error = rte_rdma_cm_set_option(listener, RTE_RDMA_CM_OPT_AFONLY, 1);
 	if (error == 0)
-		error = rte_rdma_cm_bind(listener, (struct sockaddr *)&any);
+		error = rte_rdma_cm_bind(listener, address);
+	return error != 0 ? error : rte_rdma_cm_listen(listener, 0);
+}
+
+static int
+listen_on_all_addresses(struct perf_session *session)
+{
+	in_port_t port = htobe16(session->options->port);
+	struct sockaddr_in6 any6 = {.sin6_family = AF_INET6, .sin6_port = port};
+	struct sockaddr_in any4 = {.sin_family = AF_INET, .sin_port = port};
+	int error;
+
+	if (!perf_is_iwarp(session->device))
+		return listen_on(session, &any6, false);
+	/* There an IPv6 listener takes no IPv4 request. A host without IPv6 serves all the same. */
+	error = listen_on(session, &any4, true);
 	if (error == 0)
-		error = rte_rdma_cm_listen(listener, 0);
+		listen_on(session, &any6, true);
+	return error;
+}
+
+static int
+accept_client(struct perf_session *session)
+{
+	struct rte_rdma_cm_conn_param parameters = control_parameters();
+	int error = listen_on_all_addresses(session);
+
 	if (error == 0)
-		fprintf(stderr, "Listening on port %u of %s\n", be16toh(any.sin6_port),
-			session->device->info.name);
+		fprintf(stderr, "Listening on port %u of %s\n",
+			(unsigned int)session->options->port, session->device->info.name);
 	error = await_event(session, error, RTE_RDMA_CM_EVENT_CONNECT_REQUEST);
 	if (error != 0)
 		return error;

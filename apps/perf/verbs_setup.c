@@ -8,8 +8,9 @@
 #include <stdlib.h>
 
 #include <rte_errno.h>
+#include <rte_rdma_cm.h>
 
-#include "end.h"
+#include "iwarp.h"
 
 #define UNRELIABLE_RECEIVES 512
 #define MIN_RECEIVES 64
@@ -35,6 +36,18 @@ within(const struct perf_end *end, const char *option, uint64_t value, uint64_t 
 	return value <= most;
 }
 
+/* On iWARP the queues must hold a receive for all that is under way, and requests of our own. */
+static uint64_t
+most_depth(const struct perf_end *end)
+{
+	const struct rte_rdma_dev_info *info = &end->device->info;
+	uint64_t most = (info->max_qp_wr - 1) / 2;
+
+	if (!perf_iwarp_is_paced(end))
+		return info->max_qp_wr;
+	return end->test.srq ? RTE_MIN(most, info->max_srq_wr / 2 / end->test.qps) : most;
+}
+
 static int
 check_device(const struct perf_end *end)
 {
@@ -42,9 +55,7 @@ check_device(const struct perf_end *end)
 	const struct perf_test *test = &end->test;
 	const char *missing = NULL;
 
-	if (info->node_type == RTE_RDMA_NODE_RNIC)
-		missing = "QPs that connect by number, since it is an iWARP device";
-	else if (test->transport == PERF_UC && !(info->features & RTE_RDMA_FEATURE_UC))
+	if (test->transport == PERF_UC && !(info->features & RTE_RDMA_FEATURE_UC))
 		missing = "UC transport";
 	else if (test->transport == PERF_UD && !(info->features & RTE_RDMA_FEATURE_UD))
 		missing = "UD transport";
@@ -57,7 +68,7 @@ check_device(const struct perf_end *end)
 		return -ENOTSUP;
 	}
 	if (!within(end, "--qps", perf_all_qps(test), info->max_qp) ||
-	    !within(end, "--depth", test->depth, info->max_qp_wr) ||
+	    !within(end, "--depth", test->depth, most_depth(end)) ||
 	    !within(end, "--inline", test->inline_size, info->max_inline_data))
 		return -EINVAL;
 	return 0;
@@ -86,7 +97,10 @@ receive_depth(const struct perf_end *end)
 		depth = test->depth;
 	if (!test->srq)
 		return RTE_MIN(depth, (uint64_t)info->max_qp_wr);
-	depth = RTE_MIN(depth * test->qps, RTE_MAX(depth, (uint64_t)MAX_SRQ_RECEIVES));
+	if (perf_is_iwarp(end->device))
+		depth *= test->qps;
+	else
+		depth = RTE_MIN(depth * test->qps, RTE_MAX(depth, (uint64_t)MAX_SRQ_RECEIVES));
 	return RTE_MIN(depth, (uint64_t)info->max_srq_wr);
 }
 
@@ -97,7 +111,8 @@ cq_entries(const struct perf_end *end)
 	const struct rte_rdma_dev_info *info = &end->device->info;
 	const struct perf_test *test = &end->test;
 	uint64_t receives = (uint64_t)verbs->recv_depth * (test->srq ? 1 : test->qps);
-	uint64_t sends = (test->depth / test->cq_mod + 2) * test->qps;
+	uint64_t sends =
+		(test->depth / test->cq_mod + 2 + perf_iwarp_own_requests(end)) * test->qps;
 
 	if (info->features & RTE_RDMA_FEATURE_NEEDS_POLL)
 		receives = RTE_MIN(receives, (uint64_t)POLLED_CQ_ENTRIES);
@@ -105,8 +120,13 @@ cq_entries(const struct perf_end *end)
 }
 
 static uint32_t
-remote_access(const struct perf_test *test)
+remote_access(const struct perf_end *end)
 {
+	const struct perf_test *test = &end->test;
+
+	/* There the answer to a READ is written, and the mailboxes need both rights of the QP. */
+	if (perf_is_iwarp(end->device) && !perf_is_atomic(test))
+		return RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_READ;
 	if (perf_is_atomic(test))
 		return RTE_RDMA_ACCESS_REMOTE_ATOMIC;
 	if (test->op == PERF_READ)
@@ -125,12 +145,13 @@ create_qp(struct perf_end *end, struct perf_flow *flow)
 			      .qp_type = types[test->transport]);
 	struct rte_rdma_qp_attr attr =
 		RTE_RDMA_INIT(attr, .qp_state = RTE_RDMA_QPS_INIT, .port_num = end->device->port,
-			      .qkey = PERF_QKEY, .qp_access_flags = remote_access(test));
+			      .qkey = PERF_QKEY, .qp_access_flags = remote_access(end));
 	uint32_t mask = RTE_RDMA_QP_STATE | RTE_RDMA_QP_PKEY_INDEX | RTE_RDMA_QP_PORT;
 	int error;
 
 	init.cap = (struct rte_rdma_qp_cap){
-		.max_send_wr = end->sends || test->latency ? test->depth : 1,
+		.max_send_wr = (end->sends || test->latency ? test->depth : 1) +
+			       perf_iwarp_own_requests(end),
 		.max_recv_wr = verbs->srq != NULL ? 0 : RTE_MAX(verbs->recv_depth, 1u),
 		.max_send_sge = 1,
 		.max_recv_sge = verbs->srq == NULL,
@@ -165,7 +186,7 @@ create_objects(struct perf_end *end)
 	if (verbs->pd == NULL)
 		return refused(end, "allocate a PD", rte_errno);
 	verbs->mr = rte_rdma_reg_mr(verbs->pd, end->source, 2 * (end->target - end->source),
-				    RTE_RDMA_ACCESS_LOCAL_WRITE | remote_access(&end->test));
+				    RTE_RDMA_ACCESS_LOCAL_WRITE | remote_access(end));
 	if (verbs->mr == NULL)
 		return refused(end, "register the buffers", rte_errno);
 	end->local.rkey = rte_rdma_mr_rkey(verbs->mr);
@@ -290,4 +311,46 @@ const struct perf_mover perf_verbs_mover = {
 	.destroy = destroy_objects,
 	.send = perf_verbs_send,
 	.receive = perf_verbs_receive,
+};
+
+static int
+create_iwarp_objects(struct perf_end *end)
+{
+	int error = create_objects(end);
+
+	if (error != 0)
+		return error;
+	end->iwarp = calloc(1, sizeof(*end->iwarp));
+	error = end->iwarp != NULL ? perf_iwarp_create_mailboxes(end) : -ENOMEM;
+	return error != 0 ? refused(end, "begin a test", -error) : perf_iwarp_open(end);
+}
+
+/* perf_iwarp_join() makes the connections. */
+static int
+prepare_iwarp_objects(struct perf_end *end)
+{
+	if (perf_verbs_build_requests(end) != 0)
+		return refused(end, "begin a test", ENOMEM);
+	perf_iwarp_adapt_requests(end);
+	return perf_verbs_fill_receive_queues(end);
+}
+
+static void
+destroy_iwarp_objects(struct perf_end *end)
+{
+	if (end->iwarp != NULL) {
+		if (end->iwarp->channel != NULL)
+			rte_rdma_cm_close(end->iwarp->channel);
+		perf_iwarp_destroy_mailboxes(end);
+		free(end->iwarp);
+	}
+	destroy_objects(end);
+}
+
+const struct perf_mover perf_iwarp_mover = {
+	.create = create_iwarp_objects,
+	.connect = prepare_iwarp_objects,
+	.destroy = destroy_iwarp_objects,
+	.send = perf_verbs_send,
+	.receive = perf_iwarp_receive,
 };

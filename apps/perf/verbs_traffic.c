@@ -18,9 +18,6 @@
 
 #define BURSTS_PER_STEP 4
 #define REPOST_BATCH 16
-/* The key of a message, sent as its immediate data: its flow, then the low bits of its number. */
-#define KEY_SEQUENCE_BITS 18
-#define KEY_SEQUENCE_MASK ((1u << KEY_SEQUENCE_BITS) - 1)
 
 static uint8_t
 opcode_of(const struct perf_end *end)
@@ -115,7 +112,7 @@ personalise(struct perf_end *end, const struct perf_flow *flow, unsigned int n)
 		struct rte_rdma_send_wr *wr = &verbs->send_wrs[i];
 		uint64_t number = flow->posted + i;
 		uint32_t slot = slot_of(end, index, number);
-		uint32_t key = index << KEY_SEQUENCE_BITS | (number & KEY_SEQUENCE_MASK);
+		uint32_t key = perf_key(index, number);
 
 		aim_at_slot(end, wr, &verbs->send_sges[i], slot);
 		if (perf_is_atomic(&end->test)) {
@@ -251,8 +248,8 @@ perf_verbs_fill_receive_queues(struct perf_end *end)
 static void
 check_arrival(struct perf_end *end, const struct rte_rdma_wc *wc)
 {
-	uint32_t key = be32toh(wc->imm_data), index = key >> KEY_SEQUENCE_BITS;
-	uint32_t number = key & KEY_SEQUENCE_MASK, slot = wc->wr_id;
+	uint32_t key = be32toh(wc->imm_data), index = key >> PERF_KEY_SEQUENCE_BITS;
+	uint32_t number = key & PERF_KEY_SEQUENCE_MASK, slot = wc->wr_id;
 
 	if (!(wc->wc_flags & RTE_RDMA_WC_WITH_IMM) || index >= end->test.qps) {
 		perf_end_fail(end, "data mismatch: a message has the wrong immediate data");
@@ -261,7 +258,7 @@ check_arrival(struct perf_end *end, const struct rte_rdma_wc *wc)
 	if (end->test.transport == PERF_RC && number != end->flows[index].expected)
 		perf_end_fail(end, "data mismatch: message %u arrived in place of %u", number,
 			      end->flows[index].expected);
-	end->flows[index].expected = (number + 1) & KEY_SEQUENCE_MASK;
+	end->flows[index].expected = (number + 1) & PERF_KEY_SEQUENCE_MASK;
 	if (end->test.op == PERF_WRITE)
 		slot = slot_of(end, index, number);
 	perf_check(end, end->target + slot * end->stride + end->data_offset, end->test.size, key,
@@ -288,7 +285,7 @@ check_answers(struct perf_end *end, const struct perf_flow *flow, uint32_t n)
 	}
 }
 
-static inline void
+static __rte_always_inline void
 complete_sends(struct perf_end *end, uint64_t wr_id)
 {
 	struct perf_flow *flow = &end->flows[wr_id >> 32];
@@ -312,7 +309,7 @@ report_completion(struct perf_end *end, const struct rte_rdma_wc *wc)
 }
 
 /* Take the receive completions of one queue that stand at the start of `wcs`. */
-static inline unsigned int
+static __rte_always_inline unsigned int
 complete_receives(struct perf_end *end, const struct rte_rdma_wc *wcs, unsigned int n)
 {
 	struct perf_verbs *verbs = end->state;
@@ -339,6 +336,25 @@ complete_receives(struct perf_end *end, const struct rte_rdma_wc *wcs, unsigned 
 	return run;
 }
 
+static __rte_always_inline void
+complete(struct perf_end *end, const struct rte_rdma_wc *wcs, unsigned int n)
+{
+	for (unsigned int i = 0; i < n;) {
+		if (unlikely(wcs[i].status != RTE_RDMA_WC_SUCCESS))
+			report_completion(end, &wcs[i++]);
+		else if (wcs[i].opcode & RTE_RDMA_WC_RECV)
+			i += complete_receives(end, &wcs[i], n - i);
+		else
+			complete_sends(end, wcs[i++].wr_id);
+	}
+}
+
+void
+perf_verbs_complete(struct perf_end *end, const struct rte_rdma_wc *wcs, unsigned int n)
+{
+	complete(end, wcs, n);
+}
+
 unsigned int
 perf_verbs_receive(struct perf_end *end)
 {
@@ -348,14 +364,7 @@ perf_verbs_receive(struct perf_end *end)
 
 	do {
 		n = rte_rdma_poll_cq_burst(verbs->cq, wcs, PERF_POLL_BURST);
-		for (unsigned int i = 0; i < n;) {
-			if (unlikely(wcs[i].status != RTE_RDMA_WC_SUCCESS))
-				report_completion(end, &wcs[i++]);
-			else if (wcs[i].opcode & RTE_RDMA_WC_RECV)
-				i += complete_receives(end, &wcs[i], n - i);
-			else
-				complete_sends(end, wcs[i++].wr_id);
-		}
+		complete(end, wcs, n);
 		work += n;
 	} while (n == PERF_POLL_BURST && !end->failed);
 	return work;
