@@ -6,24 +6,25 @@ import re
 
 import pytest
 
-from testbed import run
+from perf_tools import ONE_LCORE
+from testbed import ROOT, run
 
-GUEST_EAL = ["--no-huge", "-m", "128", "--no-pci", "--no-shconf", "--lcores", "0@0,1@0"]
+GUEST_EAL = ["--no-huge", "-m", "128", "--no-pci", "--no-shconf"]
 ALL_OPERATIONS = "write,read,send,fadd,cswap"
 
-# The tests of test/verbs that a device fails by a fault of its own, which a newer kernel may mend.
+# The tests of test/verbs that a device of Linux 6.1 fails by a fault of its own, with the cause.
 RXE_FAULTS = {
-    "bad_local_access": "a bad local key completes with LOC_QP_OP_ERR",
-    "error_state_flushes": "a receive posted in the error state is never flushed",
-    "window_of_type_1": "a request is checked against the region's bounds, not the window's",
-    "window_of_type_2": "SEND with invalidate sets the wrong completion flag",
+    "bad_local_access": "rxe_requester() reports a bad local key as LOC_QP_OP_ERR",
+    "receive_posted_in_error_is_flushed": "posting a receive makes no call into the kernel",
+    "window_of_type_1": "check_rkey() compares with the region's bounds, not the window's",
+    "window_of_type_2": "do_complete() gives programs the kernel's bit for WITH_INV, not theirs",
 }
 SIW_FAULTS = {
-    "error_state_flushes": "a send posted in the error state is never flushed",
-    "cq_notification": "a solicited SEND does not wake a CQ that waits for one",
-}
-MLX4_GAPS = {
-    "cq_resize_keeps_completions": "rdma_mlx4 cannot grow a CQ",
+    "send_posted_in_error_is_flushed":
+        "siw_post_send() flushes only the requests that a caller in the kernel passes to it",
+    "receive_posted_in_error_is_flushed": "posting a receive makes no call into the kernel",
+    "solicited_notification":
+        "siw_rqe_complete() decides on a notification without the message's solicited bit",
 }
 
 
@@ -36,41 +37,65 @@ def on_card(built, driver):
             "RDMADEV_TEST_DEVICE": f"{driver},ibdev=mlx4_0"}
 
 
-def check_outcomes(process, known, at_least):
-    def named(outcome):
-        return set(re.findall(rf"^\[ +{outcome} +\] ([a-z]\w+)$", process.output, re.MULTILINE))
-
+def named(process, outcome):
     assert "test(s) run" in process.output and "card fault" not in process.output, str(process)
-    assert named("FAILED") <= set(known), process.output
-    assert len(named("OK")) >= at_least, process.output
+    return set(re.findall(rf"^\[ +{outcome} +\] ([a-z]\w+)$", process.output, re.MULTILINE))
+
+
+def check_outcomes(process, known, at_least):
+    assert named(process, "FAILED") == set(known), process.output
+    assert len(named(process, "OK")) >= at_least, process.output
 
 
 def check_rows(process, operations):
     rows = [json.loads(line) for line in process.stdout.splitlines() if line.startswith("{")]
     assert {row["op"] for row in rows} == set(operations.split(",")), str(process)
     assert all(row["verified"] for row in rows), str(process)
+    return rows
 
 
-def verbs_tests(built, guest):
+def verbs_tests(built, guest, omit):
     return guest.run("env", f"RDMADEV_TEST_DEVICE={verbs_on(guest)}",
-                     f"RDMADEV_TEST_ADDRESS={guest.ip}", built("test/test_verbs"),
-                     timeout=900, check=False)
+                     f"RDMADEV_TEST_ADDRESS={guest.ip}", f"RDMADEV_TEST_OMIT={','.join(omit)}",
+                     built("test/test_verbs"), timeout=900, check=False)
 
 
 @pytest.mark.limit(1200)
 def test_verbs_on_rxe(built, rxe):
-    check_outcomes(verbs_tests(built, rxe), RXE_FAULTS, at_least=30)
+    check_outcomes(verbs_tests(built, rxe, omit=RXE_FAULTS), {}, at_least=33)
 
 
 @pytest.mark.slow
 def test_verbs_on_siw(built, siw):
-    check_outcomes(verbs_tests(built, siw), SIW_FAULTS, at_least=9)
+    process = verbs_tests(built, siw, omit=SIW_FAULTS)
+    check_outcomes(process, {}, at_least=13)
+    assert "the device lacks the InfiniBand transport" in process.output
 
 
-def test_verbs_on_mlx4_rings(built):
-    process = run([built("test/test_verbs")], env=on_card(built, "rdma_mlx4_0"), timeout=280,
-                  check=False)
-    check_outcomes(process, MLX4_GAPS, at_least=27)
+@pytest.mark.slow
+@pytest.mark.parametrize("kind, faults", [("rxe", RXE_FAULTS), ("siw", SIW_FAULTS)])
+def test_the_kernel_still_has_its_faults(built, request, kind, faults):
+    """Once a kernel mends one, take it off the list, so that the runs above include it."""
+    sources = "".join(path.read_text() for path in (ROOT / "test/verbs").glob("*.c"))
+    others = set(re.findall(r"VERBS_TEST\((\w+)\)", sources)) - set(faults)
+    check_outcomes(verbs_tests(built, request.getfixturevalue(kind), omit=others), faults, 0)
+
+
+@pytest.mark.parametrize("driver", ["rdma_mlx4_0",
+                                    pytest.param("rdma_verbs0", marks=pytest.mark.slow)])
+def test_verbs_on_the_stand_in(built, driver):
+    process = run([built("test/test_verbs")], env=on_card(built, driver), timeout=280, check=False)
+    check_outcomes(process, {}, at_least=32)
+
+
+@pytest.mark.usefixtures("sdk")
+@pytest.mark.parametrize("vdev", ["rdma_verbs0,pci=0000:03:00.0", "rdma_mlx4_0,ibdev=mlx4_0"])
+def test_one_vdev_moves_a_program_to_the_card(built, vdev):
+    process = run([built("apps/rdmadev-perf"), "--vdev", vdev, *ONE_LCORE, "--op", "send", "--size",
+                   "64", "--iters", "100"], env={"LD_PRELOAD": built("test/hw/libcard.so")},
+                  timeout=200)
+    assert f"{vdev.split(',')[0]} to itself" in process.stdout, str(process)
+    assert re.search(r"^send .* verified$", process.stdout, re.MULTILINE), str(process)
 
 
 @pytest.mark.parametrize("driver", ["rdma_verbs0", "rdma_mlx4_0"])
@@ -83,9 +108,9 @@ def test_perf_loops_through_the_stand_in(built, driver):
     assert "card fault" not in process.output
 
 
-def perf_in(built, guest, *options):
-    return guest.cmd(built("apps/rdmadev-perf"), *GUEST_EAL, "--", "--device", verbs_on(guest),
-                     *options, timeout=240)
+def perf_in(built, guest, *options, lcores="0@0,1@0"):
+    return guest.cmd(built("apps/rdmadev-perf"), *GUEST_EAL, "--lcores", lcores, "--", "--device",
+                     verbs_on(guest), *options, timeout=240)
 
 
 def perf_outside(built, guest, *options):
@@ -96,8 +121,9 @@ def perf_outside(built, guest, *options):
 
 
 def client_options(address, operations):
+    # An emulated peer on a loaded machine may be silent for seconds.
     return ["--connect", address, "--op", operations, "--size", "9000", "--depth", "4", "--burst",
-            "2", "--iters", "20", "--verify", "--json"]
+            "2", "--iters", "20", "--qp-timeout", "19", "--verify", "--json"]
 
 
 @pytest.mark.parametrize("server", ["soft", pytest.param("verbs", marks=pytest.mark.slow)])
@@ -107,7 +133,7 @@ def test_verbs_against_the_software_hca(built, spawn, rxe, server):
     else:
         serve, call, address = perf_in, perf_outside, rxe.ip
     listener = spawn(serve(built, rxe, "--listen"))
-    listener.wait_for("(?i)listening|waiting", timeout=120)
+    listener.wait_for("Listening", timeout=200)
     client = run(call(built, rxe, *client_options(address, ALL_OPERATIONS)), timeout=260)
     check_rows(client, ALL_OPERATIONS)
     listener.wait()
@@ -120,12 +146,30 @@ def test_perf_loops_through_rxe(built, rxe):
 
 
 @pytest.mark.slow
-def test_perf_between_two_iwarp_devices(built, spawn, siw, second_siw):
+@pytest.mark.parametrize("operations, options, messages", [
+    # Many times more messages than there are receives, which iWARP does not forgive.
+    ("write,read,send", "--size 64,9k --depth 8", 200),
+    ("write,read,send", "--size 100 --qps 2 --depth 9 --burst 4 --cq-mod 7 --verify "
+                        "--bidirectional", 800),
+    ("send", "--size 64 --depth 4 --srq --qps 3 --idle-qps 20 --verify", 600),
+    ("write,read,send", "--size 16 --inline 16 --latency --verify", 200),
+])
+def test_perf_loops_through_siw(built, siw, operations, options, messages):
+    process = run(perf_in(built, siw, "--op", operations, *options.split(), "--iters", "200",
+                          "--json", lcores="0@0"), timeout=260)
+    assert {row["messages"] for row in check_rows(process, operations)} == {messages}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["ip", "ip6"])
+def test_perf_between_two_iwarp_devices(built, spawn, siw, second_siw, family):
+    options = client_options(getattr(siw, family), "write,read,send")
+    if family == "ip6":
+        options.remove("--verify")
+        options += ["--bidirectional", "--qps", "2"]
     listener = spawn(perf_in(built, siw, "--listen"))
-    listener.wait_for("(?i)listening|waiting", timeout=120)
-    client = run(perf_in(built, second_siw, *client_options(siw.ip, "write,read,send")),
-                 timeout=260)
-    check_rows(client, "write,read,send")
+    listener.wait_for("Listening", timeout=200)
+    check_rows(run(perf_in(built, second_siw, *options), timeout=260), "write,read,send")
     listener.wait()
 
 
@@ -175,5 +219,11 @@ def test_instructions_on_the_stand_in(built):
 
 @pytest.mark.slow
 def test_instructions_on_rxe(built, rxe):
+    # The EAL would load each of DPDK's drivers, which takes valgrind many minutes in an emulator.
+    without_plugins = (
+        "export LD_LIBRARY_PATH=$(mktemp -d) && "
+        f"cp $(ldd {built('test/hw_count')} | grep -o '/.*/librte_[^ ]*') $LD_LIBRARY_PATH && "
+        "for folder in /usr/lib/*/dpdk/pmds-*; do mount -t tmpfs none $folder; done; ")
     check_overhead(instructions_per_message(rxe.run(
-        "env", f"RDMADEV_TEST_DEVICE={verbs_on(rxe)}", "sh", "-c", callgrind(built), timeout=1800)))
+        "env", f"RDMADEV_TEST_DEVICE={verbs_on(rxe)}", "unshare", "--mount", "sh", "-c",
+        without_plugins + callgrind(built), timeout=1800)))

@@ -285,26 +285,44 @@ error_state_flushes(void **state)
 {
 	struct test_net *net = *state;
 	struct test_end *a = test_pair(net, RC, 64);
-	struct rte_rdma_send_wr wr = test_wr(a, WR(SEND), NULL);
-	struct rte_rdma_wc wc;
 
 	for (int i = 0; i < 3; i++)
 		test_post_recv(a, i, 0, 64);
 	test_set_state(a, RTE_RDMA_QPS_ERR);
 	for (int i = 0; i < 3; i++)
 		assert_int_equal(test_received(a, WR_FLUSH_ERR).wr_id, i);
+	assert_true(test_stays_empty(net, a->recv_cq) && test_stays_empty(net, a->send_cq));
+}
 
+static void
+send_posted_in_error_is_flushed(void **state)
+{
+	struct test_end *a = test_pair(*state, RC, 64);
+	struct rte_rdma_send_wr wr = test_wr(a, WR(SEND), NULL);
+	struct rte_rdma_wc wc;
+
+	test_set_state(a, RTE_RDMA_QPS_ERR);
 	wr.wr_id = 11;
 	wr.send_flags = 0;
 	test_post(a, &wr);
 	wc = test_sent(a, WR_FLUSH_ERR);
 	assert_int_equal(wc.wr_id, 11);
 	assert_int_equal(wc.qp_num, a->init.qp_num);
+	assert_true(test_stays_empty(*state, a->send_cq));
+}
+
+static void
+receive_posted_in_error_is_flushed(void **state)
+{
+	struct test_end *a = test_pair(*state, RC, 64);
+	struct rte_rdma_wc wc;
+
+	test_set_state(a, RTE_RDMA_QPS_ERR);
 	test_post_recv(a, 12, 0, 64);
 	wc = test_received(a, WR_FLUSH_ERR);
 	assert_int_equal(wc.wr_id, 12);
 	assert_int_equal(wc.qp_num, a->init.qp_num);
-	assert_true(test_stays_empty(net, a->send_cq));
+	assert_true(test_stays_empty(*state, a->recv_cq));
 }
 
 static void
@@ -592,6 +610,8 @@ static const struct CMUnitTest tests[] = {
 	VERBS_TEST(bad_requests_are_not_posted),
 	VERBS_TEST(posting_before_the_qp_is_ready),
 	VERBS_TEST(error_state_flushes),
+	VERBS_TEST(send_posted_in_error_is_flushed),
+	VERBS_TEST(receive_posted_in_error_is_flushed),
 	VERBS_TEST(reset_makes_a_qp_new),
 	VERBS_TEST(reset_and_destroy_purge_completions),
 	VERBS_TEST(retries_run_out),

@@ -2,7 +2,8 @@
 
 /*
  * test_verbs [PATTERN] runs on a simulated pair of software HCAs, or on $RDMADEV_TEST_DEVICE and,
- * if set, $RDMADEV_TEST_PEER. `test_verbs --slow` runs the long tests.
+ * if set, $RDMADEV_TEST_PEER. `test_verbs --slow` runs the long tests. Those that
+ * $RDMADEV_TEST_OMIT names, with commas between, are left out.
  */
 
 #include <netinet/in.h>
@@ -253,12 +254,27 @@ frames_from(const struct wire_log *log, const struct test_host *host)
 	return count;
 }
 
+static bool
+is_omitted(const char *name)
+{
+	const char *list = getenv("RDMADEV_TEST_OMIT");
+
+	while (list != NULL && *list != '\0') {
+		size_t length = strcspn(list, ", ");
+
+		if (length == strlen(name) && strncmp(list, name, length) == 0)
+			return true;
+		list += length + strspn(list + length, ", ");
+	}
+	return false;
+}
+
 int
 main(int argc, char **argv)
 {
 	static const struct verbs_group *const quick[] = {
-		&transfer_tests, &error_tests, &queue_tests,	&memory_tests,
-		&datagram_tests, &path_tests,  &lifetime_tests, NULL,
+		&transfer_tests, &error_tests,	  &queue_tests,	  &memory_tests, &datagram_tests,
+		&path_tests,	 &lifetime_tests, &profile_tests, NULL,
 	};
 	static const struct verbs_group *const slow[] = {&slow_tests, NULL};
 	static struct CMUnitTest tests[256];
@@ -272,7 +288,8 @@ main(int argc, char **argv)
 		cmocka_set_test_filter(argv[1]);
 	for (; *group != NULL; group++)
 		for (size_t i = 0; i < (*group)->count; i++)
-			tests[count++] = (*group)->tests[i];
+			if (!is_omitted((*group)->tests[i].name))
+				tests[count++] = (*group)->tests[i];
 	test_eal_start(getenv("RDMADEV_TEST_DEVICE") != NULL ? 128 : 512);
 	failed = _cmocka_run_group_tests("verbs", tests, count, NULL, NULL);
 	rte_eal_cleanup();

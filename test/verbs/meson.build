@@ -7,6 +7,7 @@ sources = files(
     'main.c',
     'memory.c',
     'paths.c',
+    'profile.c',
     'queues.c',
     'transfer.c',
 )

@@ -5,9 +5,9 @@
 #include "verbs_tests.h"
 
 static void
-count_call(struct rte_rdma_cq *cq __rte_unused, void *calls)
+count_call(struct rte_rdma_cq *cq __rte_unused, void *count)
 {
-	__atomic_fetch_add((unsigned int *)calls, 1, __ATOMIC_RELAXED);
+	__atomic_fetch_add((unsigned int *)count, 1, __ATOMIC_RELAXED);
 }
 
 static void
@@ -23,44 +23,69 @@ send_one(struct test_end *a, uint16_t flags)
 	test_settle(a->host->net);
 }
 
+static unsigned int calls;
+#define CALLS __atomic_load_n(&calls, __ATOMIC_RELAXED)
+
+/* The handler of the peer's receive CQ counts in `calls`. */
+static struct test_end *
+notifying_pair(struct test_net *net)
+{
+	struct rte_rdma_cq_attr attr =
+		RTE_RDMA_INIT(attr, .cqe = 16, .comp_handler = count_call, .context = &calls);
+	struct rte_rdma_qp_init_attr init = {.recv_cq = rte_rdma_create_cq(net->b.dev_id, &attr)};
+	struct test_end *a = test_end_new(&net->a, RC, 64, NULL);
+
+	__atomic_store_n(&calls, 0, __ATOMIC_RELAXED);
+	test_connect(a, test_end_new(&net->b, RC, 64, &init));
+	return a;
+}
+
 static void
 cq_notification(void **state)
 {
-	static unsigned int calls;
-	struct rte_rdma_cq_attr attr =
-		RTE_RDMA_INIT(attr, .cqe = 16, .comp_handler = count_call, .context = &calls);
 	struct test_net *net = *state;
-	struct rte_rdma_cq *cq = rte_rdma_create_cq(net->b.dev_id, &attr);
-	struct rte_rdma_qp_init_attr init = {.recv_cq = cq};
-	struct test_end *a = test_end_new(&net->a, RC, 64, NULL);
+	struct test_end *a = notifying_pair(net);
 
-#define CALLS __atomic_load_n(&calls, __ATOMIC_RELAXED)
-	test_connect(a, test_end_new(&net->b, RC, 64, &init));
 	send_one(a, RTE_RDMA_SEND_SOLICITED);
 	assert_int_equal(CALLS, 0);
-	assert_int_equal(rte_rdma_req_notify_cq(cq, RTE_RDMA_NOTIFY_NEXT), 0);
+	assert_int_equal(rte_rdma_req_notify_cq(a->peer->recv_cq, RTE_RDMA_NOTIFY_NEXT), 0);
 	send_one(a, 0);
 	test_until(net, CALLS == 1);
 	send_one(a, 0);
 	assert_int_equal(CALLS, 1);
+}
 
-	assert_int_equal(rte_rdma_req_notify_cq(cq, RTE_RDMA_NOTIFY_SOLICITED), 0);
+static void
+solicited_notification(void **state)
+{
+	struct test_net *net = *state;
+	struct test_end *a = notifying_pair(net);
+
+	assert_int_equal(rte_rdma_req_notify_cq(a->peer->recv_cq, RTE_RDMA_NOTIFY_SOLICITED), 0);
 	send_one(a, 0);
-	assert_int_equal(CALLS, 1);
+	assert_int_equal(CALLS, 0);
 	send_one(a, RTE_RDMA_SEND_SOLICITED);
-	test_until(net, CALLS == 2);
+	test_until(net, CALLS == 1);
+}
 
-	/* The wider request stands, and an error counts as solicited. */
+static void
+the_wider_notification_stands_and_errors_are_solicited(void **state)
+{
+	struct test_net *net = *state;
+	struct test_end *a;
+	struct rte_rdma_cq *cq;
+
 	need_software_hca(net);
+	a = notifying_pair(net);
+	cq = a->peer->recv_cq;
 	assert_int_equal(rte_rdma_req_notify_cq(cq, RTE_RDMA_NOTIFY_NEXT), 0);
 	assert_int_equal(rte_rdma_req_notify_cq(cq, RTE_RDMA_NOTIFY_SOLICITED), 0);
 	send_one(a, 0);
-	assert_int_equal(CALLS, 3);
+	assert_int_equal(CALLS, 1);
 	assert_int_equal(rte_rdma_req_notify_cq(cq, RTE_RDMA_NOTIFY_SOLICITED), 0);
 	test_post_recv(a->peer, 0, 0, 64);
 	test_set_state(a->peer, RTE_RDMA_QPS_ERR);
-	test_until(net, CALLS == 4);
-#undef CALLS
+	test_until(net, CALLS == 2);
 }
 
 static uint32_t
@@ -134,6 +159,7 @@ cq_resize_keeps_completions(void **state)
 	struct test_end *a;
 
 	need_ib_transport(net);
+	need(strcmp(net->a.info.driver, "rdma_mlx4") != 0, "the growing of a CQ");
 	a = writer_on_small_cq(net);
 	write_numbered(a, 0, 7);
 	expect_numbered(a, 0, 7);
@@ -463,6 +489,8 @@ synchronised_queues_run_what_is_enabled(void **state)
 
 static const struct CMUnitTest tests[] = {
 	VERBS_TEST(cq_notification),
+	VERBS_TEST(solicited_notification),
+	VERBS_TEST(the_wider_notification_stands_and_errors_are_solicited),
 	VERBS_TEST(cq_overrun),
 	VERBS_TEST(cq_resize_keeps_completions),
 	VERBS_TEST(srq_serves_several_qps),

@@ -22,7 +22,7 @@ struct verbs_group {
 #define VERBS_GROUP(name, tests) const struct verbs_group name = {tests, RTE_DIM(tests)}
 
 extern const struct verbs_group transfer_tests, slow_tests, error_tests, queue_tests, memory_tests,
-	datagram_tests, path_tests, lifetime_tests;
+	datagram_tests, path_tests, lifetime_tests, profile_tests;
 
 int verbs_set_up(void **state);
 int verbs_tear_down(void **state);
