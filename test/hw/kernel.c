@@ -13,9 +13,8 @@
 #include <unistd.h>
 
 #include <rte_mbuf.h>
-#include <rte_rdma_cm.h>
 
-#include <test_harness.h>
+#include <test_cm_event.h>
 
 #define DEPTH 16
 
@@ -76,19 +75,6 @@ addresses_reach_the_cache(void **state __rte_unused)
 	test_net_close(net);
 }
 
-#define await(net, channel, type) await_event(net, channel, RTE_RDMA_CM_EVENT_##type)
-
-static struct rte_rdma_cm_event
-await_event(struct test_net *net, struct rte_rdma_cm_channel *channel,
-	    enum rte_rdma_cm_event_type type)
-{
-	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
-
-	test_until(net, rte_rdma_cm_get_event(channel, &event) == 0);
-	assert_string_equal(rte_rdma_cm_event_str(event.type), rte_rdma_cm_event_str(type));
-	return event;
-}
-
 static struct sockaddr *
 address_of(const struct test_host *host, uint16_t port)
 {
@@ -110,9 +96,9 @@ routed_id(struct test_end *end, struct rte_rdma_cm_channel *channel, uint16_t po
 	id = rte_rdma_cm_create_id(channel, &attr);
 	assert_int_equal(rte_rdma_cm_set_option(id, RTE_RDMA_CM_OPT_TOS, 0x20), 0);
 	assert_int_equal(rte_rdma_cm_resolve_addr(id, NULL, address_of(end->host, port), 0), 0);
-	await(end->host->net, channel, ADDR_RESOLVED);
+	test_cm_event(end->host->net, channel, ADDR_RESOLVED);
 	assert_int_equal(rte_rdma_cm_resolve_route(id, 0), 0);
-	await(end->host->net, channel, ROUTE_RESOLVED);
+	test_cm_event(end->host->net, channel, ROUTE_RESOLVED);
 	assert_int_equal(rte_rdma_cm_attach_qp(id, end->qp), 0);
 	return id;
 }
@@ -137,23 +123,25 @@ connections_carry_private_data_and_mbufs(void **state __rte_unused)
 
 	id = routed_id(test_end_new(&net->a, RTE_RDMA_QPT_RC, 64, NULL), client, 7001);
 	assert_int_equal(rte_rdma_cm_connect(id, &param), 0);
-	assert_int_equal(await(net, client, REJECTED).status, RTE_RDMA_CM_REJECT_NO_LISTENER);
+	assert_int_equal(test_cm_event(net, client, REJECTED).status,
+			 RTE_RDMA_CM_REJECT_NO_LISTENER);
 
 	assert_int_equal(rte_rdma_cm_bind(listener, address_of(&net->a, 7001)), 0);
 	assert_int_equal(rte_rdma_cm_listen(listener, 0), 0);
 	id = routed_id(test_end_new(&net->a, RTE_RDMA_QPT_RC, 64, NULL), client, 7001);
 	assert_int_equal(rte_rdma_cm_connect(id, &param), 0);
-	assert_int_equal(rte_rdma_cm_reject(await(net, server, CONNECT_REQUEST).id, "no", 3), 0);
-	assert_string_equal((char *)await(net, client, REJECTED).private_data, "no");
+	assert_int_equal(
+		rte_rdma_cm_reject(test_cm_event(net, server, CONNECT_REQUEST).id, "no", 3), 0);
+	assert_string_equal((char *)test_cm_event(net, client, REJECTED).private_data, "no");
 
 	id = routed_id(a, client, 7001);
 	assert_int_equal(rte_rdma_cm_connect(id, &param), 0);
-	event = await(net, server, CONNECT_REQUEST);
+	event = test_cm_event(net, server, CONNECT_REQUEST);
 	assert_string_equal((char *)event.private_data, "hello");
 	assert_int_equal(rte_rdma_cm_attach_qp(event.id, b->qp), 0);
 	assert_int_equal(rte_rdma_cm_accept(event.id, &param), 0);
-	assert_string_equal((char *)await(net, client, ESTABLISHED).private_data, "hello");
-	await(net, server, ESTABLISHED);
+	assert_string_equal((char *)test_cm_event(net, client, ESTABLISHED).private_data, "hello");
+	test_cm_event(net, server, ESTABLISHED);
 
 	for (uint32_t i = 0; i < 20; i++) {
 		struct rte_mbuf *mbuf = rte_pktmbuf_alloc(pool);
@@ -174,9 +162,9 @@ connections_carry_private_data_and_mbufs(void **state __rte_unused)
 		rte_pktmbuf_free(mbuf);
 	}
 	assert_int_equal(rte_rdma_cm_disconnect(id), 0);
-	await(net, server, DISCONNECTED);
+	test_cm_event(net, server, DISCONNECTED);
 	assert_int_equal(rte_rdma_cm_disconnect(event.id), 0);
-	await(net, client, DISCONNECTED);
+	test_cm_event(net, client, DISCONNECTED);
 	test_net_close(net);
 	assert_true(rte_mempool_full(pool));
 	rte_mempool_free(pool);
@@ -200,10 +188,10 @@ a_datagram_qp_is_looked_up_and_joins_a_group(void **state __rte_unused)
 	assert_int_equal(rte_rdma_cm_listen(listener, 0), 0);
 	id = routed_id(a, channel, 7002);
 	assert_int_equal(rte_rdma_cm_connect(id, NULL), 0);
-	event = await(net, channel, CONNECT_REQUEST);
+	event = test_cm_event(net, channel, CONNECT_REQUEST);
 	assert_int_equal(rte_rdma_cm_attach_qp(event.id, b->qp), 0);
 	assert_int_equal(rte_rdma_cm_accept(event.id, NULL), 0);
-	event = await(net, channel, ESTABLISHED);
+	event = test_cm_event(net, channel, ESTABLISHED);
 	wr.ud.ah = rte_rdma_create_ah(net->a.pd, &event.ah_attr);
 	wr.ud.qpn = event.qp_num;
 	wr.ud.qkey = event.qkey;
@@ -217,7 +205,7 @@ a_datagram_qp_is_looked_up_and_joins_a_group(void **state __rte_unused)
 		rte_rdma_cm_attach_qp(id, test_end_new(&net->a, RTE_RDMA_QPT_UD, 64, NULL)->qp), 0);
 	assert_int_equal(rte_rdma_cm_parse_addr("233.252.0.9", 0, &group), 0);
 	assert_int_equal(rte_rdma_cm_join_multicast(id, (struct sockaddr *)&group, 0, &group), 0);
-	event = await(net, channel, MULTICAST_JOIN);
+	event = test_cm_event(net, channel, MULTICAST_JOIN);
 	assert_ptr_equal(event.join_context, &group);
 	assert_int_equal(event.qp_num, RTE_RDMA_MULTICAST_QPN);
 	assert_int_equal(event.ah_attr.grh.dgid.raw[15], 9);

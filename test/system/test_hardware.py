@@ -116,7 +116,7 @@ def perf_in(built, guest, *options, lcores="0@0,1@0"):
 def perf_outside(built, guest, *options):
     return guest.netns.cmd(
         built("apps/rdmadev-perf"), "--no-huge", "-m", "256", "--no-pci", "--no-shconf", "--vdev",
-        "net_af_packet0,iface=host0,framesz=4608,blocksz=36864", "--", "--device",
+        guest.host_port, "--", "--device",
         "rdma_soft0,port=net_af_packet0,ip=192.0.2.77/24,mtu=4200", *options)
 
 

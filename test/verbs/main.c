@@ -10,23 +10,12 @@
 #include <stdlib.h>
 #include <rte_eal.h>
 
-#include <rte_rdma_cm.h>
+#include <test_cm_event.h>
 
 #include "verbs_tests.h"
 
 #define ETHER_TYPE_AT 12
 #define ROCE_UDP_PORT 4791
-
-static struct rte_rdma_cm_event
-await_cm_event(struct test_net *net, struct rte_rdma_cm_channel *channel,
-	       enum rte_rdma_cm_event_type type)
-{
-	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
-
-	test_until(net, rte_rdma_cm_get_event(channel, &event) == 0);
-	assert_string_equal(rte_rdma_cm_event_str(event.type), rte_rdma_cm_event_str(type));
-	return event;
-}
 
 /* The channels and ids last until the devices close. */
 static void
@@ -53,16 +42,16 @@ connect_by_cm(struct test_end *active, struct test_end *passive)
 	assert_int_equal(rte_rdma_cm_listen(listener, 1), 0);
 	assert_int_equal(rte_rdma_cm_query_id(listener, &info), 0);
 	assert_int_equal(rte_rdma_cm_resolve_addr(caller, NULL, address, 10000), 0);
-	await_cm_event(net, client, RTE_RDMA_CM_EVENT_ADDR_RESOLVED);
+	test_cm_event(net, client, ADDR_RESOLVED);
 	assert_int_equal(rte_rdma_cm_resolve_route(caller, 10000), 0);
-	await_cm_event(net, client, RTE_RDMA_CM_EVENT_ROUTE_RESOLVED);
+	test_cm_event(net, client, ROUTE_RESOLVED);
 	assert_int_equal(rte_rdma_cm_attach_qp(caller, active->qp), 0);
 	assert_int_equal(rte_rdma_cm_connect(caller, &param), 0);
-	callee = await_cm_event(net, server, RTE_RDMA_CM_EVENT_CONNECT_REQUEST).id;
+	callee = test_cm_event(net, server, CONNECT_REQUEST).id;
 	assert_int_equal(rte_rdma_cm_attach_qp(callee, passive->qp), 0);
 	assert_int_equal(rte_rdma_cm_accept(callee, &param), 0);
-	await_cm_event(net, client, RTE_RDMA_CM_EVENT_ESTABLISHED);
-	await_cm_event(net, server, RTE_RDMA_CM_EVENT_ESTABLISHED);
+	test_cm_event(net, client, ESTABLISHED);
+	test_cm_event(net, server, ESTABLISHED);
 	assert_int_equal(rte_rdma_cm_destroy_id(listener), 0);
 }
 
