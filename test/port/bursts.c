@@ -2,6 +2,8 @@
 
 /* Packets that arrive together take paths of their own, which must be as strict as the others. */
 
+#include <rte_mbuf.h>
+
 #include <roce_wire.h>
 
 #include "port_tests.h"
@@ -166,6 +168,43 @@ a_run_moves_nothing_once_its_region_has_gone(void **state __rte_unused)
 	}
 }
 
+static bool
+keep_frame(struct test_host *from __rte_unused, uint8_t *frame, uint32_t length, void *mbuf)
+{
+	rte_pktmbuf_reset(mbuf);
+	memcpy(rte_pktmbuf_append(mbuf, length), frame, length);
+	return true;
+}
+
+static void
+a_receiver_leaves_a_small_pool_most_of_its_mbufs(void **state __rte_unused)
+{
+	struct rte_mempool *pool = rte_pktmbuf_pool_create("small", 128, 0, 0, 8192, SOCKET_ID_ANY);
+	struct test_net *net = test_net_simulated("", ",pool=small");
+	struct test_end *end = test_pair(net, RTE_RDMA_QPT_UC, 64);
+	struct rte_mbuf *model = rte_pktmbuf_alloc(pool), *frames[8];
+
+	net->filter = keep_frame;
+	net->filter_arg = model;
+	test_post_simple(end, RTE_RDMA_WR_RDMA_WRITE, 64);
+	test_sent(end, SUCCESS);
+	test_settle(net);
+	for (int round = 0; round < 100; round++) {
+		for (size_t i = 0; i < RTE_DIM(frames); i++) {
+			frames[i] = rte_pktmbuf_copy(model, pool, 0, UINT32_MAX);
+			assert_non_null(frames[i]);
+		}
+		assert_int_equal(rte_rdma_engine_input(rte_rdma_engine_get(net->b.dev_id, 0),
+						       frames, RTE_DIM(frames)),
+				 0);
+	}
+	assert_in_range(rte_mempool_avail_count(pool), 90, 127);
+	rte_pktmbuf_free(model);
+	test_net_close(net);
+	assert_true(rte_mempool_full(pool));
+	rte_mempool_free(pool);
+}
+
 int
 run_burst_tests(void)
 {
@@ -173,6 +212,7 @@ run_burst_tests(void)
 		cmocka_unit_test(nothing_is_placed_from_a_bad_or_missing_packet_on),
 		cmocka_unit_test(a_run_stops_at_the_end_of_its_receive),
 		cmocka_unit_test(a_run_moves_nothing_once_its_region_has_gone),
+		cmocka_unit_test(a_receiver_leaves_a_small_pool_most_of_its_mbufs),
 	};
 
 	return cmocka_run_group_tests_name("bursts", tests, NULL, NULL);

@@ -289,9 +289,9 @@ finish_burst(struct burst *burst)
 static __rte_always_inline void
 recycle(struct soft_engine *engine, struct rte_mbuf *frame)
 {
-	if (likely(engine->nb_stashed < RTE_DIM(engine->stash) &&
-		   frame->pool == engine->dev->pool && RTE_MBUF_DIRECT(frame) &&
-		   rte_mbuf_refcnt_read(frame) == 1 && frame->nb_segs == 1))
+	if (likely(engine->nb_stashed < engine->stash_room && frame->pool == engine->dev->pool &&
+		   RTE_MBUF_DIRECT(frame) && rte_mbuf_refcnt_read(frame) == 1 &&
+		   frame->nb_segs == 1))
 		engine->stash[engine->nb_stashed++] = frame;
 	else
 		rte_pktmbuf_free(frame);

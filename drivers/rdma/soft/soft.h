@@ -75,6 +75,7 @@ struct soft_engine {
 	uint32_t nb_qps;
 
 	uint16_t nb_stashed;
+	uint16_t stash_room; /**< Less than all of `stash` if the pool is small. */
 	uint16_t nb_tx;	     /**< Frames in `tx`... */
 	uint16_t nb_offered; /**< ...of which these are finished, and wait for the link. */
 	uint16_t nb_looped;

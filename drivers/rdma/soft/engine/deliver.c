@@ -140,7 +140,7 @@ give_back(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int n)
 {
 	struct rte_mempool *pool = frames[0]->pool;
 
-	if (pool == engine->dev->pool && engine->nb_stashed + n <= SOFT_MBUF_STASH) {
+	if (pool == engine->dev->pool && engine->nb_stashed + n <= engine->stash_room) {
 		memcpy(engine->stash + engine->nb_stashed, frames, n * sizeof(struct rte_mbuf *));
 		engine->nb_stashed += n;
 	} else {

@@ -72,6 +72,9 @@ soft_engine_create(struct soft_dev *dev, uint16_t index)
 	engine->rx = index < link->nb_queues ? link->ops->rx : NULL;
 	engine->board.wake_fd = -1;
 	engine->next_tick = SOFT_NEVER;
+	/* Only sending empties a stash, so together they must leave the link most of the pool. */
+	engine->stash_room =
+		RTE_MIN(dev->pool->size / (4 * dev->nb_engines) + 1, (uint32_t)SOFT_MBUF_STASH);
 	memcpy(&engine->mbuf_rearm, &fresh.rearm_data, sizeof(engine->mbuf_rearm));
 	TAILQ_INIT(&engine->runnable);
 	TAILQ_INIT(&engine->parked);

@@ -196,7 +196,9 @@ sort_alike(struct sorting *sorting, const struct rte_mbuf *first, struct rte_mbu
 	struct likeness model;
 	unsigned int n;
 
-	if (most == 0 || unlikely(job.l3 != (uint8_t *)first->buf_addr + l3_at))
+	/* A run is freed as one, which a count that another owner may lower would not allow. */
+	if (most == 0 || unlikely(rte_mbuf_refcnt_read(first) != 1 ||
+				  job.l3 != (uint8_t *)first->buf_addr + l3_at))
 		return 0;
 	if (first->data_len < LONG_FRAME && unlikely(most * job.len > CHECK_BYTES))
 		most = CHECK_BYTES / job.len;

@@ -16,7 +16,7 @@
 bool
 soft_engine_restock(struct soft_engine *engine)
 {
-	unsigned int n = SOFT_BURST;
+	unsigned int n = RTE_MIN(engine->stash_room, (uint16_t)SOFT_BURST);
 
 	while (n != 0 && rte_mempool_get_bulk(engine->dev->pool, (void **)engine->stash, n) != 0)
 		n /= 2;

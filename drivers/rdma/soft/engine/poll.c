@@ -9,6 +9,8 @@
 #include "transport/frame.h"
 
 #define MOST_PUT_OFF 64
+/* Some drivers give no more frames at once, however many wait. */
+#define FULL_BURST 32
 
 void
 soft_engine_follow_link(struct soft_engine *engine, bool up)
@@ -113,7 +115,7 @@ pass(struct soft_engine *engine)
 	if (unlikely(engine->nb_looped != 0 || engine->inbox != NULL))
 		work += receive_from_ourselves(engine);
 	received = receive_from_link(engine);
-	work += received + run_timers(engine, received == SOFT_BURST);
+	work += received + run_timers(engine, received >= FULL_BURST);
 	work += soft_engine_answer_bells(engine);
 	if (!TAILQ_EMPTY(&engine->runnable) || !TAILQ_EMPTY(&engine->parked))
 		work += soft_engine_run_qps(engine);
