@@ -6,7 +6,6 @@
  */
 
 #undef _FORTIFY_SOURCE
-#undef _FILE_OFFSET_BITS
 
 #include <errno.h>
 #include <fcntl.h>
