@@ -2,6 +2,7 @@
 """rdmadev-info, and the telemetry and trace points behind it."""
 
 import json
+import os
 import select
 import signal
 import socket
@@ -127,6 +128,11 @@ def ask_stock_client(environment, *requests):
     return [next(iter(json.loads(line).values())) for line in client.stdout.splitlines()]
 
 
+def count_inheritable_descriptors(process):
+    lines = run(["grep", "-rhs", "^flags:", f"/proc/{process.pid}/fdinfo"], check=False).stdout
+    return sum(not int(line.split()[1], 8) & os.O_CLOEXEC for line in lines.splitlines())
+
+
 def test_stock_client_and_watch_see_a_verbs_program(info, built, spawn, runtime):
     environment = {"RUNTIME_DIRECTORY": runtime}
     port = free_port()
@@ -134,6 +140,8 @@ def test_stock_client_and_watch_see_a_verbs_program(info, built, spawn, runtime)
                "ibv_rc_pingpong", "-g", 1, "-e", "-n", 10**9, "-p", port]
     server = spawn(command, env=environment)
     wait_for_tcp(server, port)
+    # The standard streams and the program's own listener, but not the telemetry socket.
+    assert count_inheritable_descriptors(server) == 4
     client = spawn([*command, "localhost"], env=environment)
     wait_until(lambda: ask_stock_client(environment, "/rdmadev/stats,0")[0]["sent_pkts"] > 10,
                "traffic")
