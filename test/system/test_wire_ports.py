@@ -82,15 +82,16 @@ def test_tap_and_af_packet_through_a_snooping_bridge(peers, netns, version):
 @pytest.mark.slow
 def test_af_xdp_refuses_a_pool_with_gaps(peers, netns):
     netns.veth("one", "other")
-    process = peers.on_port(netns, "net_af_xdp0,iface=one", OURS[4], PEER[4])
-    assert "would lose frames on small pages" in process.wait(check=False).output
+    process = peers.on_port(netns, "net_af_xdp0,iface=one", OURS[4], PEER[4], ",pool=gapped")
+    assert "would lose frames in the gaps" in process.wait(check=False).output
 
 
 @pytest.mark.slow
-def test_af_xdp(peers, netns):
+@pytest.mark.parametrize("pool", ["", ",pool=packed"])
+def test_af_xdp(peers, netns, pool):
     netns.veth("one", "other")
     peers.rounds = 12  # Enough to use every mbuf.
-    peers.on_port(netns, "net_af_xdp0,iface=one", OURS[4], PEER[4], ",pool=packed")
+    peers.on_port(netns, "net_af_xdp0,iface=one", OURS[4], PEER[4], pool)
     peers.on_port(netns, "net_af_packet0,iface=other", PEER[4], OURS[4])
     peers.finish()
 

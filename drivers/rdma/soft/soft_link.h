@@ -33,6 +33,7 @@ struct soft_link {
 	uint8_t mac[6];
 	bool up;
 	bool foreign_mbufs; /**< It can transmit mbufs of any pool. */
+	bool maps_pool;	    /**< It maps the pool as one block, and no mbuf may cross a page. */
 	/** Other devices have our addresses too, so frames for them go to the link, which returns
 	 * ours. */
 	bool shared_addresses;

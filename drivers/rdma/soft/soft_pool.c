@@ -3,14 +3,18 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <rte_errno.h>
+#include <rte_malloc.h>
+#include <rte_mbuf_pool_ops.h>
 
 #include "soft_pool.h"
 
 /* Beyond what the link keeps: a window or two in flight, and packets held past gaps. */
 #define MBUFS_PER_ENGINE 1536u
 #define LCORE_CACHE 128u
+#define SMALLEST_PAGE 4096u
 
 struct retired_pool {
 	LIST_ENTRY(retired_pool) link;
@@ -66,6 +70,39 @@ borrow_pool(struct soft_dev *dev, uint32_t room)
 	return 0;
 }
 
+static void
+free_block(struct rte_mempool_memhdr *header __rte_unused, void *block)
+{
+	rte_free(block);
+}
+
+/* One block with no gaps, in which each mbuf fills a page. NULL with rte_errno set. */
+static struct rte_mempool *
+create_paged(const char *name, uint32_t count, uint32_t cache, int node)
+{
+	const unsigned int flags = RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_IOVA_CONTIG;
+	const size_t length = (size_t)count * SMALLEST_PAGE;
+	struct rte_mempool *pool = rte_mempool_create_empty(
+		name, count, SMALLEST_PAGE - rte_mempool_calc_obj_size(0, flags, NULL), cache,
+		sizeof(struct rte_pktmbuf_pool_private), node, flags);
+	void *block;
+
+	if (pool == NULL)
+		return NULL;
+	rte_pktmbuf_pool_init(pool, NULL);
+	block = rte_malloc_socket("rdma_soft pool", length, getpagesize(), node);
+	if (block == NULL ||
+	    rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), NULL) != 0 ||
+	    rte_mempool_populate_iova(pool, block, RTE_BAD_IOVA, length, free_block, block) <= 0) {
+		rte_mempool_free(pool);
+		rte_free(block);
+		rte_errno = ENOMEM;
+		return NULL;
+	}
+	rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
+	return pool;
+}
+
 int
 soft_pool_create(struct soft_dev *dev)
 {
@@ -74,6 +111,7 @@ soft_pool_create(struct soft_dev *dev)
 				 dev->args->mbufs :
 				 dev->link.mbufs + MBUFS_PER_ENGINE * dev->nb_engines;
 	uint32_t room = RTE_MAX(dev->max_frame_len, (uint32_t)dev->link.rx_buffer_len);
+	uint32_t cache = RTE_MIN(count / 16, LCORE_CACHE);
 	char name[RTE_MEMPOOL_NAMESIZE];
 
 	if (dev->args->pool != NULL)
@@ -82,9 +120,12 @@ soft_pool_create(struct soft_dev *dev)
 	room = RTE_CACHE_LINE_ROUNDUP(room);
 	snprintf(name, sizeof(name), "rdma_soft_%u",
 		 __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED));
-	dev->pool = rte_pktmbuf_pool_create_by_ops(name, count, RTE_MIN(count / 16, LCORE_CACHE), 0,
-						   RTE_PKTMBUF_HEADROOM + room, dev->link.numa_node,
-						   stack_if_loaded());
+	if (dev->link.maps_pool)
+		dev->pool = create_paged(name, count, cache, dev->link.numa_node);
+	else
+		dev->pool = rte_pktmbuf_pool_create_by_ops(name, count, cache, 0,
+							   RTE_PKTMBUF_HEADROOM + room,
+							   dev->link.numa_node, stack_if_loaded());
 	if (dev->pool != NULL)
 		return 0;
 	return RTE_RDMA_REFUSE(

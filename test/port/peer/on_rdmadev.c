@@ -66,12 +66,12 @@ print_event(const struct rte_rdma_event *event, void *argument __rte_unused)
 }
 
 static void
-make_packed_pool(void)
+make_pool(const char *name, unsigned int flags)
 {
 	struct rte_mempool *pool = rte_mempool_create(
-		"packed", 8191, sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, 0,
+		name, 8191, sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, 0,
 		sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, NULL,
-		rte_pktmbuf_init, NULL, SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+		rte_pktmbuf_init, NULL, SOCKET_ID_ANY, flags);
 
 	REQUIRE(pool != NULL);
 }
@@ -84,7 +84,9 @@ start_device(int argc, char **argv)
 	lose_per_mille = strtoul(argv[2], NULL, 0);
 	REQUIRE(rte_eal_init(argc - 2, argv + 2) >= 0);
 	if (strstr(device, "pool=packed") != NULL)
-		make_packed_pool();
+		make_pool("packed", RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+	if (strstr(device, "pool=gapped") != NULL)
+		make_pool("gapped", 0);
 	REQUIRE((dev = rte_rdma_dev_create(device)) >= 0);
 	REQUIRE(rte_rdma_dev_start(dev) == 0);
 	REQUIRE(rte_rdma_register_event_handler(dev, print_event, NULL) == 0);

@@ -318,6 +318,7 @@ open_link(struct soft_dev *dev, const struct soft_args *args)
 		ethdev_filter_listen_all(&port->filter, false, true);
 	port->filter.unicast_room = RTE_MAX(port->traits.info.max_mac_addrs, 1u) - 1;
 	link->ethdev_port = port->id;
+	link->maps_pool = port->traits.maps_pool;
 	link->numa_node = rte_eth_dev_socket_id(port->id);
 	ethdev_read_link(port->id, link);
 	link->up = false;
@@ -377,11 +378,11 @@ set_up_queues(struct soft_dev *dev, struct owned_port *port)
 	int result = 0;
 
 	/* af_xdp maps only that size, and the kernel drops the other mbufs' frames in silence. */
-	if (strcmp(port->traits.info.driver_name, "net_af_xdp") == 0 && !is_packed(dev->pool))
+	if (port->traits.maps_pool && !is_packed(dev->pool))
 		return RTE_RDMA_REFUSE(
 			ENOTSUP,
-			"%s: port=%s would lose frames on small pages; accepted: huge "
-			"pages, or a pool= with RTE_MEMPOOL_F_NO_IOVA_CONTIG",
+			"%s: port=%s would lose frames in the gaps of that pool; accepted: "
+			"no pool=, or one with RTE_MEMPOOL_F_NO_IOVA_CONTIG",
 			dev->args->name, dev->args->port);
 	for (uint16_t i = 0; result == 0 && i < port->rx_queues; i++)
 		result = rte_eth_rx_queue_setup(port->id, i, port->rxd, node, NULL,

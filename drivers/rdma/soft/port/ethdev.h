@@ -30,6 +30,7 @@ struct ethdev_traits {
 	char interface[IF_NAMESIZE]; /**< The kernel's, if the port borrows one; else empty. */
 	bool ignores_mtu;	/**< It carries `max_mtu`, though ethdev would refuse to set it. */
 	bool breaks_chains;	/**< It sends the wrong bytes of chained and attached mbufs. */
+	bool maps_pool;		/**< As in struct soft_link. */
 	bool fills_every_queue; /**< Frames also arrive on queues that were not asked for. */
 	bool has_descriptor;	/**< One to sleep on that costs nothing while awake. */
 	bool is_far_end; /**< Its MAC is that of the kernel's end of the link, so not ours. */

@@ -125,6 +125,7 @@ correct_af_xdp(struct ethdev_traits *traits)
 {
 	borrows_an_interface(traits);
 	traits->breaks_chains = true;
+	traits->maps_pool = true;
 	traits->kept_mbufs = AF_XDP_KEPT_MBUFS;
 	traits->rx_overhead = AF_XDP_HEADROOM;
 	limit_mtu(traits, AF_XDP_MTU_MAX, "an af_xdp frame lies within one page");
