@@ -31,9 +31,11 @@ soft_frame_may_be_ours(const struct soft_dev *dev, const struct rte_mbuf *frame)
 
 	if (unlikely(length <= TYPE_AT + TAG_LEN + IPV4_LAST))
 		return true;
-	if (unlikely(roce_load16(type) == RTE_ETHER_TYPE_VLAN))
+	if (likely(*(const unaligned_uint16_t *)type == RTE_BE16(RTE_ETHER_TYPE_IPV4)))
+		return dev->address_filter[type[IPV4_LAST]];
+	if (roce_load16(type) == RTE_ETHER_TYPE_VLAN)
 		type += TAG_LEN;
-	if (likely(roce_load16(type) == RTE_ETHER_TYPE_IPV4))
+	if (roce_load16(type) == RTE_ETHER_TYPE_IPV4)
 		return dev->address_filter[type[IPV4_LAST]];
 	if (roce_load16(type) == RTE_ETHER_TYPE_IPV6)
 		return length <= TYPE_AT + TAG_LEN + IPV6_LAST ||

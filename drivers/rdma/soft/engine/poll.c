@@ -211,12 +211,14 @@ soft_engine_input(void *handle, struct rte_mbuf **frames, uint16_t n)
 {
 	struct soft_engine *engine = handle;
 	const struct soft_dev *dev = engine->dev;
-	uint16_t first = 0;
 
-	if (likely(__atomic_load_n(&dev->raw, __ATOMIC_RELAXED) == NULL))
-		while (first < n && !soft_frame_may_be_ours(dev, frames[first]))
-			first++;
-	return first == n ? n : take_ours(engine, frames, first, n);
+	if (unlikely(__atomic_load_n(&dev->raw, __ATOMIC_RELAXED) != NULL) && n != 0)
+		return take_ours(engine, frames, 0, n);
+#pragma GCC unroll 4
+	for (size_t i = 0; i < n; i++)
+		if (unlikely(soft_frame_may_be_ours(dev, frames[i])))
+			return take_ours(engine, frames, i, n);
+	return n;
 }
 
 uint16_t
