@@ -156,6 +156,45 @@ wqe_post_plain_sends(const struct wqe_sq *sq, uint32_t head, const struct rte_rd
 	return wr - wrs;
 }
 
+/** The same for what a forwarder posts to a software queue: SENDs of one mbuf each. */
+static inline uint32_t
+wqe_post_frames(const struct wqe_sq *sq, uint32_t head, const struct rte_rdma_send_wr *wrs,
+		uint32_t n)
+{
+	const rte_be32_t first_word = rte_cpu_to_be_32(WQE_OP_SEND | wqe_sq_owner(sq, head));
+	const rte_be32_t signal_all = rte_cpu_to_be_32(sq->signal_all);
+	const size_t stride = (size_t)1 << sq->stride_shift;
+	struct wqe_ctrl_seg *ctrl = wqe_sq_entry(sq, head);
+	uint64_t *wr_ids = &sq->wr_ids[head & sq->mask];
+	uint32_t i;
+
+	if (!(sq->send_flags & RTE_RDMA_SEND_MBUF) || sq->max_sge == 0)
+		return 0;
+	n = RTE_MIN(n, sq->mask + 1 - (head & sq->mask));
+	for (i = 0; i < n; i++, ctrl = RTE_PTR_ADD(ctrl, stride)) {
+		const struct rte_rdma_send_wr *wr = &wrs[i];
+		const uint64_t wr_id = wr->wr_id;
+		const uint16_t flags = wr->send_flags;
+		const struct rte_mbuf *frame;
+		uint32_t length;
+
+		if (wr->num_sge != 1 || wr->opcode != RTE_RDMA_WR_SEND ||
+		    (flags & ~RTE_RDMA_SEND_SIGNALED) != RTE_RDMA_SEND_MBUF)
+			break;
+		frame = wr->mbufs[0];
+		length = frame->pkt_len;
+		if (unlikely(length >= WQE_MAX_MESSAGE))
+			break;
+		ctrl->fence_size = 2;
+		ctrl->srcrb_flags =
+			flags & RTE_RDMA_SEND_SIGNALED ? RTE_BE32(WQE_CTRL_SIGNALED) : signal_all;
+		wqe_set_data((void *)(ctrl + 1), (uintptr_t)frame, length, WQE_LKEY_MBUF);
+		wr_ids[i] = wr_id;
+		wqe_publish(ctrl, first_word, WQE_SOFTWARE);
+	}
+	return i;
+}
+
 /** @return false after logging why the request is refused. */
 static __rte_always_inline bool
 wqe_post_any_send(struct wqe_sq *sq, uint32_t head, const struct rte_rdma_send_wr *wr,
@@ -210,6 +249,10 @@ wqe_post_send(struct wqe_sq *sq, const struct rte_rdma_send_wr *wrs, uint16_t n,
 		if (likely(sq->qp_type == RTE_RDMA_QPT_RC)) {
 			posted += wqe_post_plain_sends(sq, head + posted, wrs + posted, n - posted,
 						       reader);
+			if (likely(posted == n))
+				break;
+		} else if (reader == WQE_SOFTWARE && sq->qp_type == RTE_RDMA_QPT_RAW_PACKET) {
+			posted += wqe_post_frames(sq, head + posted, wrs + posted, n - posted);
 			if (likely(posted == n))
 				break;
 		}

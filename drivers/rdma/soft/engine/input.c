@@ -246,7 +246,10 @@ soft_engine_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16
 			rte_prefetch0(data + 2 * (size_t)RTE_CACHE_LINE_SIZE);
 		}
 	}
-	for (unsigned int i = 0; i < n;) {
+	/* A forwarder's burst seldom has a frame of the device's own. */
+	while (unlikely(steers) && foreign < n && plainly_foreign(dev, frames[foreign], crossed))
+		foreign++;
+	for (unsigned int i = foreign; i < n;) {
 		struct rte_mbuf *frame = frames[i++];
 		const bool is_long = frame->pkt_len >= LONG_FRAME;
 

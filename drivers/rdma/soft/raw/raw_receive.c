@@ -368,58 +368,85 @@ static inline bool
 takes_runs(const struct soft_engine *engine, const struct soft_qp *qp)
 {
 	return qp->raw == NULL && qp->takes_mbufs && qp->engine == engine && soft_qp_receives(qp) &&
-	       !qp->resp.receive.taken && !(qp->base.init.flags & RTE_RDMA_QP_RECV_CSUM);
+	       !qp->resp.receive.taken && !(qp->base.init.flags & RTE_RDMA_QP_RECV_CSUM) &&
+	       !qp->recv_ring->count_only;
 }
 
 /* All that rules look at: the destination, and the type and tag that follow the source. */
-static inline bool
-addressed_alike(const uint8_t *a, const uint8_t *b)
-{
-	bool tagged = roce_load16(a + 2 * RAW_MAC_LEN) != RTE_ETHER_TYPE_IPV4 &&
-		      roce_load16(a + 2 * RAW_MAC_LEN) != RTE_ETHER_TYPE_IPV6;
+struct addressing {
+	uint64_t mac;
+	uint32_t type_and_tag;
+};
 
-	return memcmp(a, b, RAW_MAC_LEN) == 0 &&
-	       (tagged ? memcmp(a + 2 * RAW_MAC_LEN, b + 2 * RAW_MAC_LEN, RTE_VLAN_HLEN) :
-			 memcmp(a + 2 * RAW_MAC_LEN, b + 2 * RAW_MAC_LEN, RTE_ETHER_TYPE_LEN)) == 0;
+static inline struct addressing
+addressing_of(const struct rte_mbuf *frame)
+{
+	const uint8_t *header = rte_pktmbuf_mtod(frame, const uint8_t *);
+	struct addressing addressing;
+
+	memcpy(&addressing.mac, header, sizeof(addressing.mac));
+	memcpy(&addressing.type_and_tag, header + 2 * RAW_MAC_LEN, RTE_VLAN_HLEN);
+	addressing.mac &= RTE_BE64(UINT64_C(0xffffffffffff0000));
+	return addressing;
 }
 
 /*
  * A forwarder's common case: hand over the frames, from the first on, that are addressed alike and
  * that the QP can keep as they are. Returns how many; what stops the run is left to deliver().
+ * It visits each mbuf once, since those of a pool on small pages all compete for one cache set.
  */
 static __rte_noinline uint16_t
-deliver_run(struct soft_qp *qp, struct rte_mbuf **frames, uint16_t n)
+deliver_run(struct soft_qp *qp, struct rte_mbuf **frames, uint32_t n)
 {
+	const uint32_t shortest = RAW_ETHER_LEN + RTE_VLAN_HLEN, first = qp->resp.taken;
 	const struct rte_mempool *pool = qp->base.init.recv_pool;
-	const uint32_t first = qp->resp.taken;
-	uint32_t room = qp->rq.depth - (first - __atomic_load_n(&qp->rq.tail, __ATOMIC_ACQUIRE));
 	struct soft_cq_ring *ring = qp->recv_ring;
-	uint8_t model[RAW_ETHER_LEN + RTE_VLAN_HLEN];
+	struct soft_cqe *entry = &ring->entries[ring->produced & ring->mask];
+	const uint8_t last_byte = WQE_CQE_RECV_SEND | wqe_cqe_owner(ring->produced, ring->mask);
+	const rte_be32_t qpn = rte_cpu_to_be_32(qp->entry.id);
+	struct addressing model;
+	uint32_t mask, done;
 	uint64_t bytes = 0;
-	uint32_t done;
+	uint16_t type;
 
-	if (frames[0]->data_len < sizeof(model))
+	if (frames[0]->data_len < shortest)
 		return 0;
-	memcpy(model, rte_pktmbuf_mtod(frames[0], void *), sizeof(model));
-	for (done = 0; done < RTE_MIN(n, room); done++) {
+	model = addressing_of(frames[0]);
+	type = rte_be_to_cpu_32(model.type_and_tag) >> 16;
+	mask = type == RTE_ETHER_TYPE_VLAN || type == RTE_ETHER_TYPE_QINQ ? UINT32_MAX :
+									    RTE_BE32(0xffff0000);
+	n = RTE_MIN(n, qp->rq.depth - (first - __atomic_load_n(&qp->rq.tail, __ATOMIC_ACQUIRE)));
+	n = RTE_MIN(n, soft_cq_room(ring, n));
+	for (done = 0; done < n; done++, entry++) {
 		struct rte_mbuf *frame = frames[done];
-		struct soft_cqe *entry;
+		const uint32_t length = frame->pkt_len;
+		struct addressing own;
 
-		if (frame->data_len < sizeof(model) || (pool != NULL && frame->pool != pool) ||
-		    rte_mbuf_refcnt_read(frame) != 1 || frame->packet_type == SOFT_PTYPE_STEERED ||
-		    !addressed_alike(model, rte_pktmbuf_mtod(frame, uint8_t *)) ||
-		    (entry = soft_cqe_begin(qp, ring)) == NULL)
+		if (unlikely(frame->data_len < shortest || (pool != NULL && frame->pool != pool) ||
+			     rte_mbuf_refcnt_read(frame) != 1 ||
+			     frame->packet_type == SOFT_PTYPE_STEERED))
+			break;
+		own = addressing_of(frame);
+		if (unlikely(own.mac != model.mac ||
+			     ((own.type_and_tag ^ model.type_and_tag) & mask) != 0))
 			break;
 		frame->ol_flags &= RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL;
 		frame->packet_type = 0;
-		bytes += frame->pkt_len;
+		bytes += length;
+		memset(entry, 0, offsetof(struct soft_cqe, cqe.reserved));
 		entry->wr_id = (uintptr_t)frame;
 		entry->tail = &qp->rq.tail;
 		entry->wc_flags = RTE_RDMA_WC_WITH_MBUF;
+		entry->is_plain_receive = true;
+		entry->cqe.vlan_my_qpn = qpn;
 		entry->cqe.wqe_index = rte_cpu_to_be_16(first + done);
-		entry->cqe.byte_cnt = rte_cpu_to_be_32(frame->pkt_len);
-		soft_cqe_publish(qp->engine, ring, entry, WQE_CQE_RECV_SEND, false);
+		entry->cqe.byte_cnt = rte_cpu_to_be_32(length);
+		__atomic_store_n(&entry->cqe.owner_sr_opcode, last_byte, __ATOMIC_RELEASE);
 	}
+	if (done == 0)
+		return 0;
+	ring->produced += done;
+	soft_cq_note(qp->engine, ring, done, false);
 	qp->resp.known_head = qp->resp.taken = first + done;
 	soft_count(qp, SOFT_C_RCVD_PKTS, done);
 	soft_count(qp, SOFT_C_RCVD_BYTES, bytes);

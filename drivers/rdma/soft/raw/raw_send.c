@@ -93,50 +93,68 @@ send_frame(struct soft_qp *qp, struct soft_send *send)
 	return true;
 }
 
-/* A SEND of one mbuf that asks for nothing but perhaps a completion. */
-static inline bool
-is_plain(const struct wqe_ctrl_seg *ctrl)
+/* A WQE whose first word is that of a SEND: its one mbuf, if it asks at most for a completion. */
+static inline struct rte_mbuf *
+plain_mbuf(const struct wqe_ctrl_seg *ctrl)
 {
 	const struct wqe_data_seg *seg = (const struct wqe_data_seg *)(ctrl + 1);
 
-	return (ctrl->owner_opcode & RTE_BE32(WQE_OP_MASK)) == RTE_BE32(WQE_OP_SEND) &&
-	       ctrl->fence_size == 2 && !(ctrl->srcrb_flags & ~RTE_BE32(WQE_CTRL_SIGNALED)) &&
-	       seg->lkey == RTE_BE32(WQE_LKEY_MBUF) && !(seg->byte_count & RTE_BE32(WQE_INLINE));
+	if (unlikely(ctrl->fence_size != 2 || (ctrl->srcrb_flags & ~RTE_BE32(WQE_CTRL_SIGNALED)) ||
+		     seg->lkey != RTE_BE32(WQE_LKEY_MBUF) ||
+		     (seg->byte_count & RTE_BE32(WQE_INLINE))))
+		return NULL;
+	return (struct rte_mbuf *)(uintptr_t)rte_be_to_cpu_64(seg->addr);
 }
 
 /*
  * What a forwarder sends is fetched, sent and retired in one step. Nothing may be under way.
- * Returns the number of frames, up to the first WQE that needs more care.
+ * Returns the number of frames, up to the ring's end or the first WQE that needs more care.
  */
 static unsigned int
 run_plain(struct soft_qp *qp, unsigned int budget, uint64_t *bytes)
 {
 	struct soft_engine *engine = qp->engine;
-	const uint32_t first = qp->req.fetched, max_len = engine->dev->max_frame_len;
-	const struct wqe_ctrl_seg *ctrl;
+	const struct soft_dev *dev = engine->dev;
+	const struct rte_mempool *only_pool = dev->link.foreign_mbufs ? NULL : dev->pool;
+	const uint32_t first = qp->req.fetched, max_len = dev->max_frame_len;
+	const rte_be32_t first_word = rte_cpu_to_be_32(WQE_OP_SEND | wqe_sq_owner(&qp->sq, first));
+	const size_t stride = (size_t)1 << qp->sq.stride_shift;
+	const struct wqe_ctrl_seg *ctrl = soft_wqe_at(qp, first);
+	struct rte_mbuf **to = engine->tx + engine->nb_tx;
+	uint32_t n = 0, total = 0;
 	bool overrun = false;
-	uint32_t index;
 
-	for (index = first; index - first < budget && !overrun; index++) {
-		struct rte_mbuf *frame;
+	budget = RTE_MIN(budget, qp->sq.mask + 1 - (first & qp->sq.mask));
+	while (n < budget && __atomic_load_n(&ctrl->owner_opcode, __ATOMIC_ACQUIRE) == first_word) {
+		struct rte_mbuf *frame = plain_mbuf(ctrl);
+		const bool signalled = ctrl->srcrb_flags != 0;
+		uint32_t length;
 
-		ctrl = soft_wqe_if_posted(qp, index);
-		if (ctrl == NULL || !is_plain(ctrl))
+		if (unlikely(frame == NULL))
 			break;
-		frame = mbuf_to_give(engine->dev, ctrl, 0);
-		if (frame == NULL || frame->pkt_len != frame->data_len ||
-		    frame->data_len < RAW_ETHER_LEN || frame->data_len > max_len)
+		length = frame->data_len;
+		if (unlikely(frame->nb_segs != 1 || rte_mbuf_refcnt_read(frame) != 1 ||
+			     !RTE_MBUF_DIRECT(frame) || frame->pkt_len != length ||
+			     length < RAW_ETHER_LEN || length > max_len ||
+			     (only_pool != NULL && frame->pool != only_pool)))
 			break;
-		*bytes += frame->data_len;
-		if (ctrl->srcrb_flags != 0)
-			overrun = !soft_complete_send(qp, index, WQE_OP_SEND, frame->data_len,
-						      WQE_OK);
-		queue_frame(engine, frame);
+		frame->ol_flags = 0;
+		frame->packet_type = 0;
+		total += length;
+		to[n++] = frame;
+		if (unlikely(signalled) &&
+		    !soft_complete_send(qp, first + n - 1, WQE_OP_SEND, length, WQE_OK)) {
+			overrun = true;
+			break;
+		}
+		ctrl = RTE_PTR_ADD(ctrl, stride);
 	}
-	qp->req.fetched = qp->req.sending = qp->req.completed = index;
+	*bytes += total;
+	engine->nb_tx += n;
+	qp->req.fetched = qp->req.sending = qp->req.completed = first + n;
 	if (unlikely(overrun))
 		soft_qp_fail(qp, RTE_RDMA_EVENT_QP_FATAL);
-	return index - first;
+	return n;
 }
 
 unsigned int
@@ -146,8 +164,14 @@ soft_raw_run(struct soft_qp *qp, unsigned int budget)
 	unsigned int sent = 0;
 	uint64_t bytes = 0;
 
-	if (qp->state == RTE_RDMA_QPS_RTS && !req->synchronised && req->completed == req->fetched)
-		sent = run_plain(qp, budget, &bytes);
+	while (sent < budget && qp->state == RTE_RDMA_QPS_RTS && !req->synchronised &&
+	       req->completed == req->fetched) {
+		unsigned int n = run_plain(qp, budget - sent, &bytes);
+
+		if (n == 0)
+			break;
+		sent += n;
+	}
 	while (sent < budget && (req->sending != req->fetched || soft_sq_fetch(qp))) {
 		struct soft_send *send = soft_send_at(qp, req->sending);
 

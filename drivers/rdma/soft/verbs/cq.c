@@ -52,10 +52,10 @@ decode(const struct soft_cqe *entry, struct rte_rdma_wc *wc)
 		wqe_release_through(entry->tail, &entry->cqe);
 }
 
-/* Decode the successful receives of a connected QP's own ring that start at `index`. */
+/* Decode the plain receives of one QP that start at `index`: all into buffers, or all mbufs. */
 static __rte_always_inline uint16_t
 decode_plain_receives(const struct soft_cq_ring *ring, uint32_t index, struct rte_rdma_wc *wcs,
-		      uint16_t n)
+		      uint16_t n, const bool mbufs)
 {
 	const uint32_t slot = index & ring->mask;
 	const struct soft_cqe *entry = &ring->entries[slot],
@@ -66,8 +66,10 @@ decode_plain_receives(const struct soft_cq_ring *ring, uint32_t index, struct rt
 	struct rte_rdma_wc *wc = wcs;
 
 	do {
-		*wc++ = (struct rte_rdma_wc){.wr_id = entry->wr_id,
+		*wc++ = (struct rte_rdma_wc){.wr_id = mbufs ? 0 : entry->wr_id,
+					     .mbuf = mbufs ? (void *)(uintptr_t)entry->wr_id : NULL,
 					     .opcode = RTE_RDMA_WC_RECV,
+					     .wc_flags = mbufs ? RTE_RDMA_WC_WITH_MBUF : 0,
 					     .byte_len = rte_be_to_cpu_32(entry->cqe.byte_cnt),
 					     .qp_num = qp_num};
 	} while (++entry != end &&
@@ -89,10 +91,14 @@ poll_ring(struct soft_cq *cq, struct soft_cq_ring *ring, struct rte_rdma_wc *wcs
 	lock(cq);
 	first = ring->consumed;
 	while (count < n && (entry = entry_if_ready(ring, first + count)) != NULL) {
-		if (entry->is_plain_receive)
-			count += decode_plain_receives(ring, first + count, wcs + count, n - count);
-		else
+		if (!entry->is_plain_receive)
 			decode(entry, &wcs[count++]);
+		else if (entry->wc_flags == 0)
+			count += decode_plain_receives(ring, first + count, wcs + count, n - count,
+						       false);
+		else
+			count += decode_plain_receives(ring, first + count, wcs + count, n - count,
+						       true);
 	}
 	__atomic_store_n(&ring->consumed, first + count, __ATOMIC_RELEASE);
 	unlock(cq);
