@@ -36,8 +36,18 @@ median(uint64_t *values, unsigned int per)
 	return (double)values[middle] / per;
 }
 
+/* As on huge pages. On small ones each mbuf starts a page, and all share a few cache sets. */
+static struct rte_mempool *
+make_packed_pool(void)
+{
+	return rte_mempool_create("packed", 2 * BURST,
+				  sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, 0,
+				  sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init,
+				  NULL, rte_pktmbuf_init, NULL, 0, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+}
+
 static void
-time_foreign_frames(const char *label, uint8_t protocol)
+time_foreign_frames(const char *label, uint8_t protocol, struct rte_mempool *from)
 {
 	enum {
 		REPEATS = 16
@@ -46,8 +56,14 @@ time_foreign_frames(const char *label, uint8_t protocol)
 	struct rte_rdma_engine *engine = rte_rdma_engine_get(host->dev, 0);
 	struct rte_mbuf *frames[BURST];
 
-	for (unsigned int i = 0; i < BURST; i++)
-		frames[i] = make_frame((struct frame){host->mac, .flow = i, .protocol = protocol});
+	for (unsigned int i = 0; i < BURST; i++) {
+		struct rte_mbuf *model =
+			make_frame((struct frame){host->mac, .flow = i, .protocol = protocol});
+
+		frames[i] = rte_pktmbuf_copy(model, from, 0, UINT32_MAX);
+		assert_non_null(frames[i]);
+		rte_pktmbuf_free(model);
+	}
 	for (unsigned int i = 0; i < SAMPLES; i++) {
 		uint64_t start = rte_rdtsc();
 		unsigned int back = 0;
@@ -57,8 +73,7 @@ time_foreign_frames(const char *label, uint8_t protocol)
 		samples[i] = rte_rdtsc() - start;
 		assert_int_equal(back, REPEATS * BURST);
 	}
-	printf("embedded device, foreign %s frame: %.1f\n", label,
-	       median(samples, REPEATS * BURST));
+	printf("embedded device, foreign %s: %.1f\n", label, median(samples, REPEATS * BURST));
 	rte_pktmbuf_free_bulk(frames, BURST);
 	tear_down(NULL);
 }
@@ -200,9 +215,15 @@ time_capture(uint16_t len)
 int
 main(void)
 {
+	struct rte_mempool *packed;
+
 	start_eal();
-	time_foreign_frames("TCP", IPPROTO_TCP);
-	time_foreign_frames("UDP", IPPROTO_UDP);
+	packed = make_packed_pool();
+	assert_non_null(packed);
+	time_foreign_frames("TCP frame, an mbuf a page", IPPROTO_TCP, pool);
+	time_foreign_frames("UDP frame, an mbuf a page", IPPROTO_UDP, pool);
+	time_foreign_frames("TCP frame, mbufs packed", IPPROTO_TCP, packed);
+	time_foreign_frames("UDP frame, mbufs packed", IPPROTO_UDP, packed);
 	printf("64-byte WRITE received on its own engine: %.0f\n", time_receiver(0, false));
 	printf("  on another, of the same lcore: %.0f\n", time_receiver(1, false));
 	printf("  on another, of another lcore: %.0f\n", time_receiver(1, true));

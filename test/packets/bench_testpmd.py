@@ -17,8 +17,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
 from testbed import BUILD, EAL, Process, unique_name, wait_until  # noqa: E402
 
-SLICES = 11
-SLICE_SECONDS = 0.25
+SLICES = 21
+SLICE_SECONDS = 0.08
 BURSTS_IN_FLIGHT = 16
 RDMA = ["-d", BUILD / "drivers", "--vdev", "rdma_soft0,port=net_memif0,ip=192.0.2.1/24",
         "--vdev", "net_rdma0,dev=rdma_soft0"]
@@ -65,12 +65,16 @@ def measure(pair):
 
 
 def main():
+    # Each testpmd has two threads that spin on one CPU. With real-time priority they would hang.
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     with ExitStack() as stack:
         pairs = start_pair(stack, []), start_pair(stack, RDMA)
         bare, ours = zip(*([measure(pair) for pair in pairs] for _ in range(SLICES)))
     for label, pick in (("best", max), ("median", statistics.median)):
         print(f"{label}: bare memif {pick(bare):.1f} M frames/s, net_rdma {pick(ours):.1f}, "
               f"ratio {pick(ours) / pick(bare):.2f}")
+    deciles = statistics.quantiles([a / b for a, b in zip(ours, bare)], n=10)
+    print(f"neighbouring slices: {deciles[4]:.2f}, from {deciles[0]:.2f} to {deciles[-1]:.2f}")
 
 
 if __name__ == "__main__":
