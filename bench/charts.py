@@ -8,7 +8,7 @@ from html import escape
 from typing import Callable, Iterable
 
 from figures import Figure, Settings, size_name
-from programs import Measure, perf, ucx
+from programs import ROOT, Measure, perf, ucx
 
 SIZES = [16, 64, 256, 1024, 4096, 16384, 65536, 262144, 1048576]
 OPS = {"raw": "bare link", "write": "WRITE", "send": "SEND", "read": "READ"}
@@ -62,16 +62,18 @@ def chart(title: str, series: Series, logarithmic: bool) -> str:
              f"<title>{escape(title)}</title>",
              f'<rect width="{WIDTH}" height="{HEIGHT}" fill="#ffffff"/>',
              text(LEFT, 26, title, size=15),
-             text((LEFT + RIGHT) / 2, HEIGHT - 10, "message size", "middle")]
+             text((LEFT + RIGHT) / 2, HEIGHT - 10,
+                  "Message size. Each point is the best of its runs.", "middle")]
     for tick in ticks:
         parts += [line([(LEFT, y(tick)), (RIGHT, y(tick))], "#dddddd", "none", 1),
                   text(LEFT - 8, y(tick) + 4, f"{tick:g}", "end")]
     parts += [text(x(size), BOTTOM + 18, size_name(size), "middle") for size in sizes]
     for row, name in enumerate(name for name in STYLES if name in series):
         level = TOP + 8 + 22 * row
+        width = 4 if name == "WRITE" else 2  # SEND often lies on it.
         parts += [line([(x(size), y(value)) for size, value in sorted(series[name].items())],
-                       *STYLES[name], 2),
-                  line([(RIGHT + 14, level), (RIGHT + 40, level)], *STYLES[name], 2),
+                       *STYLES[name], width),
+                  line([(RIGHT + 14, level), (RIGHT + 40, level)], *STYLES[name], width),
                   text(RIGHT + 46, level + 4, name)]
     return "\n".join([*parts, "</svg>", ""])
 
@@ -88,12 +90,12 @@ def draw(settings: Settings) -> Iterable[Figure]:
     sizes = SIZES[1::3] if settings.quick else SIZES
     peers = UCX if shutil.which("ucx_perftest") and not settings.quick else {}
     # Each size is visited at times far apart, so that every program meets the cores at their best.
-    for visit in range(1 if settings.quick else 2):
+    for visit in range(1 if settings.quick else 4):
         for size in sizes:
             for row in perf(f"--op {','.join([*OPS] * 2)} --size {size} --seconds 0.04"):
                 note(OPS[row["op"]], size, row["mmsg_per_s"], row["p50_us"])
             for transport, name in peers.items():
-                if transport == "tcp" and visit > 0:
+                if visit not in ((0,) if transport == "tcp" else (0, 2)):
                     continue
                 count = min(5e5 if transport == "sm" else 2e4, 3e8 / size)
                 note(name, size, ucx(transport, "tag_bw", size, count).mmsg_per_s,
@@ -105,7 +107,7 @@ def draw(settings: Settings) -> Iterable[Figure]:
             ("bandwidth", "Gbit/s of payload", bandwidths, False),
             ("latency", "Median latency in µs: half a round trip, for READ a whole one", latencies,
              True)):
-        path = settings.output / f"{name}.svg"
+        path = (ROOT / "doc" if settings.record else settings.output) / f"{name}.svg"
         path.write_text(chart(title, series, logarithmic), encoding="utf-8")
         print(f"  wrote {path}")
     return []

@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 from pathlib import Path
-from typing import Iterator
+from typing import Any, Iterator
 
 from figures import Figure, Settings, size_name
 from programs import PERF, Failure, json_rows, require, run
@@ -41,17 +41,20 @@ def measure(ops: str, size: int, iterations: int) -> Iterator[tuple[str, float]]
             yield name, round(int(total[1]) / row["messages"], 1)
 
 
+def against(baseline: dict[str, Any], built_by: str, counts: dict[str, float]) -> Iterator[Figure]:
+    comparable = baseline["compiler"] == built_by
+    if not comparable:
+        print(f"  The baseline is from {baseline['compiler']}, so a rise is not flagged.")
+    for name, value in counts.items():
+        before = baseline["counts"][name]
+        yield Figure(name, "", "the baseline", "instr", value, before, value / before,
+                     goal=TOLERANCE if comparable else None, binding=True)
+
+
 def count(settings: Settings) -> Iterator[Figure]:
     """instructions per message at both ends, by callgrind"""
     require("valgrind")
     counts = {name: value for work in WORK for name, value in measure(*work)}
     if settings.record:
         BASELINE.write_text(json.dumps({"compiler": compiler(), "counts": counts}, indent=1) + "\n")
-    baseline = json.loads(BASELINE.read_text())
-    comparable = baseline["compiler"] == compiler()
-    if not comparable:
-        print(f"  The baseline is from {baseline['compiler']}, so a rise is not flagged.")
-    for name, value in counts.items():
-        before = baseline["counts"][name]
-        yield Figure(name, "the baseline", "instr", value, before, value / before,
-                     goal=TOLERANCE if comparable else None, less_is_better=True, binding=True)
+    yield from against(json.loads(BASELINE.read_text()), compiler(), counts)

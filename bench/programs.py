@@ -20,8 +20,9 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("RDMADEV_BUILD", ROOT / "build")).resolve()
 PERF = BUILD / "apps/rdmadev-perf"
 RUN = BUILD / "apps/rdmadev-run"
-TIMEOUT = 120
+TIMEOUT = 60
 ATTEMPTS = 4
+NOT_REAL_TIME = ("chrt", "--other", "0")
 
 Command = Sequence[object]
 Row = dict[str, Any]
@@ -211,7 +212,7 @@ def perftest(program: str, size: int, iterations: float) -> Measure:
     """Under rdmadev-run, whose progress thread may use either core."""
     require(program, RUN)
     port = any_port()
-    command = [RUN, *perftest_command(program, size, iterations, port)]
+    command = [*NOT_REAL_TIME, RUN, *perftest_command(program, size, iterations, port)]
     return read_perftest(program, size, lambda: run_pair(Hosts(), command, [*command, "127.0.0.1"],
                                                          listening_on(port), pinned=False))
 
@@ -222,7 +223,7 @@ def require_root() -> None:
 
 
 @contextmanager
-def veth_hosts() -> Iterator[Hosts]:
+def veth_hosts(mtu: int) -> Iterator[Hosts]:
     """Two namespaces. The kernel has 198.51.100.1 and .2 on their veth, which is eth0 in both."""
     require_root()
     names = [f"rdmadev-bench-{secrets.token_hex(4)}" for _ in range(2)]
@@ -232,7 +233,7 @@ def veth_hosts() -> Iterator[Hosts]:
         run("ip", "-n", names[0], *"link add eth0 type veth peer name eth0 netns".split(), names[1])
         for number, name in enumerate(names, 1):
             run("ip", "-n", name, "address", "add", f"198.51.100.{number}/24", "dev", "eth0")
-            run("ip", "-n", name, *"link set eth0 mtu 4200 up".split())
+            run("ip", "-n", name, *f"link set eth0 mtu {mtu} up".split())
             run("ip", "-n", name, *"link set lo up".split())
         yield Hosts(["ip", "netns", "exec", names[0]], ["ip", "netns", "exec", names[1]],
                     "198.51.100.1", "eth0")
@@ -249,8 +250,8 @@ def rxe_guest() -> Iterator[Callable[[str], str]]:
     require(f"qemu-system-{os.uname().machine}")
     peer, which = ROOT / "test/linux-peer", ["--netns", f"rdmadev-bench-{secrets.token_hex(4)}"]
     try:
-        run(peer, "up", *which, "--mtu", 4200, "--cpus", 2, "--share", ROOT, "--timeout", 300,
-            timeout=1200)
+        run(*NOT_REAL_TIME, peer, "up", *which, "--mtu", 4200, "--cpus", 2, "--share", ROOT,
+            "--timeout", 300, "--lifetime", 900, timeout=600)
         yield lambda script: run(peer, "run", *which, "--timeout", TIMEOUT, "sh", "-ec", script,
                                  timeout=TIMEOUT + 20)
     finally:

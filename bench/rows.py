@@ -3,16 +3,19 @@
 
 import shlex
 from dataclasses import replace
+from statistics import median
 from typing import Callable, Iterator, Optional, Sequence
 
-from figures import Figure, Settings, from_rounds, size_name
-from programs import (RUN, Measure, Row, any_port, perf, perf_over_memif, perf_pair, perftest,
-                      perftest_command, read_perftest, require, rxe_guest, ucx, veth_hosts)
+from figures import Figure, Settings, by_bests, by_distance, distance, size_name, spread
+from programs import (NOT_REAL_TIME, RUN, Command, Measure, Row, any_port, perf, perf_over_memif,
+                      perf_pair, perftest, perftest_command, read_perftest, require, rxe_guest, ucx,
+                      veth_hosts)
 
 SMALL = 64
 LARGE = 65536
 BASELINES = {"raw": "bare link", "raw-crc": "link + checksum", "write": "one QP"}
 AF_PACKET = "net_af_packet0,iface=eth0,framesz=4608,blocksz=36864,framecnt=1024"
+AF_XDP = "net_af_xdp0,iface=eth0"
 
 
 def unit_for(size: int) -> str:
@@ -38,10 +41,10 @@ def compared(settings: Settings, arguments: str, goal: Optional[float]) -> Itera
         size, latency = row["size"], row["latency"]
         ours, theirs = ((row["p50_us"], row["baseline_p50_us"]) if latency else
                         (speed(size, row["mmsg_per_s"]), speed(size, row["baseline_mmsg_per_s"])))
-        ping = "" if row["core_ping_ns"] is None else f", ping {row['core_ping_ns']:.0f} ns"
-        yield Figure(work_name(row["op"], size) + ping, BASELINES[row["baseline"]],
-                     "us" if latency else unit_for(size), ours, theirs, row["ratio"],
-                     row["ratio_p10"], row["ratio_p90"], None, goal, latency)
+        ping = row["core_ping_ns"]
+        yield Figure(work_name(row["op"], size), f"{distance(ping)}, {ping:.0f} ns",
+                     BASELINES[row["baseline"]], "us" if latency else unit_for(size), ours, theirs,
+                     row["ratio"], row["ratio_p10"], row["ratio_p90"], goal)
 
 
 def small(settings: Settings) -> Iterator[Figure]:
@@ -67,7 +70,10 @@ def latency(settings: Settings) -> Iterator[Figure]:
     for op in ("write", "send"):
         tails, medians = ([row[key] for row in rows if row["op"] == op]
                           for key in ("p99_us", "p50_us"))
-        yield from_rounds(f"{work_name(op, SMALL)}, p99", "its median", "us", tails, medians, 3)
+        ratios = [tail / middle for tail, middle in zip(tails, medians)]
+        low, high = spread(ratios)
+        yield Figure(f"{work_name(op, SMALL)}, p99", "the same", "its median", "us", median(tails),
+                     median(medians), median(ratios), low, high, 3)
 
 
 def many_qps(settings: Settings) -> Iterator[Figure]:
@@ -78,14 +84,18 @@ def many_qps(settings: Settings) -> Iterator[Figure]:
 def with_and_without(settings: Settings, ops: str, size: int, burden: str, peer: str,
                      goal: float) -> Iterator[Figure]:
     """For what concerns a whole device, so that --compare cannot leave it out of its baseline."""
-    arguments = f"--op {ops} --size {size} --seconds {settings.scaled(0.2)}"
+    def runs(rows: Sequence[Row], op: str) -> list[tuple[float, float]]:
+        return [(speed(size, row["mmsg_per_s"]), row["core_ping_ns"]) for row in rows
+                if row["op"] == op]
+
+    arguments = f"--op {','.join([ops] * 3)} --size {size} --seconds {settings.scaled(0.1)}"
     burdened, plain = [], []
-    for _ in range(2 * settings.rounds):
+    for _ in range(settings.rounds):
         burdened += perf(f"{arguments} {burden}")
         plain += perf(arguments)
     for op in ops.split(","):
-        yield from_rounds(work_name(op, size), peer, unit_for(size), speeds(burdened, op, size),
-                          speeds(plain, op, size), goal)
+        yield from by_distance(work_name(op, size), peer, unit_for(size), runs(burdened, op),
+                               runs(plain, op), goal)
 
 
 def idle_qps(settings: Settings) -> Iterator[Figure]:
@@ -107,18 +117,19 @@ def against_ucx(settings: Settings) -> Iterator[Figure]:
                                           settings.scaled(iterations)).mmsg_per_s))
             ours += perf(f"--op {ops} --size {size} --seconds {settings.scaled(0.2)}")
         for op in ops.split(","):
-            yield from_rounds(work_name(op, size), "UCX shared memory", unit_for(size),
-                              speeds(ours, op, size), theirs, 1.5)
+            yield by_bests(work_name(op, size), "UCX shared memory", unit_for(size),
+                           speeds(ours, op, size), theirs, 1.5)
 
 
 def between_processes(settings: Settings, run: Callable[[str], list[Row]], size: int,
                       goal: float) -> Iterator[Figure]:
     ops = ["write", "send"] if size == SMALL else ["write", "send", "read"]
     turns = ",".join([ops[0], "raw", *ops[1:]] * (3 if settings.quick else 8))
-    rows = run(f"--op {turns} --size {size} --seconds {0.05 if settings.quick else 0.1}")
+    rows = [row for _ in range(1 if settings.quick else 2)
+            for row in run(f"--op {turns} --size {size} --seconds 0.05")]
     for op in ops:
-        yield from_rounds(work_name(op, size), "bare link", unit_for(size), speeds(rows, op, size),
-                          speeds(rows, "raw", size), goal)
+        yield by_bests(work_name(op, size), "bare link", unit_for(size), speeds(rows, op, size),
+                       speeds(rows, "raw", size), goal)
 
 
 def memif(settings: Settings) -> Iterator[Figure]:
@@ -127,23 +138,40 @@ def memif(settings: Settings) -> Iterator[Figure]:
         yield from between_processes(settings, perf_over_memif, size, 0.7)
 
 
-def veth(settings: Settings) -> Iterator[Figure]:
-    """two network namespaces over a veth, by af_packet"""
+def over_veth(settings: Settings, port: str, mtu: int, wrapper: Command = ()) -> Iterator[Figure]:
     def device(number: int) -> list[str]:
-        return ["--vdev", AF_PACKET, "--no-huge", "--no-pci", "--", "--device",
-                f"rdma_soft0,port=net_af_packet0,ip=192.0.2.{number}/24,mtu=4200"]
+        # With the interface's own MAC, Linux would look for a route for each of our frames.
+        return ["--vdev", port, "--no-huge", "--no-pci", "--", "--device",
+                f"rdma_soft0,port={port.split(',')[0]},ip=192.0.2.{number}/24,mtu={mtu},"
+                f"mac=02:00:00:00:00:0{number}"]
 
-    with veth_hosts() as hosts:
+    with veth_hosts(mtu) as made:
+        hosts = replace(made, server=[*made.server, *wrapper], client=[*made.client, *wrapper])
+
         def run(arguments: str) -> list[Row]:
             return perf_pair(replace(hosts, address="192.0.2.1"), device(1), device(2), arguments)
 
-        for size, iterations in ((SMALL, 6e4), (LARGE, 1e4)):
-            figures = list(between_processes(settings, run, size, 0.8))
-            yield from figures
-            theirs = [speed(size, ucx("tcp", "tag_bw", size, settings.scaled(iterations),
-                                      hosts).mmsg_per_s) for _ in range(min(settings.rounds, 3))]
-            yield replace(from_rounds(figures[0].work, "UCX over TCP", unit_for(size),
-                                      [figures[0].ours] * len(theirs), theirs), best_to_best=None)
+        for size in (SMALL, LARGE):
+            yield from between_processes(settings, run, size, 0.8)
+        for size, iterations in ((SMALL, 4e4), (LARGE, 4e3)):
+            ours, theirs = [], []
+            for _ in range(min(settings.rounds, 3)):
+                ours += speeds(run(f"--op write --size {size} --seconds {settings.scaled(0.3)}"),
+                               "write", size)
+                theirs.append(speed(size, ucx("tcp", "tag_bw", size, settings.scaled(iterations),
+                                              hosts).mmsg_per_s))
+            yield by_bests(work_name("write", size), "UCX over TCP", unit_for(size), ours, theirs)
+
+
+def veth(settings: Settings) -> Iterator[Figure]:
+    """two network namespaces over a veth, by af_packet, MTU 4096"""
+    yield from over_veth(settings, AF_PACKET, 4200)
+
+
+def xdp(settings: Settings) -> Iterator[Figure]:
+    """the same by af_xdp, MTU 1024"""
+    # Setting it up waits for kernel threads, which a real-time poller would keep off its core.
+    yield from over_veth(settings, AF_XDP, 1500, NOT_REAL_TIME)
 
 
 def preload(settings: Settings) -> Iterator[Figure]:
@@ -159,15 +187,15 @@ def preload(settings: Settings) -> Iterator[Figure]:
             tcp.append(speed(size, ucx("tcp", "tag_bw", size,
                                        settings.scaled(tcp_iterations)).mmsg_per_s))
         work = f"{size_name(size)} ib_write_bw"
-        yield from_rounds(work, "rdmadev-perf memif", unit_for(size), ours, native, 0.7)
-        yield from_rounds(work, "UCX over TCP", unit_for(size), ours, tcp, goal)
+        yield by_bests(work, "rdmadev-perf memif", unit_for(size), ours, native, 0.7)
+        yield by_bests(work, "UCX over TCP", unit_for(size), ours, tcp, goal)
     send, write, tcp = [], [], []
     for _ in rounds:
         send.append(perftest("ib_send_lat", SMALL, settings.scaled(4e4)).latency_us)
         tcp.append(ucx("tcp", "tag_lat", SMALL, settings.scaled(2e4)).latency_us)
         write.append(perftest("ib_write_lat", SMALL, settings.scaled(1e4)).latency_us)
-    yield from_rounds("64 B ib_send_lat", "UCX over TCP", "us", send, tcp, 0.2)
-    yield from_rounds("64 B ib_write_lat", "UCX over TCP", "us", write, tcp, 3)
+    yield by_bests("64 B ib_send_lat", "UCX over TCP", "us", send, tcp, 0.2)
+    yield by_bests("64 B ib_write_lat", "UCX over TCP", "us", write, tcp, 3)
 
 
 def against_rxe(settings: Settings) -> Iterator[Figure]:
@@ -191,6 +219,5 @@ def against_rxe(settings: Settings) -> Iterator[Figure]:
             ours, theirs = zip(*[[measure(device, program, size, iterations)
                                   for device in ("rdmadev0", "rxe0")]
                                  for _ in range(1 if settings.quick else 2)])
-            yield from_rounds(f"{size_name(size)} {program}, emulated", "rxe",
-                              "us" if program.endswith("_lat") else unit_for(size), ours, theirs,
-                              goal)
+            yield by_bests(f"{size_name(size)} {program}, emulated", "rxe",
+                           "us" if program.endswith("_lat") else unit_for(size), ours, theirs, goal)

@@ -3,6 +3,7 @@
 
 import json
 import os
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -15,6 +16,58 @@ BENCH = ROOT / "bench/run"
 def test_an_unknown_row_is_refused_with_the_list():
     process = run([BENCH, "tiny"], check=False)
     assert process.returncode == 2 and "there are small, large" in process.stderr
+
+
+def run_after(changes, *arguments):
+    """Runs the benchmark with some of its measurements replaced."""
+    script = ("import runpy, figures, instructions, rows\n"
+              f"{changes}\n"
+              f"runpy.run_path({str(BENCH)!r}, run_name='__main__')")
+    return run([sys.executable, "-B", "-c", script, *arguments], check=False,
+               env={"PYTHONPATH": BENCH.parent})
+
+
+def saved(folder, *keys):
+    return [tuple(row[key] for key in keys)
+            for row in json.loads((folder / "figures.json").read_text())]
+
+
+@pytest.mark.parametrize("factor, same_compiler, verdict, status", [
+    (0.9, True, "met", 0), (1.01, True, "met", 0), (1.03, True, "ROSE", 1), (1.5, False, "", 0)])
+def test_a_rise_in_instructions_is_flagged(tmp_path, factor, same_compiler, verdict, status):
+    baseline = json.loads((BENCH.parent / "instructions.json").read_text())
+    process = run_after(f"""
+instructions.require = len
+instructions.compiler = lambda: {baseline["compiler"] if same_compiler else "another"!r}
+instructions.measure = lambda *_: [("64 B SEND", {baseline["counts"]["64 B SEND"] * factor})]
+""", "--output", tmp_path, "instructions")
+    assert (process.returncode, saved(tmp_path, "verdict")) == (status, [(verdict,)]), process
+
+
+def test_the_run_goes_on_after_a_row_that_fails_or_overruns(tmp_path):
+    process = run_after("""
+import signal
+rows.small = lambda _: [1 / 0]
+rows.large = lambda _: [signal.raise_signal(signal.SIGALRM)]
+rows.loss = lambda _: [figures.by_bests("work", "peer", "Gbit/s", [1, 3], [2, 4], 0.5)]
+""", "--output", tmp_path, "small", "large", "loss")
+    assert process.returncode == 1 and "FAILED: small, large" in process.stdout
+    tables = (tmp_path / "figures.md").read_text()
+    assert "ZeroDivisionError" in tables and "out of time" in tables
+    assert ("| work | best of 2 | 3 | 4 | Gbit/s | peer | 0.75 | 0.5 | 0.5 to 0.75 | 0.5, met |"
+            in tables)
+
+
+def test_like_is_compared_with_like(tmp_path):
+    run_after("""
+rows.small = lambda _: figures.by_distance("work", "peer", "Mmsg/s", [(8, 60)] * 3 + [(3, 230)] * 5,
+                                           [(16, 60)] * 5 + [(4, 230)] * 3, 0.6)
+rows.large = lambda _: [figures.by_bests("lucky", "peer", "Mmsg/s", [1, 1, 8], [4, 4, 4], 0.6),
+                        figures.by_bests("latency", "peer", "us", [2, 4, 4], [1, 2, 2], 2)]
+""", "--output", tmp_path, "small", "large")
+    assert saved(tmp_path, "runs", "ratio", "verdict") == [
+        ("near", 0.5, "missed"), ("far", 0.75, "met"), ("best of 3", 2, "unclear"),
+        ("best of 3", 2, "met")]
 
 
 @pytest.mark.slow
