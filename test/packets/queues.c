@@ -163,6 +163,37 @@ a_frame_that_outlives_the_last_rule_leaves_no_mark(void **state __rte_unused)
 }
 
 static void
+count_mark(struct rte_mempool *owner __rte_unused, void *count, void *object,
+	   unsigned int index __rte_unused)
+{
+	*(unsigned int *)count += ((const struct rte_mbuf *)object)->packet_type != 0;
+}
+
+static unsigned int
+marks_in_pool(void)
+{
+	unsigned int count = 0;
+
+	rte_mempool_obj_iter(pool, count_mark, &count);
+	return count;
+}
+
+static void
+a_looped_frame_that_outlives_the_device_leaves_no_mark(void **state __rte_unused)
+{
+	const struct rte_rdma_qp_init_attr attr = {.qp_type = RTE_RDMA_QPT_RC};
+	struct host *host = open_host(0, 1, "pool=test,mtu=1500");
+	struct endpoint from = open_endpoint(host, attr), to = open_endpoint(host, attr);
+
+	connect_endpoints(&from, &to);
+	post(&from, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_RDMA_WRITE,
+					      .send_flags = RTE_RDMA_SEND_LOOPBACK});
+	STEP_UNTIL(marks_in_pool() != 0);
+	close_host(host);
+	assert_int_equal(marks_in_pool(), 0);
+}
+
+static void
 note_source_port(const struct rte_mbuf *frame)
 {
 	const uint8_t *b = rte_pktmbuf_mtod(frame, const uint8_t *);
@@ -245,6 +276,7 @@ run_queue_tests(void)
 		TEST(a_port_with_one_queue_serves_four_engines),
 		TEST(a_frame_that_finds_the_inbox_full_leaves_no_mark),
 		TEST(a_frame_that_outlives_the_last_rule_leaves_no_mark),
+		TEST(a_looped_frame_that_outlives_the_device_leaves_no_mark),
 		TEST(each_qp_keeps_a_udp_source_port_of_its_own),
 		TEST(five_lcores_share_two_cpus),
 	};

@@ -64,6 +64,48 @@ an_mbuf_leaves_without_a_copy(void **state __rte_unused)
 	rte_pktmbuf_free(frame);
 }
 
+/* The burst's length divides no ring's, so runs meet each ring's end at every place. */
+static void
+bursts_are_forwarded_in_order_across_the_ends_of_the_rings(void **state __rte_unused)
+{
+	enum {
+		BURST = 7
+	};
+	struct endpoint end = open_raw(RTE_RDMA_QP_RECV_MBUF);
+
+	steer(&end, NULL, 0);
+	for (uint32_t first = 0; first < 3 * BURST * DEPTH; first += BURST) {
+		struct rte_rdma_send_wr wrs[BURST];
+		struct rte_mbuf *frames[BURST];
+		struct rte_rdma_wc wcs[BURST];
+		uint16_t n = 0;
+
+		for (uint16_t i = 0; i < BURST; i++) {
+			frames[i] = make_frame((struct frame){.len = 64 + i});
+			inject(end.host, 0, frames[i]);
+		}
+		STEP_UNTIL((n += rte_rdma_poll_cq_burst(end.recv_cq, wcs + n, BURST - n)) == BURST);
+		for (uint16_t i = 0; i < BURST; i++) {
+			const struct rte_rdma_wc wanted = {.opcode = RTE_RDMA_WC_RECV,
+							   .wc_flags = RTE_RDMA_WC_WITH_MBUF,
+							   .byte_len = 64 + i,
+							   .qp_num = end.qpn,
+							   .mbuf = frames[i]};
+
+			assert_memory_equal(&wcs[i], &wanted, sizeof(wanted));
+			wrs[i] = (struct rte_rdma_send_wr){SEND, .wr_id = first + i,
+							   .mbufs = &frames[i], .num_sge = 1,
+							   .send_flags = RTE_RDMA_SEND_MBUF};
+		}
+		wrs[BURST - 1].send_flags |= RTE_RDMA_SEND_SIGNALED;
+		assert_int_equal(rte_rdma_post_send_burst(end.qp, wrs, BURST), BURST);
+		for (uint16_t i = 0; i < BURST; i++)
+			assert_ptr_equal(next_transmitted(end.host), frames[i]);
+		rte_pktmbuf_free_bulk(frames, BURST);
+		assert_int_equal(next_completion(end.send_cq).wr_id, first + BURST - 1);
+	}
+}
+
 static void
 chained_and_several_mbufs_make_one_frame(void **state __rte_unused)
 {
@@ -385,6 +427,7 @@ run_raw_tests(void)
 	const struct CMUnitTest tests[] = {
 		TEST(gathered_and_inline_frames_leave_unchanged),
 		TEST(an_mbuf_leaves_without_a_copy),
+		TEST(bursts_are_forwarded_in_order_across_the_ends_of_the_rings),
 		TEST(chained_and_several_mbufs_make_one_frame),
 		TEST(a_bad_frame_fails_and_flushes_the_next),
 		TEST(a_full_port_delays_frames_and_loses_none),
