@@ -109,8 +109,9 @@ def test_perf_loops_through_the_stand_in(built, driver):
 
 
 def perf_in(built, guest, *options, lcores="0@0,1@0"):
+    # A listener must last through its own start and its client's.
     return guest.cmd(built("apps/rdmadev-perf"), *GUEST_EAL, "--lcores", lcores, "--", "--device",
-                     verbs_on(guest), *options, timeout=240)
+                     verbs_on(guest), *options, timeout=600 if "--listen" in options else 240)
 
 
 def perf_outside(built, guest, *options):
