@@ -3,6 +3,7 @@
 /* A device inside the application's own loop, and inside a graph. */
 
 #include <netinet/in.h>
+#include <netinet/ip_icmp.h>
 
 #include <rte_ethdev.h>
 #include <rte_graph.h>
@@ -149,7 +150,7 @@ make_ping(void)
 	ip->hdr_checksum = 0;
 	ip->hdr_checksum = rte_ipv4_cksum(ip);
 	memset(icmp, 0, rte_be_to_cpu_16(ip->total_length) - sizeof(*ip));
-	icmp->icmp_type = RTE_IP_ICMP_ECHO_REQUEST;
+	icmp->icmp_type = ICMP_ECHO;
 	icmp->icmp_cksum = ~rte_raw_cksum(icmp, sizeof(*icmp));
 	return frame;
 }
