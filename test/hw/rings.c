@@ -104,6 +104,8 @@ comparable(const struct test_end *end, uint32_t index, const struct rte_rdma_sen
 	memset(ctrl->reserved, 0, sizeof(ctrl->reserved));
 	if (qp->type == IBV_QPT_UD) {
 		((struct mlx4_av *)(ctrl + 1))->port_pd ^= htobe32(qp->pd->number);
+		/* Without a VLAN, libmlx4 copies whatever malloc() left in its address handle. */
+		((struct mlx4_wqe_datagram_seg *)(ctrl + 1))->vlan = 0;
 		at += sizeof(struct mlx4_wqe_datagram_seg);
 	} else if (wr->opcode <= RTE_RDMA_WR_RDMA_WRITE_WITH_IMM) {
 		at += sizeof(struct mlx4_wqe_raddr_seg);

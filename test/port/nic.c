@@ -198,7 +198,7 @@ fast_free_gets_only_our_own_mbufs(void **state __rte_unused)
 	struct rte_eth_conf conf;
 
 	send_chains(",zerocopy=0", false);
-	rte_eth_dev_conf_get(strict_nic_port(nic_a), &conf);
+	assert_int_equal(rte_eth_dev_conf_get(strict_nic_port(nic_a), &conf), 0);
 	assert_int_equal(conf.txmode.offloads, RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE);
 }
 

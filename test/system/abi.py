@@ -19,7 +19,7 @@ RECORDS = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL)
 
 def installed_files(pattern):
     sources = json.loads((BUILD / "meson-info/intro-installed.json").read_text())
-    return sorted(Path(source) for source in sources if Path(source).match(pattern))
+    return sorted(Path(source).resolve() for source in sources if Path(source).match(pattern))
 
 
 def application_headers():
