@@ -66,6 +66,7 @@ enum packet_flags {
 	PACKET_ALTERNATE_PATH = 1 << 3,
 	PACKET_SOLICITED = 1 << 4,
 	PACKET_TO_GROUP = 1 << 5,
+	PACKET_LOST_TO_ICRC = 1 << 6, /* If it is lost, it still arrives, with a wrong ICRC. */
 };
 
 struct packet {
@@ -99,6 +100,7 @@ take_region(struct input *input)
 	return &victim.regions[choice < 128 ? REGION_OPEN : choice % NB_REGIONS];
 }
 
+void wire_send_corrupt(enum victim_qp which, const struct packet *packet);
 void wire_send(enum victim_qp which, const struct packet *packet, struct input *damage);
 /* ARP, ICMP, neighbour discovery, IGMP, or anything at all. */
 void wire_send_other(struct input *input);

@@ -103,7 +103,7 @@ take_flags(struct input *input)
 {
 	uint8_t choice = take8(input);
 
-	return choice < 192 ? choice & PACKET_QUIET : choice;
+	return choice < 192 ? choice & (PACKET_QUIET | PACKET_LOST_TO_ICRC) : choice;
 }
 
 static uint8_t
@@ -144,6 +144,8 @@ transmit(enum victim_qp which, const struct packet *packet, bool lost)
 	peer->sent[peer->nb_sent++ % HISTORY] = *packet;
 	if (!lost)
 		wire_send(which, packet, &(struct input){0});
+	else if (packet->flags & PACKET_LOST_TO_ICRC)
+		wire_send_corrupt(which, packet);
 }
 
 void

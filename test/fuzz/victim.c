@@ -214,11 +214,18 @@ start_qp(enum victim_qp which)
 		REQUIRE(advance_qp(which, RTE_RDMA_QPS_RTS) == 0);
 }
 
-/* With 1,024 bytes of the open region. */
+/* What take_length() reads as this many whole packets. */
+static uint8_t
+in_packets(enum victim_qp which, unsigned int packets)
+{
+	return packets * victim.mtus[which] / 256 - 1;
+}
+
+/* From the open region, and long enough for a run of middle packets. */
 static void
 post_usual(enum victim_qp which, uint8_t choice)
 {
-	struct input input = {(const uint8_t[]){choice, 0, 0, 3}, 4};
+	struct input input = {(const uint8_t[]){choice, 0, 0, in_packets(which, 5)}, 4};
 
 	victim_post_send(which, &input);
 }
@@ -255,12 +262,13 @@ victim_use(enum victim_qp which, struct input *input)
 	const struct rte_rdma_flow_attr everything =
 		RTE_RDMA_INIT(everything, .type = RTE_RDMA_FLOW_PROMISCUOUS, .port_num = 1);
 	const union rte_rdma_gid group = gid_of(GROUP);
-	struct input two_receives = {(const uint8_t[]){1, 0, 7}, 3};
 
 	traits[which] = take8(input) ^ (TRAIT_SENDING | TRAIT_READING);
 	create_qp(which);
 	start_qp(which);
-	victim_post_receive(which, &two_receives);
+	/* Two of them, in the open region. */
+	victim_post_receive(which,
+			    &(struct input){(const uint8_t[]){1, 0, in_packets(which, 8)}, 3});
 	give_traits(which);
 	if (types[which] == RTE_RDMA_QPT_UD)
 		REQUIRE(rte_rdma_attach_mcast(victim.qps[which], &group, 0) == 0);

@@ -165,9 +165,9 @@ queue_frame(struct frame *frame, struct input *input)
 	/* What follows the cut is a second segment, or is missing. */
 	if (head < frame->length && cut % 4 != 0)
 		rte_pktmbuf_chain(mbuf, to_mbuf(frame->bytes + head, frame->length - head));
-	burst[burst_length++] = mbuf;
 	if (burst_length == BURST)
 		wire_flush();
+	burst[burst_length++] = mbuf;
 }
 
 static void
@@ -232,6 +232,16 @@ wire_send(enum victim_qp which, const struct packet *packet, struct input *damag
 				      (packet->flags & PACKET_QUIET ? 0 : ROCE_BTH_ACK_REQUEST));
 	put_extended_headers(bth, which, packet);
 	queue_frame(&frame, damage);
+}
+
+void
+wire_send_corrupt(enum victim_qp which, const struct packet *packet)
+{
+	wire_send(which, packet, &(struct input){0});
+
+	struct rte_mbuf *frame = burst[burst_length - 1];
+
+	*rte_pktmbuf_mtod_offset(frame, uint8_t *, frame->data_len - 1) ^= 1;
 }
 
 static void
