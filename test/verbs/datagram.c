@@ -286,6 +286,35 @@ datagrams_through_an_srq(void **state)
 }
 
 static void
+long_datagram_leaves_the_srq_alone(void **state)
+{
+	struct rte_rdma_srq_attr attr = RTE_RDMA_INIT(attr, .max_wr = 4, .max_sge = 1);
+	struct rte_rdma_qp_init_attr init = {0};
+	struct test_net *net = *state;
+	struct test_end *a, *b[2];
+	struct rte_rdma_sge sge;
+	struct rte_rdma_ah *ah;
+
+	need_software_hca(net);
+	a = datagram_end(&net->a);
+	ah = ah_to(&net->a, &net->b);
+	init.srq = rte_rdma_create_srq(net->b.pd, &attr);
+	for (int i = 0; i < 2; i++) {
+		b[i] = test_end_new(&net->b, UD, SIZE, &init);
+		test_ready(b[i], RTE_RDMA_QPS_RTR);
+	}
+	sge = test_sge(b[1], 0, GRH_LEN + 100);
+	assert_int_equal(
+		rte_rdma_post_srq_recv_burst(
+			init.srq, &(struct rte_rdma_recv_wr){.sg_list = &sge, .num_sge = 1}, 1),
+		1);
+	post_datagram(a, ah, rte_rdma_qp_num(b[0]->qp), TEST_QKEY, 101);
+	assert_true(test_stays_empty(net, b[0]->recv_cq));
+	post_datagram(a, ah, rte_rdma_qp_num(b[1]->qp), TEST_QKEY, 100);
+	assert_int_equal(test_received(b[1], SUCCESS).byte_len, GRH_LEN + 100);
+}
+
+static void
 uc_sends_and_writes(void **state)
 {
 	static const uint32_t sizes[] = {0, 1, 1024, 1025, 20000};
@@ -365,6 +394,7 @@ static const struct CMUnitTest tests[] = {
 	VERBS_TEST(multicast_reaches_each_member_once),
 	VERBS_TEST(multicast_loopback_can_be_blocked),
 	VERBS_TEST(datagrams_through_an_srq),
+	VERBS_TEST(long_datagram_leaves_the_srq_alone),
 	VERBS_TEST(uc_sends_and_writes),
 	VERBS_TEST(uc_resumes_after_a_gap),
 	VERBS_TEST(uc_drops_what_it_cannot_take),

@@ -2,6 +2,8 @@
 
 /* Requests that fail, and the QP states that follow. */
 
+#include <roce_wire.h>
+
 #include "verbs_tests.h"
 
 #define SIZE 8192
@@ -599,6 +601,60 @@ send_error_on_uc_leaves_receives_working(void **state)
 	check_send(a, 64);
 }
 
+static bool
+turn_acks_into_responses(struct test_host *from __rte_unused, uint8_t *frame, uint32_t length,
+			 void *psn)
+{
+	struct roce_packet packet;
+
+	if (roce_parse(frame, length, &packet) == ROCE_PACKET && packet.op.kind == ROCE_KIND_ACK) {
+		packet.bth->opcode = ROCE_READ_RESPONSE_ONLY;
+		packet.bth->psn = rte_cpu_to_be_32(*(uint32_t *)psn & ROCE_24_BITS);
+		roce_icrc_seal_burst(
+			&(struct roce_icrc_job){packet.l3, packet.covered_len, packet.net}, 1);
+	}
+	return true;
+}
+
+static void
+read_response_to_a_write_fails_it(void **state)
+{
+	struct test_net *net = *state;
+	static uint32_t psn;
+
+	need_simulation(net);
+	net->filter = turn_acks_into_responses;
+	net->filter_arg = &psn;
+	for (uint32_t packet = 0; packet < 2; packet++) {
+		struct test_end *a = test_pair(net, RC, 16384);
+
+		psn = a->attr.sq_psn + packet;
+		test_post_simple(a, WR(RDMA_WRITE), 16384);
+		test_sent(a, BAD_RESP_ERR);
+	}
+}
+
+static void
+qp_that_fails_in_rtr_flushes_sends(void **state)
+{
+	struct test_net *net = *state;
+	struct test_end *a;
+
+	need_software_hca(net);
+	a = unconnected_pair(net, RC, SIZE);
+	test_ready(a, RTE_RDMA_QPS_RTS);
+	test_ready(a->peer, RTE_RDMA_QPS_RTR);
+
+	struct rte_rdma_sge sge = test_sge(a, 0, 64);
+	struct rte_rdma_send_wr wr = test_wr(a, WR(RDMA_WRITE), &sge);
+
+	wr.remote.addr += SIZE;
+	test_post(a, &wr);
+	test_sent(a, REM_ACCESS_ERR);
+	test_post_simple(a->peer, WR(SEND), 1);
+	test_sent(a->peer, WR_FLUSH_ERR);
+}
+
 static const struct CMUnitTest tests[] = {
 	VERBS_TEST(bad_remote_access_touches_nothing),
 	VERBS_TEST(qp_without_the_right),
@@ -623,5 +679,7 @@ static const struct CMUnitTest tests[] = {
 	VERBS_TEST(slow_receiver_gets_each_message_once),
 	VERBS_TEST(send_queue_drains),
 	VERBS_TEST(send_error_on_uc_leaves_receives_working),
+	VERBS_TEST(read_response_to_a_write_fails_it),
+	VERBS_TEST(qp_that_fails_in_rtr_flushes_sends),
 };
 VERBS_GROUP(error_tests, tests);

@@ -11,4 +11,4 @@ sources = files(
     'queues.c',
     'transfer.c',
 )
-deps = ['test_common', 'cm']
+deps = ['test_common', 'cm', 'roce']

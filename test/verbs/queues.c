@@ -487,6 +487,20 @@ synchronised_queues_run_what_is_enabled(void **state)
 	}
 }
 
+static void
+mbufs_need_a_cq_that_is_polled(void **state)
+{
+	struct rte_rdma_cq_attr attr =
+		RTE_RDMA_INIT(attr, .cqe = 4, .flags = RTE_RDMA_CQ_COUNT_ONLY);
+	struct rte_rdma_qp_init_attr init =
+		RTE_RDMA_INIT(init, .qp_type = RC, .flags = RTE_RDMA_QP_RECV_MBUF);
+	struct test_net *net = *state;
+
+	need_software_hca(net);
+	init.send_cq = init.recv_cq = rte_rdma_create_cq(net->a.dev_id, &attr);
+	assert_not_made(rte_rdma_create_qp(net->a.pd, &init), EINVAL, "RTE_RDMA_CQ_COUNT_ONLY");
+}
+
 static const struct CMUnitTest tests[] = {
 	VERBS_TEST(cq_notification),
 	VERBS_TEST(solicited_notification),
@@ -500,5 +514,6 @@ static const struct CMUnitTest tests[] = {
 	VERBS_TEST(xrc_reaches_the_srq_named),
 	VERBS_TEST(cq_wait_holds_the_queue),
 	VERBS_TEST(synchronised_queues_run_what_is_enabled),
+	VERBS_TEST(mbufs_need_a_cq_that_is_polled),
 };
 VERBS_GROUP(queue_tests, tests);
