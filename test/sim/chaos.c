@@ -16,9 +16,8 @@
 #define MAX_LINKS 3
 #define PATIENCE_NS (60000 * TEST_MS)
 #define FIRST_PORT 7000
-#define ACK_TIMEOUT                                                                  \
-	10 /* 4 ms: above any queue here, and a small part of a cut cable's absence. \
-	    */
+/* 4 ms: above any queue here, and a small part of a cut cable's absence. */
+#define ACK_TIMEOUT 10
 
 struct link {
 	struct traffic_end ends[2];
@@ -236,6 +235,7 @@ choose_conf(uint64_t seed)
 	conf.ipv6 = sim_chance(&dice, 0.2);
 	conf.arp = conf.faults.loss == 0 && conf.faults.corrupt == 0 && sim_chance(&dice, 0.5);
 	conf.more_args = arguments[sim_below(&dice, RTE_DIM(arguments))];
+	conf.gather_ns = sim_chance(&dice, 0.7) ? 2000u << sim_below(&dice, 6) : 0;
 	return conf;
 }
 
@@ -392,7 +392,8 @@ churn_leaves_memory_flat(void **state __rte_unused)
 	long warm = 0;
 
 	open_world(&world, 1);
-	world.fabric->conf.faults = (struct sim_faults){0.02, 0.02, 0.02, 0.01, 0.1, 20 * TEST_US};
+	world.fabric->conf.faults =
+		(struct sim_faults){0.02, 0.02, 0.02, 0.01, 0.1, 20 * TEST_US, 0};
 	world.nb_links = MAX_LINKS;
 	do {
 		world.next_port = FIRST_PORT;

@@ -17,6 +17,7 @@
 #define PORT_BYTES 32768
 #define MAX_MESH 64
 #define POLL_GAP_NS 1500
+#define SLICE_NS (3 * TEST_MS)
 /* What an engine may keep in its stash and its transmit queue. */
 #define MBUFS_PER_HOST 128
 
@@ -209,8 +210,11 @@ queue_for(struct sim_host *to, uint8_t *frame, uint16_t length)
 {
 	struct sim_fabric *fabric = to->fabric;
 	const struct sim_conf *conf = &fabric->conf;
-	uint64_t start = RTE_MAX(to->downlink_free_at, fabric->now);
-	uint64_t queued = (start - fabric->now) * conf->mbps / 8000;
+	bool by_trunk = to->index < conf->nb_behind_trunk;
+	uint64_t *free_at = &(by_trunk ? fabric->hosts : to)->downlink_free_at;
+	uint64_t mbps = by_trunk ? conf->trunk_mbps : conf->mbps;
+	uint64_t start = RTE_MAX(*free_at, fabric->now);
+	uint64_t queued = (start - fabric->now) * mbps / 8000;
 	uint64_t late = sim_chance(fabric, conf->faults.reorder) ?
 				sim_below(fabric, conf->faults.reorder_ns) :
 				0;
@@ -225,8 +229,8 @@ queue_for(struct sim_host *to, uint8_t *frame, uint16_t length)
 		fabric->marks += mark(frame);
 	if (sim_chance(fabric, conf->faults.corrupt))
 		frame[sim_below(fabric, length)] ^= 1 << sim_below(fabric, 8);
-	to->downlink_free_at = start + wire_ns(fabric, length + WIRE_OVERHEAD);
-	push(fabric, (struct sim_event){.at = to->downlink_free_at + conf->delay_ns + late,
+	*free_at = start + (length + WIRE_OVERHEAD) * UINT64_C(8000) / mbps;
+	push(fabric, (struct sim_event){.at = *free_at + conf->delay_ns + late,
 					.kind = AT_HOST,
 					.host = to->index,
 					.frame = frame,
@@ -254,19 +258,32 @@ switch_frame(struct sim_fabric *fabric, const struct sim_event *event)
 }
 
 static void
-enter_host(struct sim_host *host, const struct sim_event *event)
+hand_over(struct sim_host *host)
 {
 	struct rte_rdma_engine *engine =
 		rte_rdma_engine_get(host->dev_id, sim_below(host->fabric, host->nb_engines));
+
+	rte_pktmbuf_free_bulk(host->arrived,
+			      rte_rdma_engine_input(engine, host->arrived, host->nb_arrived));
+	host->nb_arrived = 0;
+}
+
+static void
+enter_host(struct sim_host *host, const struct sim_event *event)
+{
+	struct sim_fabric *fabric = host->fabric;
 	struct rte_mbuf *mbuf = rte_pktmbuf_alloc(sim_pool);
+	unsigned int gather_ns = fabric->conf.gather_ns;
 
 	assert_non_null(mbuf);
 	memcpy(rte_pktmbuf_append(mbuf, event->length), event->frame, event->length);
 	free(event->frame);
-	if (rte_rdma_engine_input(engine, &mbuf, 1) != 0)
-		rte_pktmbuf_free(mbuf);
-	/* As on a real core, frames that come close together make one burst. */
-	sim_wake(host, host->fabric->now + 100 + sim_below(host->fabric, POLL_GAP_NS));
+	host->arrived[host->nb_arrived++] = mbuf;
+	if (gather_ns == 0 || host->nb_arrived == SIM_MAX_BURST)
+		hand_over(host);
+	/* As on a real core, one poll answers frames that come close together. */
+	if (host->nb_arrived <= 1)
+		sim_wake(host, fabric->now + 100 + sim_below(fabric, POLL_GAP_NS + gather_ns));
 }
 
 static void
@@ -276,6 +293,8 @@ run_host(struct sim_host *host)
 	uint64_t port_ns = wire_ns(fabric, PORT_BYTES), next = UINT64_MAX, room_at;
 
 	host->wake_at = UINT64_MAX;
+	if (host->nb_arrived != 0)
+		hand_over(host);
 	for (uint16_t i = 0; i < host->nb_engines; i++) {
 		struct rte_mbuf *frames[BURST];
 		uint16_t n = host->uplink_free_at > fabric->now + port_ns ? 0 : BURST;
@@ -296,10 +315,32 @@ run_host(struct sim_host *host)
 	sim_wake(host, RTE_MAX(next, fabric->now + 100));
 }
 
+/* What comes for a host without a core waits for its next slice: first the frames, then the poll.
+ */
+static bool
+put_off(struct sim_host *host, struct sim_event event)
+{
+	struct sim_fabric *fabric = host->fabric;
+	uint32_t pause_ns = fabric->conf.faults.pause_ns;
+
+	if (pause_ns == 0)
+		return false;
+	while (host->slice_at + SLICE_NS < fabric->now)
+		host->slice_at += SLICE_NS + pause_ns / 2 + sim_below(fabric, pause_ns);
+	if (host->slice_at <= fabric->now)
+		return false;
+	event.at = host->slice_at;
+	if (event.kind == WAKE)
+		host->wake_at = ++event.at;
+	push(fabric, event);
+	return true;
+}
+
 bool
 sim_step(struct sim_fabric *fabric, uint64_t until)
 {
 	struct sim_event event;
+	struct sim_host *host;
 
 	if (fabric->nb_events == 0 || fabric->events[0].at > until) {
 		fabric->now = RTE_MAX(fabric->now, until);
@@ -307,12 +348,13 @@ sim_step(struct sim_fabric *fabric, uint64_t until)
 	}
 	event = pop(fabric);
 	fabric->now = event.at;
+	host = &fabric->hosts[event.host];
 	if (event.kind == AT_SWITCH)
 		switch_frame(fabric, &event);
-	else if (event.kind == AT_HOST)
-		enter_host(&fabric->hosts[event.host], &event);
-	else if (fabric->hosts[event.host].wake_at == event.at)
-		run_host(&fabric->hosts[event.host]);
+	else if (event.kind == AT_HOST && !put_off(host, event))
+		enter_host(host, &event);
+	else if (event.kind == WAKE && host->wake_at == event.at && !put_off(host, event))
+		run_host(host);
 	return true;
 }
 
@@ -397,8 +439,10 @@ sim_fabric_new(const struct sim_conf *conf)
 bool
 sim_fabric_free(struct sim_fabric *fabric)
 {
-	for (unsigned int i = 0; i < fabric->conf.nb_hosts; i++)
+	for (unsigned int i = 0; i < fabric->conf.nb_hosts; i++) {
+		rte_pktmbuf_free_bulk(fabric->hosts[i].arrived, fabric->hosts[i].nb_arrived);
 		assert_int_equal(rte_rdma_dev_close(fabric->hosts[i].dev_id), 0);
+	}
 	for (size_t i = 0; i < fabric->nb_events; i++)
 		free(fabric->events[i].frame);
 	free(fabric->events);

@@ -10,6 +10,8 @@
 
 #include <test_harness.h>
 
+#define SIM_MAX_BURST 64
+
 struct rte_mbuf;
 struct sim_fabric;
 
@@ -25,6 +27,9 @@ struct sim_host {
 	uint64_t downlink_free_at;
 	uint64_t cut_until; /* Its cable is out. */
 	uint64_t wake_at;
+	uint64_t slice_at; /* When it got, or will get, its core. */
+	struct rte_mbuf *arrived[SIM_MAX_BURST];
+	uint16_t nb_arrived;
 	/* The application, run whenever the host is; it may ask for a later run with sim_wake(). */
 	void (*run)(struct sim_host *host);
 	void *app;
@@ -34,6 +39,7 @@ struct sim_host {
 struct sim_faults {
 	double loss, reorder, duplicate, corrupt, full_port;
 	uint64_t reorder_ns; /* Most that a reordered frame is late. */
+	uint64_t pause_ns;   /* A host runs for 3 ms, then waits about this long for a core. */
 };
 
 struct sim_conf {
@@ -42,8 +48,12 @@ struct sim_conf {
 	unsigned int mbps;	  /* Of every link. */
 	uint64_t delay_ns;	  /* Through the switch. */
 	unsigned int queue_bytes; /* Of each of its ports. */
-	unsigned int
-		mark_bytes; /* Marks start here, and reach every frame at 8 times it; 0 for none. */
+	/* Marks start here, and reach every frame at 8 times it; 0 for none. */
+	unsigned int mark_bytes;
+	/* The first hosts are reached through one port of this rate. */
+	unsigned int nb_behind_trunk, trunk_mbps;
+	/* Frames wait up to this long, and reach the engine in bursts; with 0, one by one. */
+	unsigned int gather_ns;
 	bool ipv6;
 	bool arp; /* Else the neighbours are permanent. */
 	const char *more_args;

@@ -27,16 +27,15 @@
 	X(marks_share_a_link_among_32)               \
 	X(losses_share_a_link_among_32)              \
 	X(a_thousand_hosts_share_a_link)             \
+	X(hosts_that_pause_share_a_short_queue)      \
 	X(a_mark_is_answered_as_a_card_answers_it)   \
 	X(a_real_cnp_slows_a_qp)                     \
-	X(a_response_to_a_write_fails_it)            \
-	X(a_long_datagram_leaves_the_srq_alone)      \
-	X(a_qp_that_fails_in_rtr_flushes_sends)      \
-	X(mbufs_need_a_cq_that_is_polled)            \
 	X(bulk_does_not_starve_a_small_qp)           \
 	X(an_idle_qp_is_small)                       \
 	X(a_flood_takes_no_memory_and_stops_no_qp)   \
-	X(numbers_do_not_follow_from_earlier_ones)
+	X(frames_show_nothing_of_earlier_memory)     \
+	X(keys_and_qp_numbers_follow_no_pattern)     \
+	X(first_psns_and_connection_ids_follow_no_pattern)
 
 #define SIM_DECLARE(name) void name(void **state);
 SIM_SCENARIOS(SIM_DECLARE)

@@ -14,55 +14,71 @@
 #define LINK_MBPS 25000
 
 struct incast {
-	unsigned int senders;
-	unsigned int mark_bytes;
-	enum rte_rdma_wr_opcode opcode;
-	uint32_t size;
+	struct sim_conf conf;
+	struct stream_conf stream;
+	unsigned int nb_streams;
 	uint64_t warm_up_ns, measure_ns;
 };
 
 /* Everyone sends to host 0, whose switch port queues 512 KiB. */
-static void
-share_a_link(const struct incast *incast)
+static struct incast
+into_one_host(unsigned int senders, enum rte_rdma_wr_opcode opcode, unsigned int mark_bytes)
 {
-	struct sim_fabric *fabric =
-		sim_fabric_new(&(struct sim_conf){.seed = 2,
-						  .nb_hosts = incast->senders + 1,
-						  .mbps = LINK_MBPS,
-						  .delay_ns = 2000,
-						  .queue_bytes = 512 << 10,
-						  .mark_bytes = incast->mark_bytes});
-	struct stream *streams = calloc(incast->senders, sizeof(*streams));
-	uint64_t *before = calloc(incast->senders, sizeof(*before));
-	bool reads = incast->opcode == RTE_RDMA_WR_RDMA_READ;
+	return (struct incast){
+		.conf = {.seed = 2,
+			 .nb_hosts = senders + 1,
+			 .mbps = LINK_MBPS,
+			 .delay_ns = 2000,
+			 .queue_bytes = 512 << 10,
+			 .mark_bytes = mark_bytes,
+			 .nb_behind_trunk = 1,
+			 .trunk_mbps = LINK_MBPS},
+		.stream = {opcode, 65536, 32, UINT64_MAX, RTE_RDMA_MTU_4096, 14},
+		.nb_streams = senders,
+		.warm_up_ns = 20 * TEST_MS,
+		.measure_ns = 100 * TEST_MS,
+	};
+}
+
+/* The data of each stream goes from a host of its own to one behind the trunk. */
+static void
+share_a_link(struct incast incast)
+{
+	struct sim_fabric *fabric = sim_fabric_new(&incast.conf);
+	const unsigned int count = incast.nb_streams, sinks = incast.conf.nb_behind_trunk;
+	struct stream *streams = calloc(count, sizeof(*streams));
+	uint64_t *before = calloc(count, sizeof(*before));
+	bool reads = incast.stream.opcode == RTE_RDMA_WR_RDMA_READ;
 	double sum = 0, squares = 0, share, fairness;
 
 	assert_true(streams != NULL && before != NULL);
-	for (unsigned int i = 0; i < incast->senders; i++)
-		stream_open(&streams[i], &fabric->hosts[reads ? 0 : i + 1],
-			    &fabric->hosts[reads ? i + 1 : 0],
-			    &(struct stream_conf){incast->opcode, incast->size, 32, UINT64_MAX,
-						  RTE_RDMA_MTU_4096, 14});
-	sim_run_for(fabric, incast->warm_up_ns);
-	for (unsigned int i = 0; i < incast->senders; i++)
+	for (unsigned int i = 0; i < count; i++) {
+		struct sim_host *source = &fabric->hosts[sinks + i],
+				*sink = &fabric->hosts[i % sinks];
+
+		stream_open(&streams[i], reads ? sink : source, reads ? source : sink,
+			    &incast.stream);
+	}
+	sim_run_for(fabric, incast.warm_up_ns);
+	for (unsigned int i = 0; i < count; i++)
 		before[i] = streams[i].completed;
 	fabric->frames = fabric->overflows = fabric->marks = 0;
-	sim_run_for(fabric, incast->measure_ns);
-	for (unsigned int i = 0; i < incast->senders; i++) {
-		double bytes = (double)(streams[i].completed - before[i]) * incast->size;
+	sim_run_for(fabric, incast.measure_ns);
+	for (unsigned int i = 0; i < count; i++) {
+		double bytes = (double)(streams[i].completed - before[i]) * incast.stream.size;
 
 		sum += bytes;
 		squares += bytes * bytes;
 	}
-	share = sum * 8000 / (double)incast->measure_ns / LINK_MBPS;
-	fairness = sum * sum / squares / incast->senders;
+	share = sum * 8000 / (double)incast.measure_ns / incast.conf.trunk_mbps;
+	fairness = sum * sum / squares / count;
 	print_message(
-		"%u hosts, %s: %.1f%% of the link, fairness %.3f; of %llu frames %llu marked, %llu dropped\n",
-		incast->senders, reads ? "READ" : "WRITE", 100 * share, fairness,
+		"%u senders, %s: %.1f%% of %u Mbit/s, fairness %.3f; of %llu frames %llu marked, %llu dropped\n",
+		count, reads ? "READ" : "WRITE", 100 * share, incast.conf.trunk_mbps, fairness,
 		(unsigned long long)fabric->frames, (unsigned long long)fabric->marks,
 		(unsigned long long)fabric->overflows);
 	assert_true(sim_fabric_free(fabric));
-	for (unsigned int i = 0; i < incast->senders; i++)
+	for (unsigned int i = 0; i < count; i++)
 		stream_free(&streams[i]);
 	free(streams);
 	free(before);
@@ -72,26 +88,52 @@ share_a_link(const struct incast *incast)
 void
 marks_share_a_link_among_32(void **state __rte_unused)
 {
-	share_a_link(&(struct incast){32, 32 << 10, RTE_RDMA_WR_RDMA_WRITE, 65536, 20 * TEST_MS,
-				      100 * TEST_MS});
-	share_a_link(&(struct incast){32, 32 << 10, RTE_RDMA_WR_RDMA_READ, 65536, 20 * TEST_MS,
-				      100 * TEST_MS});
+	share_a_link(into_one_host(32, RTE_RDMA_WR_RDMA_WRITE, 32 << 10));
+	share_a_link(into_one_host(32, RTE_RDMA_WR_RDMA_READ, 32 << 10));
 }
 
 void
 losses_share_a_link_among_32(void **state __rte_unused)
 {
-	share_a_link(&(struct incast){32, 0, RTE_RDMA_WR_RDMA_WRITE, 65536, 20 * TEST_MS,
-				      100 * TEST_MS});
-	share_a_link(
-		&(struct incast){32, 0, RTE_RDMA_WR_RDMA_READ, 65536, 20 * TEST_MS, 100 * TEST_MS});
+	share_a_link(into_one_host(32, RTE_RDMA_WR_RDMA_WRITE, 0));
+	share_a_link(into_one_host(32, RTE_RDMA_WR_RDMA_READ, 0));
 }
 
 void
 a_thousand_hosts_share_a_link(void **state __rte_unused)
 {
-	share_a_link(&(struct incast){1000, 32 << 10, RTE_RDMA_WR_RDMA_WRITE, 16384, 300 * TEST_MS,
-				      400 * TEST_MS});
+	struct incast incast = into_one_host(1000, RTE_RDMA_WR_RDMA_WRITE, 32 << 10);
+
+	incast.stream.size = 16384;
+	incast.warm_up_ns = 300 * TEST_MS;
+	incast.measure_ns = 400 * TEST_MS;
+	share_a_link(incast);
+}
+
+/* As eight processes on two cores have it. The queue holds 31 frames, or 21 ms. */
+void
+hosts_that_pause_share_a_short_queue(void **state __rte_unused)
+{
+	static const enum rte_rdma_wr_opcode opcodes[] = {RTE_RDMA_WR_RDMA_WRITE,
+							  RTE_RDMA_WR_RDMA_READ};
+
+	for (size_t i = 0; i < RTE_DIM(opcodes); i++)
+		for (uint64_t pause_ms = 0; pause_ms <= 12; pause_ms += 6)
+			share_a_link((struct incast){
+				.conf = {.seed = 4,
+					 .nb_hosts = 8,
+					 .mbps = 10000,
+					 .delay_ns = 20 * TEST_US,
+					 .queue_bytes = 128 << 10,
+					 .nb_behind_trunk = 4,
+					 .trunk_mbps = 50,
+					 .faults.pause_ns = pause_ms * TEST_MS},
+				.stream = {opcodes[i], 65536, 16, UINT64_MAX, RTE_RDMA_MTU_4096,
+					   17},
+				.nb_streams = 4,
+				.warm_up_ns = 1000 * TEST_MS,
+				.measure_ns = 10000 * TEST_MS,
+			});
 }
 
 void
@@ -180,44 +222,4 @@ an_idle_qp_is_small(void **state __rte_unused)
 		print_message("an idle QP takes %zu bytes beyond its rings\n", each);
 		assert_in_range(each, 0, 2048);
 	}
-}
-
-/* On the real clock. In a sequence that a formula makes, some bit of the values or of their steps
- * is lopsided. */
-void
-numbers_do_not_follow_from_earlier_ones(void **state __rte_unused)
-{
-	enum {
-		COUNT = 2048,
-		QPN_BITS = 24,
-		BITS = 32 + QPN_BITS
-	};
-	int dev_id = rte_rdma_dev_create(
-		"rdma_soft_numbers,link=embedded,pool=sim,mac=02:00:00:00:00:01,ip=192.0.2.1/24");
-	struct rte_rdma_cq_attr cq_attr = RTE_RDMA_INIT(cq_attr, .cqe = 1);
-	struct rte_rdma_cq *cq = rte_rdma_create_cq(dev_id, &cq_attr);
-	struct rte_rdma_pd *pd = rte_rdma_alloc_pd(dev_id);
-	unsigned int ones[2][BITS] = {{0}};
-	uint64_t last = 0;
-
-	for (unsigned int i = 0; i < COUNT; i++) {
-		struct rte_rdma_qp_init_attr init = RTE_RDMA_INIT(init, .qp_type = RTE_RDMA_QPT_RC,
-								  .send_cq = cq, .recv_cq = cq);
-		struct rte_rdma_qp *qp = rte_rdma_create_qp(pd, &init);
-		struct rte_rdma_mr *mr = rte_rdma_reg_mr(pd, &last, sizeof(last), TEST_ACCESS);
-		uint64_t numbers = (uint64_t)rte_rdma_mr_rkey(mr) << QPN_BITS | rte_rdma_qp_num(qp);
-
-		for (unsigned int bit = 0; bit < BITS; bit++) {
-			ones[0][bit] += numbers >> bit & 1;
-			ones[1][bit] += (numbers - last) >> bit & 1;
-		}
-		last = numbers;
-		/* A freed number must not simply come back either. */
-		assert_int_equal(rte_rdma_destroy_qp(qp) | rte_rdma_dereg_mr(mr), 0);
-	}
-	/* Eleven standard deviations. */
-	for (unsigned int i = 0; i < 2 * BITS; i++)
-		assert_in_range(ones[i / BITS][i % BITS], COUNT / 2 - COUNT / 8,
-				COUNT / 2 + COUNT / 8);
-	assert_int_equal(rte_rdma_dev_close(dev_id), 0);
 }

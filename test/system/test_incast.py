@@ -15,9 +15,8 @@ from testbed import wait_until
 SENDERS = 4
 MESSAGE = 65536
 MTU = 4200
-# Eight pollers may share two cores. Unless the queue outlasts their waits for one (it holds 31
-# frames, or 0.1 s), the link falls idle and the figures are the scheduler's.
-LINK_BITS_PER_S = 10_000_000
+# Eight pollers may share two cores, so they pause for about as long as the queue lasts: 21 ms.
+LINK_BITS_PER_S = 50_000_000
 QUEUE_BYTES = 128 * 1024
 WARM_UP_BYTES = 8 * MESSAGE
 WINDOW_SECONDS = 10

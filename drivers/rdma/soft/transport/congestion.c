@@ -12,6 +12,8 @@
 #define QUEUED_IF_CONGESTED 64
 /* Unless the last one was fewer packets ago than this. */
 #define CROWDED_LOSSES 12
+/* A slow path's queue may overflow with a few packets of each sender, and a repair takes long. */
+#define CROWDED_IF_SLOW 32
 
 #define CNP_INTERVAL_NS 50000
 #define RATE_STEP_NS 55000
@@ -76,7 +78,8 @@ soft_congestion_lost(struct soft_qp *qp, uint32_t psn)
 	uint32_t queue_ns = req->srtt_ns - RTE_MIN(req->min_rtt_ns, req->srtt_ns);
 	bool queues =
 		(uint64_t)in_flight * queue_ns >= (uint64_t)QUEUED_IF_CONGESTED * req->srtt_ns;
-	bool crowded = psn - req->psn_lost < CROWDED_LOSSES;
+	bool slow = soft_path_is_slow(qp);
+	bool crowded = psn - req->psn_lost < (slow ? CROWDED_IF_SLOW : CROWDED_LOSSES);
 
 	req->psn_lost = psn;
 	/* A packet that was dropped brings no mark. */
@@ -84,7 +87,7 @@ soft_congestion_lost(struct soft_qp *qp, uint32_t psn)
 		cut_rate(qp);
 	/* One cut for all the losses of one round trip. */
 	if (req->psn_recovered - psn - 1 >= req->psn_high - psn && (queues || crowded))
-		cut_window(req, in_flight * 3 / 4);
+		cut_window(req, in_flight * (slow ? 5 : 6) / 8);
 }
 
 void

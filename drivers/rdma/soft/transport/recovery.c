@@ -168,8 +168,13 @@ soft_recovery_sequence_nak(struct soft_qp *qp, uint32_t psn)
 		psn - last->start < last->end - last->start &&
 		(last->next != last->end || qp->engine->now - req->repair_at < req->srtt_ns);
 	uint32_t gap_start = req->repairing && psn == last->end ? last->start : psn;
-	/* A NAK names one packet of a gap. The wider that proves to be, the longer our strides. */
-	uint32_t span = RTE_MIN(1 + (psn - gap_start) / 4, req->window);
+	/*
+	 * A NAK names one packet of a gap. The wider that proves to be, the longer our strides. On
+	 * a slow path they double, since a round trip spent waiting costs more than a few
+	 * duplicates.
+	 */
+	uint32_t span =
+		RTE_MIN(1 + (psn - gap_start) / (soft_path_is_slow(qp) ? 1 : 4), req->window);
 
 	soft_count(qp, SOFT_C_RCVD_SEQ_NAK, 1);
 	if (req->rnr_waiting || soft_psn_before(psn, req->psn_executed) ||
@@ -244,8 +249,11 @@ soft_recovery_read_gap(struct soft_qp *qp)
 	if (req->responses.count >= SOFT_REORDER_PACKETS) {
 		soft_recovery_reread(qp);
 	} else if (req->read_gap != SOFT_GAP_SEEN || req->progress_at == qp->engine->now) {
+		bool after_loss =
+			req->loss_at != 0 && req->psn_done - req->psn_lost < SOFT_LOSSY_PACKETS;
+
 		req->read_gap = SOFT_GAP_SEEN;
-		soft_timer_set(qp, SOFT_TIMER_READ_GAP, soft_reorder_deadline(qp));
+		soft_timer_set(qp, SOFT_TIMER_READ_GAP, soft_reorder_deadline(qp, after_loss));
 	}
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Single packets that random traffic does not make. */
+/* Congestion notifications, beside one that a ConnectX card sent. */
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -145,108 +145,5 @@ a_real_cnp_slows_a_qp(void **state __rte_unused)
 	/* It halves its 100 Mbit/s, and is free again after some steps of two packets. */
 	assert_in_range(free_ns, 0, 100 * TEST_US);
 	assert_in_range(time_a_write(end), 500 * TEST_US, 11 * TEST_MS);
-	test_net_close(net);
-}
-
-/* Turn the ACKs into READ responses. */
-static bool
-answer_with_data(struct test_host *from __rte_unused, uint8_t *frame, uint32_t length,
-		 void *from_psn)
-{
-	struct roce_packet packet;
-
-	if (roce_parse(frame, length, &packet) == ROCE_PACKET && packet.op.kind == ROCE_KIND_ACK) {
-		packet.bth->opcode = ROCE_READ_RESPONSE_ONLY;
-		packet.bth->psn = rte_cpu_to_be_32(*(uint32_t *)from_psn & ROCE_24_BITS);
-		roce_icrc_seal_burst(
-			&(struct roce_icrc_job){packet.l3, packet.covered_len, packet.net}, 1);
-	}
-	return true;
-}
-
-void
-a_response_to_a_write_fails_it(void **state __rte_unused)
-{
-	for (uint32_t packet = 0; packet < 2; packet++) {
-		struct test_net *net = test_net_simulated("", "");
-		struct test_end *end = test_pair(net, RTE_RDMA_QPT_RC, 16384);
-		uint32_t psn = end->attr.sq_psn + packet;
-
-		net->filter = answer_with_data;
-		net->filter_arg = &psn;
-		test_post_simple(end, RTE_RDMA_WR_RDMA_WRITE, 16384);
-		test_sent(end, BAD_RESP_ERR);
-		test_net_close(net);
-	}
-}
-
-static void
-send_datagram(struct test_end *end, uint32_t length)
-{
-	struct rte_rdma_ah_attr path = test_path(end->host, end->peer->host);
-	struct rte_rdma_sge sge = test_sge(end, 0, length);
-	struct rte_rdma_send_wr wr = {.sg_list = &sge,
-				      .num_sge = 1,
-				      .opcode = RTE_RDMA_WR_SEND,
-				      .ud = {rte_rdma_create_ah(end->host->pd, &path),
-					     rte_rdma_qp_num(end->peer->qp), TEST_QKEY}};
-
-	test_post(end, &wr);
-}
-
-void
-a_long_datagram_leaves_the_srq_alone(void **state __rte_unused)
-{
-	struct test_net *net = test_net_simulated("", "");
-	struct rte_rdma_srq_attr attr = RTE_RDMA_INIT(attr, .max_wr = 4, .max_sge = 1);
-	struct rte_rdma_qp_init_attr init = {.srq = rte_rdma_create_srq(net->b.pd, &attr)};
-	struct test_end *senders[2];
-	struct rte_rdma_sge sge;
-
-	for (int i = 0; i < 2; i++) {
-		senders[i] = test_end_new(&net->a, RTE_RDMA_QPT_UD, 1024, NULL);
-		test_connect(senders[i], test_end_new(&net->b, RTE_RDMA_QPT_UD, 1024, &init));
-	}
-	sge = test_sge(senders[1]->peer, 0, 140);
-	assert_int_equal(
-		rte_rdma_post_srq_recv_burst(
-			init.srq, &(struct rte_rdma_recv_wr){.sg_list = &sge, .num_sge = 1}, 1),
-		1);
-	send_datagram(senders[0], 101);
-	assert_true(test_stays_empty(net, senders[0]->peer->recv_cq));
-	send_datagram(senders[1], 100);
-	assert_int_equal(test_received(senders[1]->peer, SUCCESS).byte_len, 140);
-	test_net_close(net);
-}
-
-void
-mbufs_need_a_cq_that_is_polled(void **state __rte_unused)
-{
-	struct test_net *net = test_net_simulated("", "");
-	struct rte_rdma_cq_attr attr =
-		RTE_RDMA_INIT(attr, .cqe = 4, .flags = RTE_RDMA_CQ_COUNT_ONLY);
-	struct rte_rdma_cq *cq = rte_rdma_create_cq(net->a.dev_id, &attr);
-	struct rte_rdma_qp_init_attr init =
-		RTE_RDMA_INIT(init, .qp_type = RTE_RDMA_QPT_RC, .flags = RTE_RDMA_QP_RECV_MBUF,
-			      .send_cq = cq, .recv_cq = cq);
-
-	assert_not_made(rte_rdma_create_qp(net->a.pd, &init), EINVAL, "RTE_RDMA_CQ_COUNT_ONLY");
-	test_net_close(net);
-}
-
-void
-a_qp_that_fails_in_rtr_flushes_sends(void **state __rte_unused)
-{
-	struct test_net *net = test_net_simulated("", "");
-	struct test_end *a = test_end_new(&net->a, RTE_RDMA_QPT_RC, 64, NULL);
-	struct test_end *b = test_end_new(&net->b, RTE_RDMA_QPT_RC, 8, NULL);
-
-	test_introduce(a, b);
-	test_ready(a, RTE_RDMA_QPS_RTS);
-	test_ready(b, RTE_RDMA_QPS_RTR);
-	test_post_simple(a, RTE_RDMA_WR_RDMA_WRITE, 64);
-	test_sent(a, REM_ACCESS_ERR);
-	test_post_simple(b, RTE_RDMA_WR_SEND, 1);
-	test_sent(b, WR_FLUSH_ERR);
 	test_net_close(net);
 }
