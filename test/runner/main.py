@@ -185,7 +185,7 @@ def main() -> int:
             results.append(result)
     except subprocess.CalledProcessError as error:
         print(error.output or "")
-        results.append(Result("build", Outcome.FAILED, f"{error.cmd[0]} failed"))
+        results.append(Result("build", Outcome.FAILED, "see the errors above"))
     in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
     report, success = summarize(results, in_ci)
     print(report)

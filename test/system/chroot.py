@@ -22,7 +22,7 @@ mount -t tmpfs tmpfs run
 pivot_root . mnt
 umount -l /mnt
 cd "$folder"
-exec setpriv --reuid "$user" --regid "$user" --init-groups --reset-env "$@"
+exec setpriv --reuid "$user" --regid "$user" --init-groups --pdeathsig keep --reset-env "$@"
 """
 
 
