@@ -7,6 +7,7 @@ from statistics import median, median_high, median_low
 from typing import Iterable, Iterator, Optional, Sequence
 
 FAR_PING_NS = 150  # A cache line's way between cores that share no cache takes longer.
+BUSY_PING_NS = 5000  # Beyond this the two lcores did not run at the same time.
 FEWEST_RUNS = 3  # At one distance, for a median.
 
 # Each column's heading, and its place in a line of the terminal.
@@ -58,6 +59,8 @@ class Figure:
     def verdict(self) -> str:
         if self.goal is None:
             return ""
+        if self.runs == "busy":
+            return "unclear"
         reached = [ratio <= self.goal if self.less_is_better else ratio >= self.goal
                    for ratio in (self.ratio, self.pairs) if ratio is not None]
         if all(reached):
@@ -90,7 +93,7 @@ def spread(ratios: Sequence[float]) -> tuple[float, float]:
 
 
 def distance(ping_ns: float) -> str:
-    return "far" if ping_ns > FAR_PING_NS else "near"
+    return "busy" if ping_ns > BUSY_PING_NS else "far" if ping_ns > FAR_PING_NS else "near"
 
 
 def by_distance(work: str, peer: str, unit: str, ours: Sequence[tuple[float, float]],

@@ -41,8 +41,9 @@ def compared(settings: Settings, arguments: str, goal: Optional[float]) -> Itera
         size, latency = row["size"], row["latency"]
         ours, theirs = ((row["p50_us"], row["baseline_p50_us"]) if latency else
                         (speed(size, row["mmsg_per_s"]), speed(size, row["baseline_mmsg_per_s"])))
-        ping = row["core_ping_ns"]
-        yield Figure(work_name(row["op"], size), f"{distance(ping)}, {ping:.0f} ns",
+        cores = distance(row["core_ping_ns"])
+        yield Figure(work_name(row["op"], size),
+                     cores if cores == "busy" else f"{cores}, {row['core_ping_ns']:.0f} ns",
                      BASELINES[row["baseline"]], "us" if latency else unit_for(size), ours, theirs,
                      row["ratio"], row["ratio_p10"], row["ratio_p90"], goal)
 
