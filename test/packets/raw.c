@@ -80,12 +80,12 @@ bursts_are_forwarded_in_order_across_the_ends_of_the_rings(void **state __rte_un
 		struct rte_rdma_wc wcs[BURST];
 		uint16_t n = 0;
 
-		for (uint16_t i = 0; i < BURST; i++) {
+		for (unsigned int i = 0; i < BURST; i++) {
 			frames[i] = make_frame((struct frame){.len = 64 + i});
 			inject(end.host, 0, frames[i]);
 		}
 		STEP_UNTIL((n += rte_rdma_poll_cq_burst(end.recv_cq, wcs + n, BURST - n)) == BURST);
-		for (uint16_t i = 0; i < BURST; i++) {
+		for (unsigned int i = 0; i < BURST; i++) {
 			const struct rte_rdma_wc wanted = {.opcode = RTE_RDMA_WC_RECV,
 							   .wc_flags = RTE_RDMA_WC_WITH_MBUF,
 							   .byte_len = 64 + i,
@@ -99,7 +99,7 @@ bursts_are_forwarded_in_order_across_the_ends_of_the_rings(void **state __rte_un
 		}
 		wrs[BURST - 1].send_flags |= RTE_RDMA_SEND_SIGNALED;
 		assert_int_equal(rte_rdma_post_send_burst(end.qp, wrs, BURST), BURST);
-		for (uint16_t i = 0; i < BURST; i++)
+		for (unsigned int i = 0; i < BURST; i++)
 			assert_ptr_equal(next_transmitted(end.host), frames[i]);
 		rte_pktmbuf_free_bulk(frames, BURST);
 		assert_int_equal(next_completion(end.send_cq).wr_id, first + BURST - 1);

@@ -214,7 +214,6 @@ soft_engine_input(void *handle, struct rte_mbuf **frames, uint16_t n)
 
 	if (unlikely(__atomic_load_n(&dev->raw, __ATOMIC_RELAXED) != NULL) && n != 0)
 		return take_ours(engine, frames, 0, n);
-#pragma GCC unroll 4
 	for (size_t i = 0; i < n; i++)
 		if (unlikely(soft_frame_may_be_ours(dev, frames[i])))
 			return take_ours(engine, frames, i, n);
