@@ -252,8 +252,8 @@ def rxe_guest() -> Iterator[Callable[[str], str]]:
     try:
         run(*NOT_REAL_TIME, peer, "up", *which, "--mtu", 4200, "--cpus", 2, "--share", ROOT,
             "--timeout", 300, "--lifetime", 900, timeout=600)
-        yield lambda script: run(peer, "run", *which, "--timeout", TIMEOUT, "sh", "-ec", script,
-                                 timeout=TIMEOUT + 20)
+        yield lambda script: run(peer, "run", *which, "--timeout", 120, "sh", "-ec", script,
+                                 timeout=140)
     finally:
         with suppress(Failure):
             run(peer, "down", *which)
