@@ -1,14 +1,18 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
-sources = files(
-    'datagram.c',
-    'errors.c',
-    'lifetime.c',
-    'main.c',
-    'memory.c',
-    'paths.c',
-    'profile.c',
-    'queues.c',
-    'transfer.c',
-)
+programs += {
+    'name': 'test_verbs',
+    'sources': files(
+        'datagram.c',
+        'errors.c',
+        'lifetime.c',
+        'main.c',
+        'memory.c',
+        'paths.c',
+        'profile.c',
+        'queues.c',
+        'transfer.c',
+    ),
+    'suites': ['tsan'],
+}
 deps = ['test_common', 'cm', 'roce']
