@@ -161,11 +161,6 @@ def rxe(guests):
 
 
 @pytest.fixture
-def second_rxe(guests):
-    return guests(2, "rxe")
-
-
-@pytest.fixture
 def siw(guests):
     return guests(3, "siw")
 
