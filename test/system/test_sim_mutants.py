@@ -14,7 +14,9 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # The bug, the file, the code to replace (a regular expression) and its replacement.
 MUTANTS = [
-    ("a corrupt packet is delivered", "engine/input.c", r"bad >> job & 1", "bad >> job & 0"),
+    ("a corrupt packet is delivered", "engine/deliver.c", r"bad >> job & 1", "bad >> job & 0"),
+    ("a corrupt long packet is delivered", "engine/deliver.c",
+     r"arrival, good, crossed", "arrival, true, crossed"),
     ("a WRITE lands one byte off", "transport/responder.c",
      r"resp->write_va \+= length;", "resp->write_va += length - 1;"),
     ("a run of middle packets is placed out of order", "transport/middle_receive.c",
@@ -22,8 +24,8 @@ MUTANTS = [
     ("a corrupt packet within a run is placed", "transport/middle_receive.c",
      r" && likely\(engine->next_is_good\)", ""),
     ("a scatter writes past its entry", "transport/receive.h",
-     r"soft_copy\(buffer \+ receive->placed, data, length\);",
-     "soft_copy(buffer + receive->placed, data, length + 1);"),
+     r"soft_place\(qp->engine, buffer \+ receive->placed, data, length\);",
+     "soft_place(qp->engine, buffer + receive->placed, data, length + 1);"),
     ("a repeated atomic is applied again", "transport/responder.c",
      r"!recall_atomic\(qp, &reply\)",
      "(!recall_atomic(qp, &reply) || execute_atomic(qp, packet, &reply) != EXECUTED)"),
