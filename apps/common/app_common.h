@@ -39,6 +39,9 @@ void app_split_args(int argc, char **argv, struct app_args *args);
  */
 int app_eal_init(const struct app_args *args, unsigned int lcores, unsigned int memory_mb);
 
+/** rte_eal_cleanup(), once the EAL's interrupt thread has finished what it was doing. */
+void app_eal_cleanup(void);
+
 /** Catch SIGINT and SIGTERM once; a second signal ends the process. */
 void app_catch_signals(void);
 /** Whether such a signal has come. */

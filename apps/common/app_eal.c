@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <rte_alarm.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 
@@ -217,6 +218,30 @@ app_eal_init(const struct app_args *args, unsigned int lcores, unsigned int memo
 	}
 	optind = 0;
 	return 0;
+}
+
+static void
+set_flag(void *flag)
+{
+	__atomic_store_n((bool *)flag, true, __ATOMIC_RELEASE);
+}
+
+/*
+ * The EAL unmaps its heap under the interrupt thread, which may be freeing the channel of a memif
+ * port whose peer has just stopped. An alarm runs on that thread, so it comes after such work.
+ */
+void
+app_eal_cleanup(void)
+{
+	bool rang = false;
+
+	if (rte_eal_alarm_set(1, set_flag, &rang) == 0) {
+		while (!__atomic_load_n(&rang, __ATOMIC_ACQUIRE))
+			usleep(100);
+		/* This waits until the EAL has finished with the alarm too. */
+		rte_eal_alarm_cancel(set_flag, &rang);
+	}
+	rte_eal_cleanup();
 }
 
 static void

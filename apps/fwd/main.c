@@ -365,6 +365,6 @@ main(int argc, char **argv)
 	}
 	RTE_RDMA_FOREACH_DEV(id)
 	rte_rdma_dev_close(id);
-	rte_eal_cleanup();
+	app_eal_cleanup();
 	return rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

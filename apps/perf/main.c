@@ -157,7 +157,7 @@ main(int argc, char **argv)
 		error = options.listen ? perf_serve(&options, devices) :
 					 run_plan(&options, devices, &plan);
 	perf_devices_close(devices);
-	rte_eal_cleanup();
+	app_eal_cleanup();
 	if (fflush(stdout) != 0 || ferror(stdout)) {
 		app_error("the results could not be written");
 		return EXIT_FAILURE;
