@@ -471,7 +471,8 @@ create_control_qp(struct perf_session *session)
 	/* The traffic takes the path that the connection found. */
 	if (session->options->ib_port == 0)
 		device->port = info.port_num;
-	if (session->options->gid_index == RTE_RDMA_GID_INDEX_ANY)
+	if (session->options->gid_index == RTE_RDMA_GID_INDEX_ANY &&
+	    info.path.grh.sgid_index != RTE_RDMA_GID_INDEX_ANY)
 		device->gid_index = info.path.grh.sgid_index;
 	device->server = session->options->listen ? info.local : info.peer;
 	session->pd = rte_rdma_alloc_pd(device->id);

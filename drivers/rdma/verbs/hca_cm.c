@@ -269,6 +269,10 @@ query_id(void *handle, struct rte_rdma_cm_id_info *info)
 		info->path.ah_flags = RTE_RDMA_AH_GRH;
 	source = rte_rdma_find_gid_by_port(endpoint->manager->dev->base.dev_id, info->port_num,
 					   &info->sgid, RTE_RDMA_GID_TYPE_ROCE_V2, NULL);
+	/* InfiniBand, or a port with RoCE v1 only. */
+	if (source == NULL)
+		source = rte_rdma_find_gid_by_filter(endpoint->manager->dev->base.dev_id,
+						     info->port_num, &info->sgid, NULL, NULL);
 	info->path.grh.sgid_index = source != NULL ? source->index : RTE_RDMA_GID_INDEX_ANY;
 	if (source != NULL)
 		rte_rdma_put_gid_attr(source);
