@@ -25,7 +25,8 @@ programs += {
     'name': 'test_hw',
     'sources': [card_sources,
         files('devices.c', 'main.c', 'packets.c', 'rings.c', 'spans.c', 'traffic.c')],
-    'link_args': '-Wl,--export-dynamic,--wrap=rte_mem_event_callback_register',
+    'link_args': ['-Wl,--export-dynamic,--wrap=rte_mem_event_callback_register',
+        '-Wl,--wrap=rte_eal_has_hugepages,--wrap=rte_malloc_socket'],
 }
 programs += {'name': 'hw_count', 'sources': files('count.c'), 'test': false, 'optimization': '3'}
 programs += {'name': 'hw_kernel', 'sources': files('kernel.c'), 'test': false}

@@ -4,6 +4,7 @@
 
 #include <sys/mman.h>
 
+#include <rte_malloc.h>
 #include <rte_mbuf.h>
 #include <rte_mbuf_pool_ops.h>
 
@@ -21,10 +22,16 @@ static void *mapping;
 
 /* Without huge pages DPDK reports no memory events, so the test has to. */
 static rte_mem_event_callback_t report_memory_event;
+static bool has_huge_pages;
+/* As if another thread gave the pages of the next allocation back just before it. */
+static bool next_allocation_is_remapped;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's name. */
 int __wrap_rte_mem_event_callback_register(const char *name, rte_mem_event_callback_t callback,
 					   void *arg);
+int __wrap_rte_eal_has_hugepages(void);
+void *__wrap_rte_malloc_socket(const char *type, size_t size, unsigned int align, int socket);
+void *__real_rte_malloc_socket(const char *type, size_t size, unsigned int align, int socket);
 
 int
 __wrap_rte_mem_event_callback_register(const char *name __rte_unused,
@@ -32,6 +39,24 @@ __wrap_rte_mem_event_callback_register(const char *name __rte_unused,
 {
 	report_memory_event = callback;
 	return 0;
+}
+
+int
+__wrap_rte_eal_has_hugepages(void)
+{
+	return has_huge_pages;
+}
+
+void *
+__wrap_rte_malloc_socket(const char *type, size_t size, unsigned int align, int socket)
+{
+	void *memory = __real_rte_malloc_socket(type, size, align, socket);
+
+	if (next_allocation_is_remapped) {
+		next_allocation_is_remapped = false;
+		report_memory_event(RTE_MEM_EVENT_FREE, memory, size, NULL);
+	}
+	return memory;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -235,6 +260,78 @@ external_buffers_share_the_region_of_their_area(void **state)
 }
 
 static void
+a_copy_in_remapped_pages_gets_a_new_key(void **state)
+{
+	struct test_end *end = test_pair(hw_open(*state, CARD_IB_PORT), RTE_RDMA_QPT_RC, LENGTH);
+	struct rte_mempool *pool = pool_in("copied", UINT8_MAX);
+	uint32_t length = end->init.cap.max_send_sge + 1;
+	uint8_t expected[LENGTH];
+
+	for (int round = 0; round < 2; round++) {
+		struct rte_rdma_send_wr wr = test_wr(end, RTE_RDMA_WR_RDMA_WRITE, NULL);
+		struct rte_mbuf *parts[LENGTH];
+
+		test_fill(expected, length, round);
+		assert_int_equal(rte_pktmbuf_alloc_bulk(pool, parts, length), 0);
+		for (uint32_t i = 0; i < length; i++) {
+			memcpy(rte_pktmbuf_append(parts[i], 1), &expected[i], 1);
+			if (i > 0)
+				assert_int_equal(rte_pktmbuf_chain(parts[0], parts[i]), 0);
+		}
+		wr.mbufs = parts;
+		wr.num_sge = 1;
+		wr.send_flags |= RTE_RDMA_SEND_MBUF;
+		next_allocation_is_remapped = round == 1;
+		test_post(end, &wr);
+		assert_false(next_allocation_is_remapped);
+		hw_wc(end->send_cq, SUCCESS);
+		assert_memory_equal(end->peer->buf, expected, length);
+	}
+	rte_mempool_free(pool);
+}
+
+static void
+heap_buffers_in_small_pages_share_regions(void **state)
+{
+	struct test_end *end = test_pair(hw_open(*state, CARD_IB_PORT), RTE_RDMA_QPT_RC, LENGTH);
+	struct rte_mempool *pool = pool_in("small", 1);
+	uint8_t *heap = rte_malloc(NULL, RTE_PGSIZE_2M, RTE_PGSIZE_4K);
+	unsigned int regions = card_count(CARD_MR);
+
+	assert_non_null(heap);
+	for (size_t at = RTE_PGSIZE_4K; at < RTE_PGSIZE_2M; at += RTE_PGSIZE_4K)
+		assert_int_equal(write_mbuf(end, mbuf_around(pool, heap + at - 50)), 0);
+	/* At most two chunks, and the pair of them. */
+	assert_in_range(card_count(CARD_MR), regions + 1, regions + 3);
+	rte_free(heap);
+	rte_mempool_free(pool);
+}
+
+static void
+a_heap_buffer_has_no_key_that_may_go_with_another_page(void **state)
+{
+	struct test_end *end = test_pair(hw_open(*state, CARD_IB_PORT), RTE_RDMA_QPT_RC, LENGTH);
+	struct rte_mempool *pool = pool_in("narrow", 1);
+	uint8_t *heap = rte_malloc(NULL, 2 * RTE_PGSIZE_4K, RTE_PGSIZE_4K);
+	struct rte_mbuf *mbuf = mbuf_around(pool, heap + RTE_PGSIZE_4K - 50);
+	struct rte_rdma_send_wr wr = test_wr(end, RTE_RDMA_WR_RDMA_WRITE, NULL);
+
+	has_huge_pages = true;
+	assert_int_equal(write_mbuf(end, mbuf), 0);
+	mbuf = mbuf_around(pool, heap);
+	mbuf->pkt_len = mbuf->data_len = LENGTH;
+	wr.mbufs = &mbuf;
+	wr.num_sge = 1;
+	wr.send_flags |= RTE_RDMA_SEND_MBUF;
+	test_post(end, &wr);
+	has_huge_pages = false;
+	report_memory_event(RTE_MEM_EVENT_FREE, heap + RTE_PGSIZE_4K, RTE_PGSIZE_4K, NULL);
+	hw_wc(end->send_cq, SUCCESS);
+	rte_free(heap);
+	rte_mempool_free(pool);
+}
+
+static void
 a_failed_registration_loses_no_mbuf(void **state)
 {
 	struct test_end *end = test_pair(hw_open(*state, CARD_IB_PORT), RTE_RDMA_QPT_RC, LENGTH);
@@ -260,6 +357,9 @@ hw_span_tests(void)
 		HW_ON_VERBS(many_pools_in_turn_register_once_each),
 		HW_ON_BOTH(freed_memory_is_registered_anew),
 		HW_ON_VERBS(external_buffers_share_the_region_of_their_area),
+		HW_ON_BOTH(a_copy_in_remapped_pages_gets_a_new_key),
+		HW_ON_VERBS(heap_buffers_in_small_pages_share_regions),
+		HW_ON_MLX4(a_heap_buffer_has_no_key_that_may_go_with_another_page),
 		HW_ON_VERBS(a_failed_registration_loses_no_mbuf),
 	};
 

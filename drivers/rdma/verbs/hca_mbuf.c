@@ -124,6 +124,8 @@ copy_message(struct hca_qp *qp, const struct rte_rdma_send_wr *wr, uint32_t leng
 			at += part->data_len;
 		} while ((part = part->next) != NULL);
 	}
+	/* A poller may have freed these pages, and with them their key, since the burst began. */
+	check_keys(qp->sq.mbufs);
 	if (describe(&qp->sq, wr->mbufs[0], *copy, length, sge))
 		return true;
 	rte_free(*copy);

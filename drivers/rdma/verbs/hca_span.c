@@ -5,10 +5,13 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include <rte_eal.h>
 #include <rte_memory.h>
 #include <rte_mempool.h>
 
 #include "hca.h"
+
+#define NO_HUGE_CHUNK ((uintptr_t)RTE_PGSIZE_2M)
 
 struct hca_span {
 	struct hca_span *next;
@@ -93,6 +96,15 @@ look_up(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
 }
 
 static int
+refuse_unknown(struct hca_pd *pd, uintptr_t address)
+{
+	return RTE_RDMA_REFUSE(EINVAL,
+			       "%s: the mbuf data at %p is not DPDK memory; see "
+			       "rte_extmem_register()",
+			       hca_dev_of(&pd->base.obj)->base.info.name, (void *)address);
+}
+
+static int
 get_span(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -100,10 +112,7 @@ get_span(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
 	struct hca_span *span;
 
 	if (rte_mem_virt2memseg_list((void *)start) == NULL)
-		return RTE_RDMA_REFUSE(EINVAL,
-				       "%s: the mbuf data at %p is not DPDK memory; see "
-				       "rte_extmem_register()",
-				       dev->base.info.name, (void *)start);
+		return refuse_unknown(pd, start);
 	pthread_once(&once, watch_memory);
 	hca_whole_segments(&start, &end);
 	if (look_up(pd, start, end, key))
@@ -162,6 +171,28 @@ hca_span_add_pool(struct hca_pd *pd, struct rte_mempool *pool)
 	return result;
 }
 
+/* A buffer from DPDK's heap, or the copy of a message. */
+static int
+get_heap_span(struct hca_pd *pd, const struct rte_memseg_list *area, uintptr_t start, uintptr_t end,
+	      struct hca_key *key)
+{
+	uintptr_t base = (uintptr_t)area->base_va;
+	int result;
+
+	/* Small pages would each cost a region. This area is all mapped and is never given back. */
+	if (!rte_eal_has_hugepages()) {
+		size_t to = RTE_MIN(RTE_ALIGN_CEIL(end - base, NO_HUGE_CHUNK), area->len);
+
+		return get_span(pd, base + RTE_ALIGN_FLOOR(start - base, NO_HUGE_CHUNK),
+				RTE_MAX(base + to, end), key);
+	}
+	result = get_span(pd, start, end, key);
+	/* The region goes with any of its pages, so its key must not serve a buffer in fewer. */
+	if (result == 0 && key->end - key->start > area->page_sz)
+		key->end = key->start;
+	return result;
+}
+
 int
 hca_span_find(struct hca_pd *pd, struct rte_mempool *pool, uintptr_t address, size_t length,
 	      struct hca_key *key)
@@ -178,11 +209,13 @@ hca_span_find(struct hca_pd *pd, struct rte_mempool *pool, uintptr_t address, si
 	}
 	/* An external buffer. An area that the application added comes and goes as a whole. */
 	area = rte_mem_virt2memseg_list((void *)address);
-	if (area != NULL && area->external)
+	if (area == NULL)
+		return refuse_unknown(pd, address);
+	if (area->external)
 		return get_span(pd, (uintptr_t)area->base_va,
 				RTE_MAX((uintptr_t)area->base_va + area->len, address + length),
 				key);
-	return get_span(pd, address, address + length, key);
+	return get_heap_span(pd, area, address, address + length, key);
 }
 
 void
