@@ -42,8 +42,36 @@ a_read_takes_no_more_entries_than_its_limit(void **state)
 	assert_memory_equal(a->buf, a->peer->buf, limit);
 }
 
+/* An iWARP device may have either kind; siw has neither. */
+static void
+immediate_data_is_taken_or_refused_by_name(void **state)
+{
+	static const uint8_t opcodes[] = {WR(SEND_WITH_IMM), WR(RDMA_WRITE_WITH_IMM)};
+	struct test_net *net = *state;
+	struct test_end *a = test_pair(net, RC, 64);
+	struct rte_rdma_sge sge = test_sge(a, 0, 8);
+
+	for (size_t i = 0; i < RTE_DIM(opcodes); i++) {
+		struct rte_rdma_send_wr wrs[] = {test_wr(a, WR(RDMA_WRITE), &sge),
+						 test_wr(a, opcodes[i], &sge)};
+		uint16_t posted;
+
+		test_post_recv(a->peer, 0, 0, 64);
+		test_log();
+		posted = rte_rdma_post_send_burst(a->qp, wrs, 2);
+		if (posted < 2) {
+			assert_int_equal(rte_errno, ENOTSUP);
+			assert_true(posted == 1 && is_iwarp(net));
+			test_expect_log("with immediate data", __FILE__, __LINE__);
+		}
+		for (uint16_t done = 0; done < posted; done++)
+			test_sent(a, SUCCESS);
+	}
+}
+
 static const struct CMUnitTest tests[] = {
 	VERBS_TEST(the_port_profile_follows_the_node_type),
 	VERBS_TEST(a_read_takes_no_more_entries_than_its_limit),
+	VERBS_TEST(immediate_data_is_taken_or_refused_by_name),
 };
 VERBS_GROUP(profile_tests, tests);

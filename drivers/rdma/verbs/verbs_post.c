@@ -197,11 +197,17 @@ fill_send(const struct verbs_qp *qp, struct verbs_send_slot *slot,
 }
 
 /* Providers differ in sign, and mlx4 gives -1 for a full SRQ. */
+static bool
+means_full(int error)
+{
+	return abs(error) == ENOMEM || abs(error) == 1;
+}
+
 static void
 report_refusal(int error)
 {
 	error = abs(error);
-	rte_errno = error == ENOMEM || error == 1 ? ENOSPC : EINVAL;
+	rte_errno = means_full(error) ? ENOSPC : EINVAL;
 	if (rte_errno == EINVAL)
 		RTE_RDMA_LOG(ERR, "the provider has refused a request: %s",
 			     strerror(error != 0 ? error : EINVAL));
@@ -215,6 +221,21 @@ distance(const struct verbs_ring *ring, uint64_t slot)
 	return position >= ring->head ? position - ring->head : position + ring->size - ring->head;
 }
 
+/* Immediate data is an option of iWARP that no attribute tells of, so the provider is asked. */
+static void
+report_send_refusal(const struct verbs_qp *qp, const struct rte_rdma_send_wr *wr, int error)
+{
+	const struct hca_dev *dev = hca_dev_of(&qp->hca.base.obj);
+
+	if (dev->is_iwarp && !means_full(error) && wr->opcode == RTE_RDMA_WR_SEND_WITH_IMM)
+		rte_errno = -HCA_LACKS(dev, "SEND with immediate data");
+	else if (dev->is_iwarp && !means_full(error) &&
+		 wr->opcode == RTE_RDMA_WR_RDMA_WRITE_WITH_IMM)
+		rte_errno = -HCA_LACKS(dev, "WRITE with immediate data");
+	else
+		report_refusal(error);
+}
+
 static __rte_noinline uint16_t
 send_refused(struct verbs_qp *qp, const struct rte_rdma_send_wr *wrs, const struct ibv_send_wr *bad,
 	     int error)
@@ -223,7 +244,7 @@ send_refused(struct verbs_qp *qp, const struct rte_rdma_send_wr *wrs, const stru
 
 	/* Some call too much inline data a full queue. */
 	if (check_send(qp, &wrs[posted]))
-		report_refusal(error);
+		report_send_refusal(qp, &wrs[posted], error);
 	return advance(&qp->sq, posted);
 }
 
