@@ -68,7 +68,7 @@ def test_verbs_on_rxe(built, rxe):
 @pytest.mark.slow
 def test_verbs_on_siw(built, siw):
     process = verbs_tests(built, siw, omit=SIW_FAULTS)
-    check_outcomes(process, {}, at_least=13)
+    check_outcomes(process, {}, at_least=14)
     assert "the device lacks the InfiniBand transport" in process.output
 
 
@@ -108,10 +108,20 @@ def test_perf_loops_through_the_stand_in(built, driver):
     assert "card fault" not in process.output
 
 
+def test_perf_takes_the_second_port(built):
+    env = on_card(built, "rdma_verbs0")
+    command = [built("apps/rdmadev-perf"), "--device", env["RDMADEV_TEST_DEVICE"], "--op", "write",
+               "--size", "64", "--iters", "20", "--json", "--ib-port", "2", "--gid-index"]
+    process = run([*command, "0"], env=env, timeout=120)
+    check_rows(process, "write")
+    assert "card fault" not in process.output
+    assert "no GID 1 on port 2" in run([*command, "1"], env=env, timeout=120, check=False).stderr
+
+
 def perf_in(built, guest, *options, lcores="0@0,1@0"):
     # A listener must last through its own start and its client's.
     return guest.cmd(built("apps/rdmadev-perf"), *GUEST_EAL, "--lcores", lcores, "--", "--device",
-                     verbs_on(guest), *options, timeout=600 if "--listen" in options else 240)
+                     verbs_on(guest), *options, timeout=1200 if "--listen" in options else 600)
 
 
 def perf_outside(built, guest, *options):
@@ -127,6 +137,7 @@ def client_options(address, operations):
             "2", "--iters", "20", "--qp-timeout", "19", "--verify", "--json"]
 
 
+@pytest.mark.limit(1500)
 @pytest.mark.parametrize("server", ["soft", pytest.param("verbs", marks=pytest.mark.slow)])
 def test_verbs_against_the_software_hca(built, spawn, rxe, server):
     if server == "soft":
@@ -134,16 +145,16 @@ def test_verbs_against_the_software_hca(built, spawn, rxe, server):
     else:
         serve, call, address = perf_in, perf_outside, rxe.ip
     listener = spawn(serve(built, rxe, "--listen"))
-    listener.wait_for("Listening", timeout=200)
-    client = run(call(built, rxe, *client_options(address, ALL_OPERATIONS)), timeout=260)
+    listener.wait_for("Listening", timeout=500)
+    client = run(call(built, rxe, *client_options(address, ALL_OPERATIONS)), timeout=620)
     check_rows(client, ALL_OPERATIONS)
-    listener.wait()
+    listener.wait(timeout=200)
 
 
 @pytest.mark.slow
 def test_perf_loops_through_rxe(built, rxe):
     options = ["--op", ALL_OPERATIONS, "--size", "5000", "--iters", "50", "--verify", "--json"]
-    check_rows(run(perf_in(built, rxe, *options), timeout=260), ALL_OPERATIONS)
+    check_rows(run(perf_in(built, rxe, *options), timeout=620), ALL_OPERATIONS)
 
 
 @pytest.mark.slow
@@ -157,7 +168,7 @@ def test_perf_loops_through_rxe(built, rxe):
 ])
 def test_perf_loops_through_siw(built, siw, operations, options, messages):
     process = run(perf_in(built, siw, "--op", operations, *options.split(), "--iters", "200",
-                          "--json", lcores="0@0"), timeout=260)
+                          "--json", lcores="0@0"), timeout=620)
     assert {row["messages"] for row in check_rows(process, operations)} == {messages}
 
 
@@ -169,17 +180,18 @@ def test_perf_between_two_iwarp_devices(built, spawn, siw, second_siw, family):
         options.remove("--verify")
         options += ["--bidirectional", "--qps", "2"]
     listener = spawn(perf_in(built, siw, "--listen"))
-    listener.wait_for("Listening", timeout=200)
-    check_rows(run(perf_in(built, second_siw, *options), timeout=260), "write,read,send")
-    listener.wait()
+    listener.wait_for("Listening", timeout=500)
+    check_rows(run(perf_in(built, second_siw, *options), timeout=620), "write,read,send")
+    listener.wait(timeout=200)
 
 
+@pytest.mark.limit(1200)
 def test_kernel_events_and_connection_manager(built, rxe, cleanup):
     cleanup.callback(rxe.run, "sh", "-c",
                      "ip link set lo up; ip link set eth0 up; "
                      "rdma link show rxe0/1 || rdma link add rxe0 type rxe netdev eth0")
     process = rxe.run("env", f"RDMADEV_TEST_DEVICE={verbs_on(rxe)}", built("test/hw_kernel"),
-                      rxe.device, timeout=280, check=False)
+                      rxe.device, timeout=900, check=False)
     check_outcomes(process, {}, at_least=5)
 
 

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from perf_tools import ONE_LCORE, PERF, perf, rows, run_client, start_server, verified_rows
-from testbed import free_port, run
+from testbed import free_port, run, unique_name
 
 ALL_OPS = "write,read,send,fadd,cswap,raw,raw-crc"
 
@@ -104,6 +104,20 @@ def test_the_capture_holds_what_was_counted(tmp_path):
     sends = run(["tshark", "-r", capture, "-Y", "infiniband.bth.opcode == 4", "-T", "fields", "-e",
                  "infiniband.bth.psn"])
     assert len(set(sends.stdout.split())) == 25
+
+
+@pytest.mark.slow
+def test_the_gid_index_chooses_the_source_address(tmp_path):
+    capture = tmp_path / "run.pcapng"
+    # The server's port must be made first, and the second device starts first.
+    socket = f"socket=/{unique_name()}"
+    ports = [f"--vdev=net_memif0,role=server,{socket}", f"--vdev=net_memif1,role=client,{socket}"]
+    verified_rows(perf("--device rdma_soft0,port=net_memif1,ip=192.0.2.1,ip=192.0.2.11 "
+                       "--device rdma_soft1,port=net_memif0,ip=192.0.2.2,ip=192.0.2.12 "
+                       f"--gid-index 1 --op write --size 64 --iters 5 --pcap {capture}",
+                       eal=[*ports, *ONE_LCORE]))
+    sources = run(["tshark", "-r", capture, "-Y", "infiniband", "-T", "fields", "-e", "ip.src"])
+    assert set(sources.stdout.split()) == {"192.0.2.11", "192.0.2.12"}
 
 
 @pytest.mark.parametrize("mode, unit", [("", "mmsg_per_s"), ("--latency", "p50_us")])
