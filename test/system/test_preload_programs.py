@@ -174,9 +174,12 @@ def test_libfabric(spawn, host, endpoint):
 @pytest.mark.parametrize("transport, test", [("rc_verbs", "put_bw"), ("rc_verbs", "am_lat"),
                                              ("ud_verbs", "am_lat")])
 def test_ucx(spawn, host, transport, test):
-    client = run_pair(spawn, [*host, "ucx_perftest"],
-                      [*host, "ucx_perftest", "192.0.2.1", "-d", "rdmadev0:1", "-x", transport,
-                       "-t", test, "-n", 500, "-w", 10], 13337)
+    # Where it is built with MPI, it expects mpirun unless told otherwise.
+    with_mpi = "-P <0|1>" in run(["ucx_perftest", "-h"], check=False).output
+    command = [*host, "ucx_perftest", *(["-P", 0] if with_mpi else []), "-d", "rdmadev0:1",
+               "-x", transport]
+    client = run_pair(spawn, command, [*command, "192.0.2.1", "-t", test, "-n", 500, "-w", 10],
+                      13337)
     assert re.search(r"Final: +500 ", client.stdout), str(client)
 
 

@@ -102,6 +102,8 @@ def test_af_xdp(peers, netns, pool):
     ("net_memif0,role=server", 2030, "bsize=8192"),
     ("net_tap0", 1504, "all the port carries")])
 def test_an_mtu_that_would_lose_frames_is_refused(peers, netns, port, mtu, advice):
+    if port == "net_tap0" and run(["pkg-config", "--modversion", "libdpdk"]).stdout >= "24.11":
+        pytest.skip("this DPDK's tap port takes jumbo frames")
     netns.veth("ours", "theirs", mtu=3000)
     output = peers.on_port(netns, port, OURS[4], PEER[4], ",mtu=4200").wait(check=False).output
     assert f"accepted: 344 to {mtu} (" in output and advice in output
