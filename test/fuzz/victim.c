@@ -566,5 +566,5 @@ victim_end_input(void)
 	memset(victim.regions[REGION_OPEN].bytes, FILLING, REGION_SIZE);
 	if (victim.regions[REGION_TRANSIENT].mr == NULL)
 		open_region(REGION_TRANSIENT, host->pd,
-			    RTE_RDMA_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS);
+			    RTE_RDMA_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS | FLUSH_RIGHTS);
 }

@@ -215,6 +215,8 @@ choose_conf(uint64_t seed)
 						"",
 						",queues=2",
 						",window=4",
+						",hold=0",
+						",hold=8",
 						",window=32,zerocopy=on",
 						",queues=3,zerocopy=on"};
 	struct sim_fabric dice = {.random_state = ~seed};

@@ -285,7 +285,6 @@ struct soft_responder {
 	uint32_t write_rkey;
 	uint32_t write_left;
 	uint32_t write_length;
-	uint32_t psn_lossy_end; /**< A gap just before this follows closely on another. */
 	uint64_t write_va;
 	struct soft_receive receive;
 	struct soft_replies *replies;

@@ -249,11 +249,8 @@ soft_recovery_read_gap(struct soft_qp *qp)
 	if (req->responses.count >= SOFT_REORDER_PACKETS) {
 		soft_recovery_reread(qp);
 	} else if (req->read_gap != SOFT_GAP_SEEN || req->progress_at == qp->engine->now) {
-		bool after_loss =
-			req->loss_at != 0 && req->psn_done - req->psn_lost < SOFT_LOSSY_PACKETS;
-
 		req->read_gap = SOFT_GAP_SEEN;
-		soft_timer_set(qp, SOFT_TIMER_READ_GAP, soft_reorder_deadline(qp, after_loss));
+		soft_timer_set(qp, SOFT_TIMER_READ_GAP, soft_reorder_deadline(qp));
 	}
 }
 

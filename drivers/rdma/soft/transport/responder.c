@@ -362,7 +362,6 @@ static void
 report_gap(struct soft_qp *qp)
 {
 	qp->resp.gap = SOFT_GAP_REPORTED;
-	qp->resp.psn_lossy_end = qp->resp.psn + SOFT_LOSSY_PACKETS;
 	owe(qp, ROCE_NAK_SEQUENCE);
 	soft_timer_set(qp, SOFT_TIMER_REQUEST_GAP, qp->engine->now + HOLD_NS);
 }
@@ -370,10 +369,8 @@ report_gap(struct soft_qp *qp)
 static void
 suspect_gap(struct soft_qp *qp)
 {
-	bool after_loss = qp->resp.psn_lossy_end - qp->resp.psn - 1 < SOFT_LOSSY_PACKETS;
-
 	qp->resp.gap = SOFT_GAP_SEEN;
-	soft_timer_set(qp, SOFT_TIMER_REQUEST_GAP, soft_reorder_deadline(qp, after_loss));
+	soft_timer_set(qp, SOFT_TIMER_REQUEST_GAP, soft_reorder_deadline(qp));
 }
 
 void

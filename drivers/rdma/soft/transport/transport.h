@@ -17,8 +17,6 @@
 /** Packets that may overtake one before it counts as lost, and how long that may take. */
 #define SOFT_REORDER_PACKETS 16
 #define SOFT_REORDER_NS 15000
-/** For this many packets after a loss, a gap is given less time. */
-#define SOFT_LOSSY_PACKETS 32
 #define SOFT_SLOW_ROUND_TRIP_NS 2000000
 /** A longer READ is asked for in parts, so that the window governs its responses too. */
 #define SOFT_READ_PART 64
@@ -43,16 +41,11 @@ soft_rx_psn(const struct soft_rx *rx, uint32_t near)
 	return near + roce_psn_distance(roce_packet_psn(&rx->packet), near);
 }
 
-/**
- * When a gap seen now counts as a loss. Longer packets take longer to come. Just after another loss
- * the window may be too small for packets to overtake, and reordering is the less likely cause.
- */
+/** When a gap seen now counts as a loss. Longer packets take longer to come. */
 static inline uint64_t
-soft_reorder_deadline(const struct soft_qp *qp, bool after_loss)
+soft_reorder_deadline(const struct soft_qp *qp)
 {
-	uint64_t ns = (uint64_t)SOFT_REORDER_NS * RTE_MAX(qp->mtu / 1024, 1);
-
-	return qp->engine->now + (after_loss ? ns / 8 : ns);
+	return qp->engine->now + (uint64_t)SOFT_REORDER_NS * RTE_MAX(qp->mtu / 1024, 1);
 }
 
 /** Whether the round trip is that of a slow link, a long one, or hosts that wait for a core. */

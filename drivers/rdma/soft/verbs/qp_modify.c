@@ -68,9 +68,12 @@ apply_requester(struct soft_qp *qp, const struct rte_rdma_qp_attr *attr, uint32_
 {
 	struct soft_requester *req = &qp->req;
 
-	if (mask & RTE_RDMA_QP_SQ_PSN)
+	if (mask & RTE_RDMA_QP_SQ_PSN) {
+		/* Far enough back that the first loss counts as a lone one. */
+		req->psn_lost = attr->sq_psn - UINT16_MAX;
 		req->psn_fetch = req->psn_next = req->psn_high = req->psn_done = req->psn_executed =
 			req->psn_recovered = attr->sq_psn;
+	}
 	if (mask & RTE_RDMA_QP_TIMEOUT)
 		req->ack_timeout_ns = ack_timeout_ns(attr->timeout);
 	if (mask & RTE_RDMA_QP_RETRY_CNT)
