@@ -64,6 +64,11 @@ add_project_arguments(
     '-fno-semantic-interposition',
     language: 'c')
 
+# meson ignores a subproject's default for this, and the data path is useless unoptimised.
+if meson.is_subproject() and get_option('optimization') == '0'
+    add_project_arguments('-O3', language: 'c')
+endif
+
 if is_x86
     # DPDK's -march=corei7 would also tune for it, and split each unaligned 256-bit access.
     add_project_arguments('-mtune=generic', language: 'c')
