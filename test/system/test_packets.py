@@ -149,7 +149,7 @@ def test_offloaded_checksums_are_scapys(testpmd, pcap_port):
 
 @pytest.mark.parametrize("types", ["ip", "udp"])
 def test_testpmd_shows_microsofts_hashes(testpmd, pcap_port, shared_data, types):
-    frames, expected = [], []
+    frames, expected, of_plain_ip = [], [], []
     for row in (shared_data / "rss_toeplitz.csv").read_text().splitlines()[3:]:
         src, sport, dst, dport, by_address, by_port = row.split(",")
         ports = dict(sport=int(sport), dport=int(dport))
@@ -160,11 +160,15 @@ def test_testpmd_shows_microsofts_hashes(testpmd, pcap_port, shared_data, types)
             whole = Dot1Q(vlan=9) / IP(src=src, dst=dst, options=[IPOption_NOP()]) / UDP(**ports)
             by_address_only = IP(src=src, dst=dst, flags="MF") / UDP(**ports)
         frames += [ether() / whole / bytes(30), ether() / by_address_only / bytes(30)]
-        expected += [int(by_port, 16)] if types == "udp" else [int(by_address, 16)] * 2
+        expected.append(int(by_port if types == "udp" else by_address, 16))
+        of_plain_ip.append(int(by_address, 16))
 
     port, _ = pcap_port("net_pcap0", frames)
     pmd = testpmd([*port, *raw_ethdev("net_pcap0")], "--rxq=4", "--txq=4", f"--rss-{types}",
                   "--forward-mode=rxonly")
+    # In later releases --rss-udp also asks for plain IP.
+    if types == "ip" or "ipv4-other" in pmd("show port 1 rss-hash"):
+        expected += of_plain_ip
     pmd("set verbose 1", "start")
     wait_until(lambda: pmd.process.stdout.count("ol_flags") == len(frames), "every frame")
     seen = re.findall(r"RSS hash=(\w+) - RSS queue=(\w+)",
