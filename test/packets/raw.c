@@ -402,6 +402,24 @@ a_loopback_frame_stays_in_the_device(void **state __rte_unused)
 }
 
 static void
+a_looped_frame_that_fails_its_own_qp_is_sent_once(void **state __rte_unused)
+{
+	const struct rte_rdma_sge unregistered = {.addr = 4096, .length = 2048, .lkey = 0x1234};
+	const struct rte_rdma_recv_wr receive = {.sg_list = &unregistered, .num_sge = 1};
+	struct endpoint end = open_raw(0);
+	struct rte_mbuf *frame = make_frame((struct frame){0});
+
+	steer(&end, OTHER_MAC, 0);
+	assert_int_equal(rte_rdma_post_recv_burst(end.qp, &receive, 1), 1);
+	post(&end,
+	     (struct rte_rdma_send_wr){SEND, .mbufs = &frame, .num_sge = 1,
+				       .send_flags = RTE_RDMA_SEND_MBUF | RTE_RDMA_SEND_LOOPBACK});
+	assert_int_equal(next_completion(end.recv_cq).status, RTE_RDMA_WC_LOC_PROT_ERR);
+	assert_int_equal(next_completion(end.send_cq).status, RTE_RDMA_WC_WR_FLUSH_ERR);
+	assert_int_equal(counter(end.host, "sent_pkts"), 1);
+}
+
+static void
 a_promiscuous_qp_leaves_roce_alone(void **state __rte_unused)
 {
 	const struct rte_rdma_qp_init_attr rc = {.qp_type = RTE_RDMA_QPT_RC};
@@ -439,6 +457,7 @@ run_raw_tests(void)
 		TEST(a_burst_is_sorted_frame_by_frame),
 		TEST(each_listener_gets_one_copy_of_a_group_frame),
 		TEST(a_loopback_frame_stays_in_the_device),
+		TEST(a_looped_frame_that_fails_its_own_qp_is_sent_once),
 		TEST(a_promiscuous_qp_leaves_roce_alone),
 	};
 

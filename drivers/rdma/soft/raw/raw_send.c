@@ -183,6 +183,9 @@ soft_raw_run(struct soft_qp *qp, unsigned int budget)
 				soft_qp_park(qp);
 				break;
 			}
+			/* A frame that looped back may have failed this very QP. */
+			if (unlikely(qp->state == RTE_RDMA_QPS_ERR))
+				break;
 		}
 		req->sending++;
 		req->psn_done = req->psn_fetch;
