@@ -5,7 +5,11 @@
  * requests that are alike shares one header template and one key lookup.
  */
 
+#include <rte_prefetch.h>
+
 #include "template.h"
+
+#define PREFETCHED_WQES 16
 
 /* What the requests of a run have in common. */
 struct run {
@@ -199,6 +203,27 @@ plan_run(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct run *run)
 	return true;
 }
 
+/* Among many busy QPs, a queue has left the nearer caches by the time that its turn comes. */
+static void
+prefetch_queue(const struct soft_qp *qp)
+{
+	const uint32_t per_line = RTE_CACHE_LINE_SIZE / sizeof(struct soft_send);
+	const struct soft_qp *later = TAILQ_NEXT(qp, turn);
+	const uint32_t first = qp->req.fetched;
+
+	for (uint32_t i = first; i != first + PREFETCHED_WQES; i++)
+		rte_prefetch0(soft_wqe_at(qp, i));
+	for (uint32_t i = first; i != first + PREFETCHED_WQES; i += per_line)
+		rte_prefetch0(soft_send_at(qp, i));
+	if (later != NULL) {
+		rte_prefetch0(&later->turn);
+		rte_prefetch0(&later->req);
+		rte_prefetch0(&later->sq);
+		rte_prefetch0(&later->path);
+		rte_prefetch0(later->counters);
+	}
+}
+
 unsigned int
 soft_send_short(struct soft_qp *qp, unsigned int budget)
 {
@@ -221,5 +246,7 @@ soft_send_short(struct soft_qp *qp, unsigned int budget)
 						     send_run(qp, &run, n, false);
 		sent += n;
 	} while (n != 0 && sent < budget);
+	if (sent >= PREFETCHED_WQES && !TAILQ_EMPTY(&engine->runnable))
+		prefetch_queue(TAILQ_FIRST(&engine->runnable));
 	return sent;
 }
