@@ -13,7 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <rte_alarm.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 
@@ -220,27 +219,43 @@ app_eal_init(const struct app_args *args, unsigned int lcores, unsigned int memo
 	return 0;
 }
 
-static void
-set_flag(void *flag)
+static bool
+interrupt_thread_runs(void)
 {
-	__atomic_store_n((bool *)flag, true, __ATOMIC_RELEASE);
+	bool runs = false;
+	glob_t threads;
+
+	if (glob("/proc/self/task/*/stat", GLOB_NOSORT, NULL, &threads) != 0)
+		return false;
+	for (size_t i = 0; i < threads.gl_pathc; i++) {
+		FILE *file = fopen(threads.gl_pathv[i], "re");
+		char name[16], state;
+
+		if (file == NULL)
+			continue;
+		if (fscanf(file, "%*s (%15[^)]) %c", name, &state) == 2 && strstr(name, "-intr"))
+			runs = state != 'S';
+		fclose(file);
+	}
+	globfree(&threads);
+	return runs;
 }
 
-/*
- * The EAL unmaps its heap under the interrupt thread, which may be freeing the channel of a memif
- * port whose peer has just stopped. An alarm runs on that thread, so it comes after such work.
- */
+/* An alarm is no way to wait for that thread: the EAL's clean-up of alarms wakes it again. */
+void
+app_await_interrupts(void)
+{
+	const unsigned int most_naps = 5000;
+
+	for (unsigned int naps = 0; naps < most_naps && interrupt_thread_runs(); naps++)
+		usleep(1000);
+}
+
+/* The EAL unmaps its heap under the interrupt thread, which reads memif's handles there. */
 void
 app_eal_cleanup(void)
 {
-	bool rang = false;
-
-	if (rte_eal_alarm_set(1, set_flag, &rang) == 0) {
-		while (!__atomic_load_n(&rang, __ATOMIC_ACQUIRE))
-			usleep(100);
-		/* This waits until the EAL has finished with the alarm too. */
-		rte_eal_alarm_cancel(set_flag, &rang);
-	}
+	app_await_interrupts();
 	rte_eal_cleanup();
 }
 
