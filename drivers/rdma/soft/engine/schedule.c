@@ -136,12 +136,13 @@ soft_qp_unschedule(struct soft_qp *qp)
 		TAILQ_REMOVE(qp->place == SOFT_QP_RUNNABLE ? &engine->runnable : &engine->parked,
 			     qp, turn);
 	qp->place = SOFT_QP_IDLE;
-	for (struct soft_qp **link = &engine->answering; qp->answering;
-	     link = &(*link)->next_answering) {
-		if (*link == qp) {
-			*link = qp->next_answering;
-			qp->answering = false;
-		}
+	if (qp->answering) {
+		struct soft_qp **link = &engine->answering;
+
+		while (*link != qp)
+			link = &(*link)->next_answering;
+		*link = qp->next_answering;
+		qp->answering = false;
 	}
 	leave_heap(qp);
 	for (enum soft_timer timer = 0; timer < SOFT_NB_TIMERS; timer++)
