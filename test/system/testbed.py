@@ -162,6 +162,9 @@ class Namespace:
             side.ip(f"link set {link} addrgenmode none")
             side.ip(f"link set {link} mtu {mtu} up")
             side.run("ethtool", "-K", link, "tx", "off")
+        # The kernel may take a second to call an interface running, and ports follow that.
+        for side, link in ((self, name), (peer, peer_name)):
+            wait_until(lambda: " state UP " in side.ip(f"link show {link}"), f"{link} to be up")
 
     def delete(self):
         run(["ip", "netns", "delete", self.name])
