@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include <rte_mbuf.h>
 #include <rte_rdma_cm.h>
 
 #include "scenarios.h"
@@ -18,6 +19,12 @@
 #define FIRST_PORT 7000
 /* 4 ms: above any queue here, and a small part of a cut cable's absence. */
 #define ACK_TIMEOUT 10
+
+#define MIN_ROUNDS 3
+#define LIVES_PER_ROUND 20
+/* The simulator's own queue of events may double once more, and malloc() caches what is freed. */
+#define FLAT_ALLOCATED_KIB 512
+#define FLAT_RESIDENT_KIB 2048
 
 struct link {
 	struct traffic_end ends[2];
@@ -371,8 +378,12 @@ a_seed_replays_exactly(void **state __rte_unused)
 	}
 }
 
-static long
-resident_kib(void)
+struct footprint {
+	long allocated_kib, resident_kib;
+};
+
+static struct footprint
+footprint(void)
 {
 	FILE *statm = fopen("/proc/self/statm", "r");
 	char line[128];
@@ -380,33 +391,64 @@ resident_kib(void)
 	assert_non_null(statm);
 	assert_non_null(fgets(line, sizeof(line), statm));
 	fclose(statm);
-	return strtol(strchr(line, ' '), NULL, 10) * (getpagesize() / 1024);
+	return (struct footprint){(long)(sim_allocated_bytes() / 1024),
+				  strtol(strchr(line, ' '), NULL, 10) * (getpagesize() / 1024)};
 }
 
-/* One set of devices with every fault and endless churn, for RDMADEV_SIM_SOAK seconds of real time.
+/* Otherwise each new peak of mbufs in use would look like growth. */
+static void
+make_resident(struct rte_mempool *pool __rte_unused, void *arg __rte_unused, void *object,
+	      unsigned int index __rte_unused)
+{
+	struct rte_mbuf *mbuf = object;
+
+	memset(mbuf->buf_addr, 0, mbuf->buf_len);
+}
+
+/* @return How many connections it made. */
+static unsigned int
+churn_until(struct world *world, time_t end)
+{
+	unsigned int rounds = 0;
+
+	for (; rounds < MIN_ROUNDS || time(NULL) < end; rounds++) {
+		world->next_port = FIRST_PORT;
+		run_world(world, LIVES_PER_ROUND);
+		test_log();
+	}
+	return rounds * LIVES_PER_ROUND * world->nb_links;
+}
+
+/*
+ * One set of devices with every fault and endless churn, for RDMADEV_SIM_SOAK seconds of real time.
+ * A warm-up of a tenth as long takes the connection managers once round their rings of buffers.
  */
 void
 churn_leaves_memory_flat(void **state __rte_unused)
 {
-	time_t end = time(NULL) + (time_t)from_environment("RDMADEV_SIM_SOAK", 0);
-	unsigned int rounds = 0;
+	const time_t seconds = (time_t)from_environment("RDMADEV_SIM_SOAK", 0);
+	struct footprint warm, last;
+	unsigned int connections;
 	struct world world;
-	long warm = 0;
 
 	open_world(&world, 1);
+	rte_mempool_obj_iter(sim_pool, make_resident, NULL);
 	world.fabric->conf.faults =
 		(struct sim_faults){0.02, 0.02, 0.02, 0.01, 0.1, 20 * TEST_US, 0};
 	world.nb_links = MAX_LINKS;
-	do {
-		world.next_port = FIRST_PORT;
-		run_world(&world, 20);
-		test_log();
-		warm = ++rounds == 3 ? resident_kib() : warm;
-	} while (rounds < 6 || time(NULL) < end);
-	print_message("%u connections, %llu frames, resident memory %+ld KiB\n",
-		      rounds * 20 * MAX_LINKS, (unsigned long long)world.fabric->frames,
-		      resident_kib() - warm);
-	/* A sanitizer keeps freed memory for a while. */
-	assert_true(SIM_SANITIZED || resident_kib() - warm < 4096);
+	churn_until(&world, time(NULL) + seconds / 10);
+	warm = footprint();
+	world.fabric->frames = 0;
+	connections = churn_until(&world, time(NULL) + seconds);
+	last = footprint();
+	print_message("%u connections, %llu frames; memory allocated %+ld KiB, resident %+ld KiB\n",
+		      connections, (unsigned long long)world.fabric->frames,
+		      last.allocated_kib - warm.allocated_kib,
+		      last.resident_kib - warm.resident_kib);
 	close_world(&world);
+	/* A sanitizer keeps freed memory for a while. */
+	if (!SIM_SANITIZED) {
+		assert_true(last.allocated_kib - warm.allocated_kib < FLAT_ALLOCATED_KIB);
+		assert_true(last.resident_kib - warm.resident_kib < FLAT_RESIDENT_KIB);
+	}
 }

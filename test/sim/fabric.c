@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -46,6 +47,14 @@ heap_bytes(void)
 
 	assert_int_equal(rte_malloc_get_socket_stats(rte_socket_id(), &stats), 0);
 	return stats.heap_allocsz_bytes;
+}
+
+size_t
+sim_allocated_bytes(void)
+{
+	struct mallinfo2 heap = mallinfo2();
+
+	return heap_bytes() + heap.uordblks + heap.hblkhd;
 }
 
 static void

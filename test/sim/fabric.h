@@ -81,6 +81,8 @@ struct sim_fabric {
 extern struct rte_mempool *sim_pool;
 
 void sim_start(void);
+/* What the process holds of the EAL's heap and of the C library's. */
+size_t sim_allocated_bytes(void);
 struct sim_fabric *sim_fabric_new(const struct sim_conf *conf);
 /* Close the devices. Returns whether every mbuf and all of the EAL's memory came back. */
 bool sim_fabric_free(struct sim_fabric *fabric);

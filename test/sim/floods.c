@@ -2,11 +2,8 @@
 
 /* Unwanted frames, handed to an embedded device between those of a connection. */
 
-#include <malloc.h>
-
 #include <rte_arp.h>
 #include <rte_ip.h>
-#include <rte_malloc.h>
 #include <rte_mbuf.h>
 #include <rte_random.h>
 
@@ -155,16 +152,6 @@ write_under_flood(struct flood *flood)
 	assert_memory_equal(writer->peer->buf, writer->buf, MESSAGE);
 }
 
-static size_t
-heap_in_use(void)
-{
-	struct rte_malloc_socket_stats stats;
-	struct mallinfo2 heap = mallinfo2();
-
-	assert_int_equal(rte_malloc_get_socket_stats(rte_socket_id(), &stats), 0);
-	return stats.heap_allocsz_bytes + heap.uordblks + heap.hblkhd;
-}
-
 void
 a_flood_takes_no_memory_and_stops_no_qp(void **state __rte_unused)
 {
@@ -181,12 +168,12 @@ a_flood_takes_no_memory_and_stops_no_qp(void **state __rte_unused)
 	test_sent(flood.writer, SUCCESS);
 	assert_int_not_equal(flood.model_len, 0);
 	flood.arp_replies = 0;
-	quiet_heap = heap_in_use();
+	quiet_heap = sim_allocated_bytes();
 	quiet_mbufs = rte_mempool_in_use_count(sim_pool);
 
 	for (; flood.sent < STRANGERS; writes++) {
 		write_under_flood(&flood);
-		most_heap = RTE_MAX(most_heap, heap_in_use());
+		most_heap = RTE_MAX(most_heap, sim_allocated_bytes());
 	}
 	test_settle(net);
 	print_message("%u frames beside %u WRITEs: %zd more bytes of heap, %d more mbufs\n",

@@ -2,11 +2,7 @@
 
 /* Many QPs on one link or one device. */
 
-#include <malloc.h>
 #include <stdlib.h>
-
-#include <rte_lcore.h>
-#include <rte_malloc.h>
 
 #include "scenarios.h"
 #include "stream.h"
@@ -168,16 +164,6 @@ bulk_does_not_starve_a_small_qp(void **state __rte_unused)
 	}
 }
 
-static size_t
-bytes_in_use(void)
-{
-	struct rte_malloc_socket_stats stats;
-	struct mallinfo2 heap = mallinfo2();
-
-	assert_int_equal(rte_malloc_get_socket_stats(rte_socket_id(), &stats), 0);
-	return stats.heap_allocsz_bytes + heap.uordblks + heap.hblkhd;
-}
-
 void
 an_idle_qp_is_small(void **state __rte_unused)
 {
@@ -193,7 +179,7 @@ an_idle_qp_is_small(void **state __rte_unused)
 	struct rte_rdma_cq_attr cq_attr = RTE_RDMA_INIT(cq_attr, .cqe = 1);
 	struct rte_rdma_cq *cqs[2] = {rte_rdma_create_cq(hosts[0]->dev_id, &cq_attr),
 				      rte_rdma_create_cq(hosts[1]->dev_id, &cq_attr)};
-	size_t before = bytes_in_use(), each;
+	size_t before = sim_allocated_bytes(), each;
 	uint64_t events;
 
 	for (unsigned int pair = 0; pair < PAIRS; pair++) {
@@ -211,7 +197,7 @@ an_idle_qp_is_small(void **state __rte_unused)
 			    &(struct sim_path){
 				    .mtu = RTE_RDMA_MTU_4096, .timeout = 14, .rd_atomic = 16});
 	}
-	each = (bytes_in_use() - before) / PAIRS / 2 - RINGS;
+	each = (sim_allocated_bytes() - before) / PAIRS / 2 - RINGS;
 	sim_run_for(fabric, TEST_MS);
 	events = fabric->events_made;
 	sim_run_for(fabric, 1000 * TEST_MS);
