@@ -144,10 +144,12 @@ struct soft_send {
 struct soft_held {
 	struct soft_held *next;
 	struct rte_mbuf *frame;
+	struct roce_icrc_job check; /**< Its `l3` is NULL once the packet is known to be good. */
 	uint32_t psn;
+	uint16_t payload_len;
 };
 
-/** Held packets in PSN order. */
+/** Held packets in PSN order. The first is always known to be good. */
 struct soft_hold {
 	struct soft_held *first;
 	struct soft_held *last;

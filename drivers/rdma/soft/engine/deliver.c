@@ -229,7 +229,21 @@ check_together(struct soft_engine *engine, struct sorting *sorting, bool crossed
 	}
 }
 
-/* Each packet is checked before it is delivered: by soft_place() for the one before, or here. */
+static __rte_always_inline bool
+held_unchecked(const struct soft_engine *engine, struct arrival *arrival,
+	       const struct roce_icrc_job *check)
+{
+	struct soft_qp *qp = arrival->qp;
+
+	return arrival->from_peer &&
+	       unlikely(qp->resp.requests.count + qp->req.responses.count != 0) &&
+	       admitted_as_run(engine, arrival) && soft_hold_unchecked(qp, &arrival->rx, check);
+}
+
+/*
+ * Each packet is checked before it is delivered: by soft_place() for the one before, by hold.c if
+ * it must wait, or here.
+ */
 static __rte_noinline void
 check_in_turn(struct soft_engine *engine, struct sorting *sorting, bool crossed)
 {
@@ -239,19 +253,21 @@ check_in_turn(struct soft_engine *engine, struct sorting *sorting, bool crossed)
 
 	engine->unchecked = jobs;
 	for (unsigned int job = 0; job < sorting->nb_jobs; job += RTE_MAX(n, 1u)) {
-		const bool good = engine->unchecked == NULL ?
-					  engine->next_is_good :
-					  roce_icrc_check_burst(jobs + job, 1) == 0;
+		const bool checked = engine->unchecked == NULL;
+		bool good;
 
 		if (job == end)
 			end += (++arrival)->count;
 		engine->unchecked = jobs + job + 1 != burst_end ? jobs + job + 1 : NULL;
 		turn_to(arrival, sorting, job);
-		n = good && end - job > 1 && admitted_as_run(engine, arrival) ?
-			    soft_receive_middles(
-				    arrival->qp, &arrival->rx.packet,
-				    &(struct soft_middles){jobs + job, end - job, burst_end}) :
-			    0;
+		n = 0;
+		if (!checked && held_unchecked(engine, arrival, jobs + job))
+			continue;
+		good = checked ? engine->next_is_good : roce_icrc_check_burst(jobs + job, 1) == 0;
+		if (good && end - job > 1 && admitted_as_run(engine, arrival))
+			n = soft_receive_middles(
+				arrival->qp, &arrival->rx.packet,
+				&(struct soft_middles){jobs + job, end - job, burst_end});
 		if (n != 0)
 			spend_run(engine, sorting, arrival, job, n);
 		else

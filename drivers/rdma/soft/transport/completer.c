@@ -130,21 +130,26 @@ accept_response(struct soft_qp *qp, const struct roce_packet *packet)
 	soft_completer_advance(qp, req->psn_done + 1);
 }
 
+static bool
+accept_held(struct soft_qp *qp, struct soft_rx *rx)
+{
+	accept_response(qp, &rx->packet);
+	return qp->state != RTE_RDMA_QPS_ERR;
+}
+
 /* The responder is ahead of the responses that we have: use what is held, and see what is missing.
  */
 static __rte_noinline void
 catch_up(struct soft_qp *qp)
 {
 	struct soft_requester *req = &qp->req;
-	struct soft_rx held;
+	struct soft_hold *held = &req->responses;
 
-	while (qp->state != RTE_RDMA_QPS_ERR) {
-		note_executed(qp, req->psn_executed);
-		if (!soft_hold_take(qp->engine, &req->responses, req->psn_done, &held))
-			break;
-		accept_response(qp, &held.packet);
-		rte_pktmbuf_free(held.frame);
-	}
+	if (qp->state == RTE_RDMA_QPS_ERR)
+		return;
+	do
+		note_executed(qp, held->first != NULL ? held->first->psn : req->psn_executed);
+	while (soft_hold_release(qp, held, req->psn_done, accept_held));
 	if (qp->state != RTE_RDMA_QPS_ERR)
 		soft_recovery_read_gap(qp);
 }

@@ -32,8 +32,8 @@ soft_qp_fail(struct soft_qp *qp, int event)
 	soft_timer_clear(qp, SOFT_TIMER_RESEND);
 	soft_timer_clear(qp, SOFT_TIMER_READ_GAP);
 	soft_timer_clear(qp, SOFT_TIMER_REQUEST_GAP);
-	soft_hold_clear(engine, &req->responses);
-	soft_hold_clear(engine, &qp->resp.requests);
+	soft_hold_clear(qp, &req->responses);
+	soft_hold_clear(qp, &qp->resp.requests);
 	__atomic_store_n(&qp->sq.open, qp->send_ring != NULL, __ATOMIC_RELAXED);
 	__atomic_store_n(&qp->rq.flushing, true, __ATOMIC_SEQ_CST);
 	if (event != SOFT_NO_EVENT)

@@ -321,7 +321,7 @@ refuse(struct soft_qp *qp, enum outcome outcome)
 	}
 	if (outcome == NOT_READY) {
 		soft_count(qp, SOFT_C_SENT_RNR, 1);
-		soft_hold_clear(qp->engine, &resp->requests);
+		soft_hold_clear(qp, &resp->requests);
 		soft_timer_clear(qp, SOFT_TIMER_REQUEST_GAP);
 		resp->gap = SOFT_GAP_RNR;
 		owe(qp, ROCE_AETH_RNR | resp->rnr_timer);
@@ -380,8 +380,14 @@ soft_responder_expire(struct soft_qp *qp)
 		report_gap(qp);
 		return;
 	}
-	soft_hold_clear(qp->engine, &qp->resp.requests);
+	soft_hold_clear(qp, &qp->resp.requests);
 	qp->resp.gap = SOFT_GAP_NONE;
+}
+
+static bool
+take_held(struct soft_qp *qp, struct soft_rx *rx)
+{
+	return take_request(qp, rx);
 }
 
 /* The missing packet has come: execute the held ones that follow it. */
@@ -390,20 +396,14 @@ close_gap(struct soft_qp *qp)
 {
 	struct soft_responder *resp = &qp->resp;
 	bool reported = resp->gap == SOFT_GAP_REPORTED;
-	struct soft_rx held;
 
 	/* A NAK that has not left yet would now name the wrong packet. */
 	if (resp->answer != 0 || reported)
 		owe(qp, ROCE_AETH_ACK_NO_CREDITS);
 	resp->gap = SOFT_GAP_NONE;
 	soft_timer_clear(qp, SOFT_TIMER_REQUEST_GAP);
-	while (soft_hold_take(qp->engine, &resp->requests, resp->psn, &held)) {
-		bool accepted = take_request(qp, &held);
-
-		rte_pktmbuf_free(held.frame);
-		if (!accepted)
-			return;
-	}
+	while (soft_hold_release(qp, &resp->requests, resp->psn, take_held))
+		;
 	if (resp->requests.count == 0)
 		return;
 	/* After a NAK, a mere ACK would tell the requester that we discard. */

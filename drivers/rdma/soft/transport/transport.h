@@ -156,10 +156,12 @@ enum soft_hold_result {
 };
 enum soft_hold_result soft_hold_add(struct soft_engine *engine, struct soft_hold *hold,
 				    uint32_t psn, struct soft_rx *rx);
-/** Drop the packets before `psn`, and take that one if it is held. The caller frees its frame. */
-bool soft_hold_take(struct soft_engine *engine, struct soft_hold *hold, uint32_t psn,
-		    struct soft_rx *rx);
-void soft_hold_clear(struct soft_engine *engine, struct soft_hold *hold);
+/** Hold an admitted packet before its check, if it directly follows those that are held. */
+bool soft_hold_unchecked(struct soft_qp *qp, struct soft_rx *rx, const struct roce_icrc_job *check);
+/** Drop the packets before `psn`. @return What `take` says of that one; false if it is not held. */
+bool soft_hold_release(struct soft_qp *qp, struct soft_hold *hold, uint32_t psn,
+		       bool (*take)(struct soft_qp *qp, struct soft_rx *rx));
+void soft_hold_clear(struct soft_qp *qp, struct soft_hold *hold);
 
 /* congestion.c: the window and the rate. */
 void soft_congestion_reset(struct soft_qp *qp);

@@ -202,8 +202,8 @@ drop_work(struct soft_qp *qp)
 	soft_qp_unschedule(qp);
 	soft_sq_abandon(qp);
 	soft_receive_restart(qp);
-	soft_hold_clear(engine, &qp->req.responses);
-	soft_hold_clear(engine, &qp->resp.requests);
+	soft_hold_clear(qp, &qp->req.responses);
+	soft_hold_clear(qp, &qp->resp.requests);
 	soft_cq_purge(qp->send_ring, qp->entry.id);
 	if (qp->recv_ring != qp->send_ring)
 		soft_cq_purge(qp->recv_ring, qp->entry.id);
