@@ -204,10 +204,11 @@ struct soft_requester {
 	uint8_t rnr_retries;
 	uint8_t retries_left;
 	uint8_t rnr_retries_left;
-	uint8_t probes;	  /**< Since the last progress. */
-	uint8_t read_gap; /**< enum soft_gap. */
-	bool repairing;	  /**< `repair` was lost, and is not acknowledged yet. */
-	bool probing;	  /**< The resends that are due are a guess. */
+	uint8_t probes;	      /**< Since the last progress. */
+	uint8_t loss_spacing; /**< Packets between recent losses, on average. */
+	uint8_t read_gap;     /**< enum soft_gap. */
+	bool repairing;	      /**< `repair` was lost, and is not acknowledged yet. */
+	bool probing;	      /**< The resends that are due are a guess. */
 	bool rnr_waiting;
 	bool rnr_trying; /**< Send one packet only, until the receiver takes it. */
 	bool draining;

@@ -84,6 +84,9 @@ run_connected(struct soft_qp *qp, unsigned int budget)
 		soft_qp_park(qp);
 		return 0;
 	}
+	/* As with the requester's, a repair ends the turn and so leaves at once. */
+	if (resp->nb_replies != 0 && unlikely(soft_replies_repair(qp)))
+		return budget;
 	if (resp->nb_replies != 0)
 		sent = soft_replies_run(qp, budget / 2);
 	else if (resp->answer != 0)

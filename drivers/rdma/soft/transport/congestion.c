@@ -9,9 +9,11 @@
 
 #define MIN_WINDOW 2
 /* With fewer of our packets than this queued on the path, a loss is not ours to cure. */
-#define QUEUED_IF_CONGESTED 64
-/* Unless the last one was fewer packets ago than this. */
+#define QUEUED_IF_CONGESTED 128
+/* Unless the last one was fewer packets ago than this... */
 #define CROWDED_LOSSES 12
+/* ...and recent ones lie this close on average: by chance alone, some of any losses are close. */
+#define FREQUENT_LOSSES 40
 /* A slow path's queue may overflow with a few packets of each sender, and a repair takes long. */
 #define CROWDED_IF_SLOW 32
 
@@ -79,9 +81,13 @@ soft_congestion_lost(struct soft_qp *qp, uint32_t psn)
 	bool queues =
 		(uint64_t)in_flight * queue_ns >= (uint64_t)QUEUED_IF_CONGESTED * req->srtt_ns;
 	bool slow = soft_path_is_slow(qp);
-	bool crowded = psn - req->psn_lost < (slow ? CROWDED_IF_SLOW : CROWDED_LOSSES);
+	uint32_t since = RTE_MIN(psn - req->psn_lost, (uint32_t)UINT8_MAX);
+	bool crowded;
 
 	req->psn_lost = psn;
+	req->loss_spacing = (3 * req->loss_spacing + since) / 4;
+	crowded = slow ? since < CROWDED_IF_SLOW :
+			 since < CROWDED_LOSSES && req->loss_spacing < FREQUENT_LOSSES;
 	/* A packet that was dropped brings no mark. */
 	if (qp->rate.current_mbps != 0 && req->window == MIN_WINDOW)
 		cut_rate(qp);

@@ -250,7 +250,7 @@ soft_recovery_read_gap(struct soft_qp *qp)
 		soft_recovery_reread(qp);
 	} else if (req->read_gap != SOFT_GAP_SEEN || req->progress_at == qp->engine->now) {
 		req->read_gap = SOFT_GAP_SEEN;
-		soft_timer_set(qp, SOFT_TIMER_READ_GAP, soft_reorder_deadline(qp));
+		soft_timer_set(qp, SOFT_TIMER_READ_GAP, soft_reorder_deadline(qp, qp->mtu));
 	}
 }
 

@@ -186,6 +186,15 @@ soft_replies_run(struct soft_qp *qp, unsigned int budget)
 	return sent;
 }
 
+bool
+soft_replies_repair(struct soft_qp *qp)
+{
+	struct soft_reply *reply = qp->resp.replies->queue;
+
+	return reply->repeated && reply->length <= qp->mtu && !soft_qp_must_wait(qp) &&
+	       soft_replies_run(qp, 1) != 0;
+}
+
 static __rte_noinline bool
 send_cnp(struct soft_qp *qp)
 {

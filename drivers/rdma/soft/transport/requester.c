@@ -329,14 +329,17 @@ soft_requester_run(struct soft_qp *qp, unsigned int budget)
 
 	if (unlikely(req->rnr_waiting))
 		return 0;
-	if (unlikely(req->repair.next != req->repair.end || req->reread.next != req->reread.end))
-		sent = resend_due(qp, budget);
+	/* A repair ends the turn: all that the peer holds waits for it, so it must wait for
+	 * nothing. */
+	if (unlikely(req->repair.next != req->repair.end || req->reread.next != req->reread.end) &&
+	    resend_due(qp, budget) != 0)
+		return budget;
 	if (likely(req->sending == req->fetched && high - req->psn_done < req->window &&
 		   !req->rnr_trying))
-		sent += (soft_send_short(qp, RTE_MIN((budget - sent) * SOFT_SHORT_PER_UNIT,
-						     req->window - (high - req->psn_done))) +
-			 SOFT_SHORT_PER_UNIT - 1) /
-			SOFT_SHORT_PER_UNIT;
+		sent = (soft_send_short(qp, RTE_MIN(budget * SOFT_SHORT_PER_UNIT,
+						    req->window - (high - req->psn_done))) +
+			SOFT_SHORT_PER_UNIT - 1) /
+		       SOFT_SHORT_PER_UNIT;
 	if (req->sending != req->fetched || soft_wqe_if_posted(qp, req->fetched) != NULL)
 		sent += send_in_order(qp, budget - sent);
 	if (qp->service == ROCE_UC) {

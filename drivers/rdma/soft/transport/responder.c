@@ -367,10 +367,10 @@ report_gap(struct soft_qp *qp)
 }
 
 static void
-suspect_gap(struct soft_qp *qp)
+suspect_gap(struct soft_qp *qp, uint32_t packet_len)
 {
 	qp->resp.gap = SOFT_GAP_SEEN;
-	soft_timer_set(qp, SOFT_TIMER_REQUEST_GAP, soft_reorder_deadline(qp));
+	soft_timer_set(qp, SOFT_TIMER_REQUEST_GAP, soft_reorder_deadline(qp, packet_len));
 }
 
 void
@@ -410,7 +410,7 @@ close_gap(struct soft_qp *qp)
 	if (reported || resp->requests.count >= SOFT_REORDER_PACKETS)
 		report_gap(qp);
 	else
-		suspect_gap(qp);
+		suspect_gap(qp, qp->mtu);
 }
 
 static void
@@ -432,7 +432,8 @@ handle_early(struct soft_qp *qp, struct soft_rx *rx, uint32_t psn)
 	} else if (result == SOFT_NOT_HELD || resp->requests.count >= SOFT_REORDER_PACKETS) {
 		report_gap(qp);
 	} else if (resp->gap == SOFT_GAP_NONE) {
-		suspect_gap(qp);
+		/* Too few READs are ever under way to prove a loss by their number. */
+		suspect_gap(qp, rx->packet.op.kind == ROCE_KIND_READ ? 0 : qp->mtu);
 	}
 }
 

@@ -43,9 +43,9 @@ soft_rx_psn(const struct soft_rx *rx, uint32_t near)
 
 /** When a gap seen now counts as a loss. Longer packets take longer to come. */
 static inline uint64_t
-soft_reorder_deadline(const struct soft_qp *qp)
+soft_reorder_deadline(const struct soft_qp *qp, uint32_t packet_len)
 {
-	return qp->engine->now + (uint64_t)SOFT_REORDER_NS * RTE_MAX(qp->mtu / 1024, 1);
+	return qp->engine->now + (uint64_t)SOFT_REORDER_NS * RTE_MAX(packet_len / 1024, 1u);
 }
 
 /** Whether the round trip is that of a slow link, a long one, or hosts that wait for a core. */
@@ -134,6 +134,8 @@ void soft_responder_expire(struct soft_qp *qp);
 void soft_reply_queue(struct soft_qp *qp, const struct soft_reply *reply);
 bool soft_replies_have_room(const struct soft_qp *qp);
 unsigned int soft_replies_run(struct soft_qp *qp, unsigned int budget);
+/** Send the next response if it is the last of those asked for again. @return Whether it was. */
+bool soft_replies_repair(struct soft_qp *qp);
 /** Send the ACK, NAK and CNP that are owed. @return false if it must be tried again. */
 bool soft_answer(struct soft_qp *qp);
 
