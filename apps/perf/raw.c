@@ -21,7 +21,6 @@
 #define MAX_FRAMES 64
 #define BYTES_PER_BURST 32768 /* More would only keep the receiver waiting. */
 #define SHORT_PAYLOAD 256
-#define LONG_FRAME 1024
 #define POOL_SIZE 4095
 #define POOL_CACHE 128
 #define DATA_ROOM (RTE_PKTMBUF_HEADROOM + 4096 + 2 * RTE_CACHE_LINE_SIZE)
@@ -250,7 +249,8 @@ begin_checks(struct checks *checks, struct rte_mbuf **frames, unsigned int n)
 				rte_pktmbuf_mtod_offset(frames[i], uint8_t *, RTE_ETHER_HDR_LEN),
 				covered_length(le16toh(header->length)), ROCE_NET_IPV4};
 	}
-	checks->done = checks->count != 0 && checks->jobs->len >= LONG_FRAME ? 1 : checks->count;
+	checks->done =
+		checks->count != 0 && checks->jobs->len >= ROCE_ICRC_LONG_FRAME ? 1 : checks->count;
 	checks->failed = roce_icrc_check_burst(checks->jobs, checks->done) != 0;
 }
 

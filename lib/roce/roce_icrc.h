@@ -73,6 +73,9 @@ roce_icrc_check_burst(const struct roce_icrc_job *jobs, unsigned int n)
 	return roce_icrc_active.check_burst(jobs, n);
 }
 
+/** From this length on, a frame is best checked while the one before it is copied. */
+#define ROCE_ICRC_LONG_FRAME 1024
+
 /**
  * Verify one packet while copying other bytes, between ranges that overlap neither it nor each
  * other. The check keeps the multipliers busy and the copy the caches, so both take little longer

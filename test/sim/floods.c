@@ -152,6 +152,83 @@ write_under_flood(struct flood *flood)
 	assert_memory_equal(writer->peer->buf, writer->buf, MESSAGE);
 }
 
+/* Each step brings twice the requests that the link has room to answer. */
+static void
+finish_under_arp_flood(struct flood *flood, struct test_end *end, enum rte_rdma_wr_opcode opcode)
+{
+	struct test_net *net = end->host->net;
+	struct rte_rdma_engine *engine = rte_rdma_engine_get(net->b.dev_id, 0);
+	struct rte_mbuf *frames[64];
+	struct rte_rdma_wc wc;
+
+	test_fill(end->buf, MESSAGE, flood->sent + 1);
+	test_post_simple(end, opcode, MESSAGE);
+	for (unsigned int steps = 0; rte_rdma_poll_cq_burst(end->send_cq, &wc, 1) == 0; steps++) {
+		assert_in_range(steps, 0, 20);
+		assert_int_equal(rte_pktmbuf_alloc_bulk(sim_pool, frames, RTE_DIM(frames)), 0);
+		for (unsigned int i = 0; i < RTE_DIM(frames); i++, flood->sent++)
+			frames[i]->pkt_len = frames[i]->data_len =
+				make_arp_request(flood, rte_pktmbuf_mtod(frames[i], uint8_t *));
+		assert_int_equal(rte_rdma_engine_input(engine, frames, RTE_DIM(frames)), 0);
+		test_step(net);
+	}
+	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
+	assert_memory_equal(end->peer->buf, end->buf, MESSAGE);
+}
+
+void
+answers_to_a_flood_leave_qps_their_turn(void **state __rte_unused)
+{
+	struct test_net *net = test_net_simulated(",mtu=1500", ",mtu=1500,pool=sim");
+	struct flood flood = {.writer = test_pair(net, RTE_RDMA_QPT_RC, MESSAGE)};
+
+	test_post_simple(flood.writer, RTE_RDMA_WR_RDMA_WRITE, MESSAGE);
+	test_sent(flood.writer, SUCCESS);
+	net->filter = watch_link;
+	net->filter_arg = &flood;
+	/* The flooded host must send requests, ACKs and responses. */
+	for (unsigned int round = 0; round < 10; round++) {
+		finish_under_arp_flood(&flood, flood.writer->peer, RTE_RDMA_WR_RDMA_WRITE);
+		finish_under_arp_flood(&flood, flood.writer, RTE_RDMA_WR_RDMA_WRITE);
+		finish_under_arp_flood(&flood, flood.writer, RTE_RDMA_WR_RDMA_READ);
+	}
+	test_settle(net);
+	assert_int_not_equal(test_counter(&net->b, "tx_control_drops"), 0);
+	assert_int_equal(flood.arp_replies + test_counter(&net->b, "tx_control_drops"), flood.sent);
+	assert_in_range(flood.arp_replies, flood.sent / 8, flood.sent / 2 + 64);
+	test_net_close(net);
+}
+
+/* A guess at a PSN must not wait in the hold until the real packets reach it. */
+void
+a_stray_packet_far_ahead_is_never_executed(void **state __rte_unused)
+{
+	struct test_net *net = test_net_simulated(",mtu=1500", ",mtu=1500,pool=sim");
+	struct flood flood = {.writer = test_pair(net, RTE_RDMA_QPT_RC, MESSAGE)};
+	struct test_end *writer = flood.writer;
+	struct rte_mbuf *frame = rte_pktmbuf_alloc(sim_pool);
+	struct roce_packet packet;
+
+	net->filter = watch_link;
+	net->filter_arg = &flood;
+	test_post_simple(writer, RTE_RDMA_WR_RDMA_WRITE, MESSAGE);
+	test_sent(writer, SUCCESS);
+	packet = forge(&flood, rte_pktmbuf_mtod(frame, uint8_t *));
+	packet.bth->psn = rte_cpu_to_be_32((writer->attr.sq_psn + 40 * 16 - 1) & ROCE_24_BITS);
+	roce_icrc_seal_burst(&(struct roce_icrc_job){packet.l3, packet.covered_len, packet.net}, 1);
+	frame->pkt_len = frame->data_len = flood.model_len;
+	assert_int_equal(rte_rdma_engine_input(rte_rdma_engine_get(net->b.dev_id, 0), &frame, 1),
+			 0);
+	assert_int_equal(test_counter(&net->b, "out_of_seq_request"), 1);
+	for (unsigned int i = 1; i <= 50; i++) {
+		test_fill(writer->buf, MESSAGE, i);
+		test_post_simple(writer, RTE_RDMA_WR_RDMA_WRITE, MESSAGE);
+		test_sent(writer, SUCCESS);
+		assert_memory_equal(writer->peer->buf, writer->buf, MESSAGE);
+	}
+	test_net_close(net);
+}
+
 void
 a_flood_takes_no_memory_and_stops_no_qp(void **state __rte_unused)
 {

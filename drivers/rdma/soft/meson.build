@@ -8,9 +8,9 @@ sources = files(
     'transport/admit.c', 'transport/complete.c', 'transport/completer.c', 'transport/congestion.c',
     'transport/datagram.c', 'transport/failure.c', 'transport/frame.c', 'transport/hold.c',
     'transport/keys.c', 'transport/middle_receive.c', 'transport/middle_send.c',
-    'transport/receive.c', 'transport/recovery.c', 'transport/reply.c', 'transport/requester.c',
-    'transport/responder.c', 'transport/send_queue.c', 'transport/short_receive.c',
-    'transport/short_send.c',
+    'transport/receive.c', 'transport/receive_mbufs.c', 'transport/recovery.c',
+    'transport/reply.c', 'transport/requester.c', 'transport/responder.c',
+    'transport/send_queue.c', 'transport/short_receive.c', 'transport/short_send.c',
     'verbs/address.c', 'verbs/cq.c', 'verbs/memory.c', 'verbs/qp.c', 'verbs/qp_modify.c',
     'verbs/qp_number.c', 'verbs/srq.c', 'verbs/xstats.c',
 )

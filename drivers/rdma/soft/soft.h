@@ -78,6 +78,7 @@ struct soft_engine {
 	uint16_t stash_room; /**< Less than all of `stash` if the pool is small. */
 	uint16_t nb_tx;	     /**< Frames in `tx`... */
 	uint16_t nb_offered; /**< ...of which these are finished, and wait for the link. */
+	uint16_t nb_ahead;   /**< So many of those go before the QPs have their next turn. */
 	uint16_t nb_looped;
 	uint16_t nb_unsealed;
 	bool next_is_good; /**< The verdict on `unchecked`, once that is NULL again. */
@@ -133,6 +134,10 @@ struct soft_dev {
 	uint64_t ah_versions;
 	uint16_t next_engine;
 	uint64_t counter_sets[SOFT_COUNTER_SETS][SOFT_NB_QP_COUNTERS];
+
+	/* Atomic, and far from what the engines only read; see transport/receive_mbufs.c. */
+	uint32_t unfinished_mbufs;
+	struct soft_qp *unfinished_leader;
 };
 
 static inline struct soft_dev *
@@ -205,7 +210,9 @@ soft_frames_drop(struct rte_mbuf **frames, unsigned int n)
 	rte_pktmbuf_free_bulk(frames, n);
 }
 
-/** Inside an engine: queue a finished frame for the link, or count and free it if there is no room.
+/**
+ * Inside an engine: queue a finished frame that is no QP's for the link. It is counted and freed
+ * if it would take the room of the QPs' answers.
  */
 void soft_engine_send(struct soft_engine *engine, struct rte_mbuf *frame);
 /** Inside an engine: hand frames to another, which receives them afresh. It takes them all. */

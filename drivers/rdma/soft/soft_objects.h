@@ -288,6 +288,7 @@ struct soft_responder {
 	uint32_t write_rkey;
 	uint32_t write_left;
 	uint32_t write_length;
+	uint32_t mbufs_charged; /**< Its part of the device's `unfinished_mbufs`. */
 	uint64_t write_va;
 	struct soft_receive receive;
 	struct soft_replies *replies;

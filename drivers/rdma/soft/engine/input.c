@@ -11,8 +11,6 @@
 
 /* Bytes checked before they are delivered, so that the copy finds them in the first cache. */
 #define CHECK_BYTES 8192
-/* From this length on, a frame is checked while the one before it is placed. */
-#define LONG_FRAME 1024
 
 /* Ethernet, IPv4, UDP, and the BTH up to its PSN; the first two bytes cannot matter. */
 #define ALIKE_FROM 2
@@ -200,7 +198,7 @@ sort_alike(struct sorting *sorting, const struct rte_mbuf *first, struct rte_mbu
 	if (most == 0 || unlikely(rte_mbuf_refcnt_read(first) != 1 ||
 				  job.l3 != (uint8_t *)first->buf_addr + l3_at))
 		return 0;
-	if (first->data_len < LONG_FRAME && unlikely(most * job.len > CHECK_BYTES))
+	if (first->data_len < ROCE_ICRC_LONG_FRAME && unlikely(most * job.len > CHECK_BYTES))
 		most = CHECK_BYTES / job.len;
 	model = likeness_of(first);
 	for (n = 0; n < most && is_alike(&model, frames[n]); n++) {
@@ -251,7 +249,7 @@ soft_engine_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16
 		foreign++;
 	for (unsigned int i = foreign; i < n;) {
 		struct rte_mbuf *frame = frames[i++];
-		const bool is_long = frame->pkt_len >= LONG_FRAME;
+		const bool is_long = frame->pkt_len >= ROCE_ICRC_LONG_FRAME;
 
 		if (unlikely(steers || crossed) && plainly_foreign(dev, frame, crossed))
 			frames[foreign++] = frame;
@@ -260,7 +258,7 @@ soft_engine_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16
 		else if (!sort_rare(engine, &sorting, frame))
 			frames[foreign++] = frame;
 		if (sorting.nb_jobs != 0 &&
-		    (i == n || is_long != (frames[i]->pkt_len >= LONG_FRAME) ||
+		    (i == n || is_long != (frames[i]->pkt_len >= ROCE_ICRC_LONG_FRAME) ||
 		     (!is_long && sorting.bytes >= CHECK_BYTES)))
 			soft_check_and_deliver(engine, &sorting, is_long, crossed);
 	}

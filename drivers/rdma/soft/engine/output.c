@@ -31,7 +31,11 @@ soft_engine_restock(struct soft_engine *engine)
 void
 soft_engine_send(struct soft_engine *engine, struct rte_mbuf *frame)
 {
-	if (likely(soft_answer_room(engine) != 0)) {
+	/* A whole burst may be answered, but less once the link is behind. */
+	const unsigned int reserved =
+		engine->nb_offered == 0 ? SOFT_TX_ANSWERS - SOFT_BURST : SOFT_TX_ANSWERS / 2;
+
+	if (likely(soft_answer_room(engine) > reserved)) {
 		engine->tx[engine->nb_tx++] = frame;
 		return;
 	}
@@ -103,8 +107,8 @@ soft_engine_run_qps(struct soft_engine *engine)
 {
 	unsigned int left = SOFT_BUDGET;
 
-	/* The frames of the last pass come first. */
-	if (unlikely(engine->nb_offered != 0 || soft_answer_room(engine) == 0))
+	/* The frames of the last turn come first; later ones do not, or a flood's answers would. */
+	if (unlikely(engine->nb_ahead != 0))
 		return 0;
 	while (unlikely(!TAILQ_EMPTY(&engine->parked)))
 		soft_qp_schedule(TAILQ_FIRST(&engine->parked));
@@ -135,6 +139,7 @@ soft_engine_sent(struct soft_engine *engine, uint16_t n)
 	engine->counters[SOFT_C_TX_BURSTS]++;
 	engine->nb_tx -= n;
 	engine->nb_offered -= n;
+	engine->nb_ahead -= RTE_MIN(n, engine->nb_ahead);
 	if (unlikely(engine->nb_tx != 0))
 		memmove(engine->tx, engine->tx + n, engine->nb_tx * sizeof(struct rte_mbuf *));
 }
@@ -150,6 +155,7 @@ handle_stall(struct soft_engine *engine)
 	rte_pktmbuf_free(engine->tx[0]);
 	engine->counters[SOFT_C_TX_STALLED]++;
 	engine->nb_offered = --engine->nb_tx;
+	engine->nb_ahead--;
 	memmove(engine->tx, engine->tx + 1, engine->nb_tx * sizeof(struct rte_mbuf *));
 }
 
@@ -161,7 +167,7 @@ finish_rare(struct soft_engine *engine)
 	if (engine->dev->tap != NULL && engine->nb_tx + fresh + SOFT_TAP_SLACK <= SOFT_TX_RING)
 		engine->nb_tx = engine->nb_offered +
 				soft_tap_output(engine, engine->tx + engine->nb_offered, fresh);
-	if (engine->outbox != NULL && engine->nb_offered == 0 && engine->nb_tx < SOFT_TX_ANSWERS)
+	if (engine->outbox != NULL && engine->nb_ahead == 0 && engine->nb_tx < SOFT_TX_ANSWERS)
 		engine->nb_tx += rte_ring_sc_dequeue_burst(engine->outbox,
 							   (void **)engine->tx + engine->nb_tx,
 							   SOFT_TX_ANSWERS - engine->nb_tx, NULL);
@@ -177,6 +183,8 @@ soft_engine_transmit(struct soft_engine *engine)
 	if (unlikely(dev->tap != NULL || engine->outbox != NULL))
 		finish_rare(engine);
 	engine->nb_offered = engine->nb_tx;
+	if (likely(engine->nb_ahead == 0))
+		engine->nb_ahead = engine->nb_tx;
 	if (unlikely(engine->nb_tx == 0 || dev->link.ops->tx == NULL))
 		return 0;
 	if (likely(engine->rx != NULL))

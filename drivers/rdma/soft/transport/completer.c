@@ -166,8 +166,8 @@ handle_response(struct soft_qp *qp, struct soft_rx *rx, uint32_t psn)
 	}
 	if (likely(psn == req->psn_done))
 		accept_response(qp, &rx->packet);
-	else
-		soft_hold_add(qp->engine, &req->responses, psn, rx);
+	else if (soft_hold_add(qp->engine, &req->responses, psn, rx) == SOFT_NOT_HELD)
+		qp->engine->counters[SOFT_C_HOLD_FULL]++;
 }
 
 static void

@@ -63,10 +63,8 @@ soft_hold_add(struct soft_engine *engine, struct soft_hold *hold, uint32_t psn, 
 		link = &(*link)->next;
 	if (*link != NULL && (*link)->psn == psn)
 		return SOFT_HELD_ALREADY;
-	if (!has_room(engine, hold)) {
-		engine->counters[SOFT_C_HOLD_FULL]++;
+	if (!has_room(engine, hold))
 		return SOFT_NOT_HELD;
-	}
 	insert(engine, hold, link, psn, rx);
 	return SOFT_HELD;
 }
@@ -84,7 +82,8 @@ soft_hold_unchecked(struct soft_qp *qp, struct soft_rx *rx, const struct roce_ic
 		return false;
 	psn = hold->last->psn + 1;
 	if (soft_rx_psn(rx, psn) != psn ||
-	    (!is_request && (kind != ROCE_KIND_READ_RESPONSE || psn == qp->req.psn_high)))
+	    (is_request ? !soft_request_is_in_reach(qp, psn) :
+			  kind != ROCE_KIND_READ_RESPONSE || psn == qp->req.psn_high))
 		return false;
 	/* The packet that makes the gap count as a loss must be a good one. */
 	if (!reported && hold->count + 1 >= SOFT_REORDER_PACKETS)

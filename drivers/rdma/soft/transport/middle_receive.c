@@ -8,8 +8,6 @@
 #include "receive.h"
 #include "transport.h"
 
-#define BTH_AT 28 /* After IPv4 and UDP. */
-
 /* Place packets while they are in order and good. @return How many; `asks` gets their PSN words. */
 static unsigned int
 place_run(struct soft_qp *qp, const struct soft_middles *run, uint8_t *to, uint32_t psn,
@@ -21,7 +19,7 @@ place_run(struct soft_qp *qp, const struct soft_middles *run, uint8_t *to, uint3
 
 	do {
 		const struct roce_icrc_job *packet = &run->packets[n];
-		const struct roce_bth *bth = (const void *)(packet->l3 + BTH_AT);
+		const struct roce_bth *bth = soft_run_bth(packet);
 		const uint32_t word = rte_be_to_cpu_32(bth->psn);
 
 		if (unlikely(((word ^ (psn + n)) & ROCE_24_BITS) != 0))
@@ -40,10 +38,8 @@ place_requests(struct soft_qp *qp, const struct soft_middles *run, uint8_t *to)
 	unsigned int n = to != NULL ? place_run(qp, run, to, qp->resp.psn, &asks) : 0;
 
 	qp->resp.psn += n;
-	if (asks & ROCE_BTH_ACK_REQUEST) {
-		qp->resp.answer = ROCE_AETH_ACK_NO_CREDITS;
-		soft_qp_answer_later(qp);
-	}
+	if (asks & ROCE_BTH_ACK_REQUEST)
+		soft_owe_answer(qp, ROCE_AETH_ACK_NO_CREDITS);
 	return n;
 }
 

@@ -2,10 +2,6 @@
 
 #include "receive.h"
 
-/* A message kept in the port's own mbufs may not use up their pool, or nothing more could arrive.
- */
-#define POOL_SHARE 4
-
 bool
 soft_receive_take_shared(struct soft_qp *qp, struct soft_srq *srq)
 {
@@ -124,73 +120,6 @@ soft_scatter(struct soft_qp *qp, const struct rte_rdma_pd *pd, const struct wqe_
 	return WQE_OK;
 }
 
-static void
-append_chain(struct soft_receive *receive, struct rte_mbuf *chain)
-{
-	receive->placed += chain->pkt_len;
-	if (receive->mbuf == NULL) {
-		receive->mbuf = chain;
-	} else {
-		receive->last_mbuf->next = chain;
-		receive->mbuf->nb_segs += chain->nb_segs;
-		receive->mbuf->pkt_len += chain->pkt_len;
-		chain->nb_segs = 1;
-	}
-	receive->last_mbuf = rte_pktmbuf_lastseg(chain);
-}
-
-static struct rte_mbuf *
-copy_to_chain(struct rte_mempool *pool, const uint8_t *data, uint32_t length)
-{
-	struct rte_mbuf *head = rte_pktmbuf_alloc(pool);
-
-	for (struct rte_mbuf *last = head; last != NULL; last = last->next) {
-		uint32_t part = RTE_MIN(length, (uint32_t)rte_pktmbuf_tailroom(last));
-
-		soft_copy(rte_pktmbuf_mtod(last, uint8_t *), data, part);
-		last->data_len = part;
-		head->pkt_len += part;
-		data += part;
-		length -= part;
-		if (length == 0)
-			return head;
-		last->next = rte_pktmbuf_alloc(pool);
-		head->nb_segs += last->next != NULL;
-	}
-	rte_pktmbuf_free(head);
-	return NULL;
-}
-
-static uint8_t
-place_in_mbufs(struct soft_qp *qp, struct rte_mbuf **frame, const uint8_t *data, uint32_t length)
-{
-	struct soft_receive *receive = &qp->resp.receive;
-	struct rte_mempool *wanted = qp->base.init.recv_pool, *own = qp->engine->dev->pool;
-	struct rte_mempool *pool = wanted != NULL ? wanted : own;
-	struct rte_mbuf *chain = frame != NULL ? *frame : NULL;
-	uint32_t most = RTE_MIN(pool->size / (pool == own ? POOL_SHARE : 1), (uint32_t)INT16_MAX);
-
-	if (receive->mbuf != NULL && length == 0)
-		return WQE_OK;
-	if (receive->mbuf != NULL && receive->mbuf->nb_segs >= most)
-		return WQE_ERR_LOCAL_LENGTH;
-	if (chain != NULL && (wanted == NULL || chain->pool == wanted) && RTE_MBUF_DIRECT(chain) &&
-	    rte_mbuf_refcnt_read(chain) == 1) {
-		*frame = NULL;
-		chain->data_off = data - (const uint8_t *)chain->buf_addr;
-		chain->data_len = length;
-		chain->pkt_len = length;
-		chain->ol_flags = 0;
-		chain->packet_type = 0;
-	} else {
-		chain = copy_to_chain(pool, data, length);
-		if (chain == NULL)
-			return SOFT_RECEIVE_NO_MBUF;
-	}
-	append_chain(receive, chain);
-	return WQE_OK;
-}
-
 uint8_t
 soft_receive_place_rare(struct soft_qp *qp, struct rte_mbuf **frame, const uint8_t *data,
 			uint32_t length)
@@ -199,7 +128,7 @@ soft_receive_place_rare(struct soft_qp *qp, struct rte_mbuf **frame, const uint8
 	uint8_t syndrome;
 
 	if (qp->takes_mbufs)
-		return place_in_mbufs(qp, frame, data, length);
+		return soft_receive_place_in_mbufs(qp, frame, data, length);
 	syndrome = soft_scatter(qp, receive->pd, receive->segs, receive->nb_segs, receive->placed,
 				data, length);
 	if (syndrome == WQE_OK)
@@ -212,6 +141,7 @@ soft_receive_restart(struct soft_qp *qp)
 {
 	struct soft_receive *receive = &qp->resp.receive;
 
+	soft_receive_refund(qp);
 	rte_pktmbuf_free(receive->mbuf);
 	receive->mbuf = NULL;
 	receive->placed = 0;

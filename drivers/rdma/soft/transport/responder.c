@@ -49,7 +49,8 @@ execute_send(struct soft_qp *qp, struct soft_rx *rx)
 	const uint8_t *data = roce_packet_payload(packet);
 	uint8_t flags = packet->op.flags, syndrome;
 
-	if (unlikely(!soft_receive_take(qp)))
+	if (unlikely(!soft_receive_take(qp)) ||
+	    (unlikely(qp->takes_mbufs) && !soft_receive_charge(qp, flags & ROCE_ENDS)))
 		return NOT_READY;
 	if (unlikely(flags & ROCE_HAS_IETH) &&
 	    !soft_window_invalidate(qp, roce_load32(data - ROCE_WORD_LEN)))
@@ -283,13 +284,6 @@ execute(struct soft_qp *qp, struct soft_rx *rx)
 	return outcome;
 }
 
-static void
-owe(struct soft_qp *qp, uint8_t syndrome)
-{
-	qp->resp.answer = syndrome;
-	soft_qp_answer_later(qp);
-}
-
 static __rte_noinline void
 refuse(struct soft_qp *qp, enum outcome outcome)
 {
@@ -324,13 +318,13 @@ refuse(struct soft_qp *qp, enum outcome outcome)
 		soft_hold_clear(qp, &resp->requests);
 		soft_timer_clear(qp, SOFT_TIMER_REQUEST_GAP);
 		resp->gap = SOFT_GAP_RNR;
-		owe(qp, ROCE_AETH_RNR | resp->rnr_timer);
+		soft_owe_answer(qp, ROCE_AETH_RNR | resp->rnr_timer);
 		return;
 	}
 	if (refusals[outcome].receive_syndrome != WQE_OK)
 		soft_receive_fail(qp, refusals[outcome].receive_syndrome);
 	if (qp->service != ROCE_UC)
-		owe(qp, refusals[outcome].nak);
+		soft_owe_answer(qp, refusals[outcome].nak);
 	soft_qp_fail(qp, refusals[outcome].event);
 }
 
@@ -354,7 +348,7 @@ take_request(struct soft_qp *qp, struct soft_rx *rx)
 		return false;
 	}
 	if (asks && rx->packet.op.kind <= ROCE_KIND_WRITE && qp->service != ROCE_UC)
-		owe(qp, ROCE_AETH_ACK_NO_CREDITS);
+		soft_owe_answer(qp, ROCE_AETH_ACK_NO_CREDITS);
 	return true;
 }
 
@@ -362,7 +356,7 @@ static void
 report_gap(struct soft_qp *qp)
 {
 	qp->resp.gap = SOFT_GAP_REPORTED;
-	owe(qp, ROCE_NAK_SEQUENCE);
+	soft_owe_answer(qp, ROCE_NAK_SEQUENCE);
 	soft_timer_set(qp, SOFT_TIMER_REQUEST_GAP, qp->engine->now + HOLD_NS);
 }
 
@@ -399,7 +393,7 @@ close_gap(struct soft_qp *qp)
 
 	/* A NAK that has not left yet would now name the wrong packet. */
 	if (resp->answer != 0 || reported)
-		owe(qp, ROCE_AETH_ACK_NO_CREDITS);
+		soft_owe_answer(qp, ROCE_AETH_ACK_NO_CREDITS);
 	resp->gap = SOFT_GAP_NONE;
 	soft_timer_clear(qp, SOFT_TIMER_REQUEST_GAP);
 	while (soft_hold_release(qp, &resp->requests, resp->psn, take_held))
@@ -422,9 +416,10 @@ handle_early(struct soft_qp *qp, struct soft_rx *rx, uint32_t psn)
 	soft_count(qp, SOFT_C_OUT_OF_SEQUENCE, 1);
 	if (resp->gap == SOFT_GAP_RNR)
 		return;
-	result = psn - resp->psn < UINT16_MAX ?
+	result = soft_request_is_in_reach(qp, psn) ?
 			 soft_hold_add(qp->engine, &resp->requests, psn, rx) :
 			 SOFT_NOT_HELD;
+	qp->engine->counters[SOFT_C_HOLD_FULL] += result == SOFT_NOT_HELD;
 	if (resp->gap == SOFT_GAP_REPORTED) {
 		/* The newest packet again is a probe: our NAK was lost. */
 		if (result == SOFT_HELD_ALREADY && resp->requests.last->psn == psn)
@@ -462,7 +457,7 @@ handle_duplicate(struct soft_qp *qp, const struct roce_packet *packet, uint32_t 
 	soft_count(qp, SOFT_C_DUPLICATE_REQUEST, 1);
 	if (packet->op.kind <= ROCE_KIND_WRITE) {
 		if (resp->answer == 0)
-			owe(qp, ROCE_AETH_ACK_NO_CREDITS);
+			soft_owe_answer(qp, ROCE_AETH_ACK_NO_CREDITS);
 		return;
 	}
 	reply = reply_to(qp, packet, psn);

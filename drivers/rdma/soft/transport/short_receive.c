@@ -9,8 +9,6 @@
 #include "receive.h"
 #include "transport.h"
 
-#define BTH_AT 28 /* After IPv4 and UDP. */
-
 /* The region that the keys of a run name; nothing can change it during a pass. */
 struct region {
 	uint64_t iova;
@@ -46,22 +44,14 @@ resolve(const struct soft_qp *qp, struct region *region, rte_be32_t key, rte_be6
 		       NULL;
 }
 
-static __rte_always_inline const struct roce_bth *
-bth_of(const struct roce_icrc_job *packet)
-{
-	return (const void *)(packet->l3 + BTH_AT);
-}
-
 /* Account for `n` messages, whose PSN words together make `asks`. */
 static __rte_always_inline unsigned int
 finish_run(struct soft_qp *qp, unsigned int n, uint32_t asks)
 {
 	qp->resp.psn += n;
 	qp->resp.msn += n;
-	if (asks & ROCE_BTH_ACK_REQUEST) {
-		qp->resp.answer = ROCE_AETH_ACK_NO_CREDITS;
-		soft_qp_answer_later(qp);
-	}
+	if (asks & ROCE_BTH_ACK_REQUEST)
+		soft_owe_answer(qp, ROCE_AETH_ACK_NO_CREDITS);
 	return n;
 }
 
@@ -70,7 +60,7 @@ place_writes(struct soft_qp *qp, const struct roce_icrc_job *packets, unsigned i
 	     uint32_t length)
 {
 	const uint32_t access = RTE_RDMA_ACCESS_REMOTE_WRITE, psn = qp->resp.psn;
-	const struct roce_reth *reth = (const void *)(bth_of(packets) + 1);
+	const struct roce_reth *reth = (const void *)(soft_run_bth(packets) + 1);
 	struct region region;
 	uint32_t asks = 0;
 	unsigned int n;
@@ -78,7 +68,7 @@ place_writes(struct soft_qp *qp, const struct roce_icrc_job *packets, unsigned i
 	if (!find_region(qp, reth->rkey, access, &region))
 		return 0;
 	for (n = 0; n < count; n++) {
-		const struct roce_bth *bth = bth_of(&packets[n]);
+		const struct roce_bth *bth = soft_run_bth(&packets[n]);
 		const uint32_t word = rte_be_to_cpu_32(bth->psn);
 		uint8_t *to;
 
@@ -130,7 +120,7 @@ place_sends(struct soft_qp *qp, const struct roce_icrc_job *packets, unsigned in
 	if (count == 0 || !find_region(qp, seg->lkey, access, &region))
 		return 0;
 	for (n = 0; n < count; n++, entry++, seg = RTE_PTR_ADD(seg, stride)) {
-		const struct roce_bth *bth = bth_of(&packets[n]);
+		const struct roce_bth *bth = soft_run_bth(&packets[n]);
 		const uint32_t word = rte_be_to_cpu_32(bth->psn);
 		const uint32_t capacity = rte_be_to_cpu_32(seg->byte_count);
 		const uint64_t wr_id = wr_ids[n];
@@ -150,7 +140,8 @@ place_sends(struct soft_qp *qp, const struct roce_icrc_job *packets, unsigned in
 	if (n != 0) {
 		qp->resp.taken += n;
 		ring->produced += n;
-		soft_cq_note(qp->engine, ring, n, bth_of(packets)->flags & ROCE_BTH_SOLICITED);
+		soft_cq_note(qp->engine, ring, n,
+			     soft_run_bth(packets)->flags & ROCE_BTH_SOLICITED);
 	}
 	return finish_run(qp, n, asks);
 }

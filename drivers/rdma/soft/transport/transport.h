@@ -12,6 +12,9 @@
  * is mostly one for a frame; if that is all, the QP gets another turn.
  */
 
+#include <rte_ip.h>
+#include <rte_udp.h>
+
 #include "engine/schedule.h"
 
 /** Packets that may overtake one before it counts as lost, and how long that may take. */
@@ -53,6 +56,29 @@ static inline bool
 soft_path_is_slow(const struct soft_qp *qp)
 {
 	return qp->req.srtt_ns > SOFT_SLOW_ROUND_TRIP_NS;
+}
+
+/** Whether an early request may be held. It will be executed, so a guess at a PSN must be close. */
+static inline bool
+soft_request_is_in_reach(const struct soft_qp *qp, uint32_t psn)
+{
+	return psn - qp->resp.psn <= qp->engine->dev->args->hold;
+}
+
+/** Have this ACK or NAK sent after the burst. */
+static inline void
+soft_owe_answer(struct soft_qp *qp, uint8_t syndrome)
+{
+	qp->resp.answer = syndrome;
+	soft_qp_answer_later(qp);
+}
+
+/** The BTH of a packet in a run, which is always over IPv4. */
+static inline const struct roce_bth *
+soft_run_bth(const struct roce_icrc_job *packet)
+{
+	return (const void *)(packet->l3 + sizeof(struct rte_ipv4_hdr) +
+			      sizeof(struct rte_udp_hdr));
 }
 
 /** Packets in a message of this length; an empty one has one. */
