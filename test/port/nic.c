@@ -187,6 +187,22 @@ send_chains(const char *arguments, bool by_reference)
 }
 
 static void
+a_port_that_takes_nothing_fails_its_qps_and_recovers(void **state __rte_unused)
+{
+	struct test_end *end = bring_up(&plain, "", "");
+
+	move_and_check(end, 1);
+	strict_nic_pause(nic_a, true);
+	test_post_simple(end, RTE_RDMA_WR_RDMA_WRITE, SIZE);
+	test_sent(end, RETRY_EXC_ERR);
+	for (struct test_patience patience = test_patience(net);
+	     test_counter(&net->a, "tx_stalled_drops") == 0; test_step(net))
+		assert_false(test_out_of_patience(net, patience));
+	strict_nic_pause(nic_a, false);
+	move_and_check(test_pair(net, RTE_RDMA_QPT_RC, SIZE), SIZE);
+}
+
+static void
 mbufs_sent_by_reference_keep_the_segment_limit(void **state __rte_unused)
 {
 	send_chains("", true);
@@ -476,6 +492,7 @@ run_nic_tests(void)
 		cmocka_unit_test(the_stand_in_notices_broken_rules),
 		NIC_TEST(a_port_with_no_features_carries_everything),
 		NIC_TEST(partial_bursts_cost_no_retransmission),
+		NIC_TEST(a_port_that_takes_nothing_fails_its_qps_and_recovers),
 		NIC_TEST(mbufs_sent_by_reference_keep_the_segment_limit),
 		NIC_TEST(fast_free_gets_only_our_own_mbufs),
 		NIC_TEST(jumbo_frames_fit_the_buffers),

@@ -55,6 +55,7 @@ struct strict_nic {
 	uint16_t port;
 	bool running;
 	bool carrier;
+	bool paused;
 };
 
 static const struct rte_driver driver = {.name = "net_strict"};
@@ -293,7 +294,7 @@ transmit(void *queue, struct rte_mbuf **frames, uint16_t count)
 	enter(ring, "transmit");
 	if (ring->size - (ring->tail - ring->head) < TX_FREE_BATCH)
 		free_sent(ring, TX_FREE_BATCH);
-	while (taken < count && (limit == 0 || taken < limit) &&
+	while (!ring->nic->paused && taken < count && (limit == 0 || taken < limit) &&
 	       ring->tail - ring->head + frames[taken]->nb_segs <= ring->size)
 		send_frame(ring, frames[taken++]);
 	if (taken < count)
@@ -634,4 +635,10 @@ void
 strict_nic_set_carrier(struct strict_nic *nic, bool up)
 {
 	nic->carrier = up;
+}
+
+void
+strict_nic_pause(struct strict_nic *nic, bool paused)
+{
+	nic->paused = paused;
 }

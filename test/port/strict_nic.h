@@ -58,6 +58,8 @@ uint16_t strict_nic_port(const struct strict_nic *nic);
 const struct strict_nic_state *strict_nic_state(const struct strict_nic *nic);
 void strict_nic_connect(struct strict_nic *one, struct strict_nic *other);
 void strict_nic_set_carrier(struct strict_nic *nic, bool up);
+/** While paused, as by a storm of pause frames, it takes nothing to send. */
+void strict_nic_pause(struct strict_nic *nic, bool paused);
 /** A frame arrives from the cable. */
 void strict_nic_deliver(struct strict_nic *nic, const void *frame, uint32_t length);
 

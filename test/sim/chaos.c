@@ -19,6 +19,9 @@
 #define FIRST_PORT 7000
 /* 4 ms: above any queue here, and a small part of a cut cable's absence. */
 #define ACK_TIMEOUT 10
+/* A world whose round trips make a slow path, and 67 ms for it. */
+#define SLOW_DELAY_NS (1500 * TEST_US)
+#define SLOW_ACK_TIMEOUT 14
 
 #define MIN_ROUNDS 3
 #define LIVES_PER_ROUND 20
@@ -39,6 +42,7 @@ struct world {
 	struct link links[MAX_LINKS];
 	unsigned int nb_links;
 	uint16_t next_port;
+	uint8_t timeout;
 	uint64_t cut_at;
 };
 
@@ -46,6 +50,22 @@ static void
 doom(struct link *link)
 {
 	link->ends[0].doomed = link->ends[1].doomed = true;
+}
+
+/* Some time in the life of a connection that begins now. */
+static uint64_t
+soon(struct sim_fabric *fabric)
+{
+	return fabric->now + sim_below(fabric, 150 * TEST_US + 6 * fabric->conf.delay_ns);
+}
+
+static void
+plan_upset(struct link *link)
+{
+	struct sim_fabric *fabric = link->ends[0].host->fabric;
+
+	if (sim_chance(fabric, 0.3))
+		link->upset_at = soon(fabric);
 }
 
 static void
@@ -74,6 +94,8 @@ handle_cm_event(const struct rte_rdma_cm_event *event)
 	case RTE_RDMA_CM_EVENT_ESTABLISHED:
 		traffic_require(end, !end->ready);
 		end->ready = true;
+		if (end->peer->ready)
+			plan_upset(link);
 		break;
 	default:
 		traffic_require(end, end->doomed);
@@ -110,9 +132,10 @@ new_id(struct world *world, struct link *link, const struct sim_host *host)
 		world->channels[host->index] = rte_rdma_cm_open(host->dev_id, NULL);
 	id = rte_rdma_cm_create_id(world->channels[host->index], &attr);
 	assert_non_null(id);
-	assert_int_equal(rte_rdma_cm_set_option(id, RTE_RDMA_CM_OPT_ACK_TIMEOUT, ACK_TIMEOUT), 0);
-	assert_int_equal(rte_rdma_cm_set_option(id, RTE_RDMA_CM_OPT_RESPONSE_TIMEOUT, ACK_TIMEOUT),
+	assert_int_equal(rte_rdma_cm_set_option(id, RTE_RDMA_CM_OPT_ACK_TIMEOUT, world->timeout),
 			 0);
+	assert_int_equal(
+		rte_rdma_cm_set_option(id, RTE_RDMA_CM_OPT_RESPONSE_TIMEOUT, world->timeout), 0);
 	return id;
 }
 
@@ -145,7 +168,7 @@ open_link(struct world *world, struct link *link)
 				  (first + 1 + sim_below(fabric, fabric->conf.nb_hosts - 1)) %
 					  fabric->conf.nb_hosts;
 	struct sim_host *hosts[2] = {&fabric->hosts[first], &fabric->hosts[second]};
-	struct sim_path path = {.timeout = ACK_TIMEOUT};
+	struct sim_path path = {.timeout = world->timeout};
 
 	*link = (struct link){.open = true, .upset_at = UINT64_MAX};
 	for (int i = 0; i < 2; i++) {
@@ -162,8 +185,7 @@ open_link(struct world *world, struct link *link)
 	path.rnr_timer = 1 + sim_below(fabric, 8);
 	sim_connect(hosts, (struct rte_rdma_qp *[]){link->ends[0].qp, link->ends[1].qp}, &path);
 	link->ends[0].ready = link->ends[1].ready = true;
-	if (sim_chance(fabric, 0.3))
-		link->upset_at = fabric->now + sim_below(fabric, 150 * TEST_US);
+	plan_upset(link);
 }
 
 static void
@@ -238,7 +260,7 @@ choose_conf(uint64_t seed)
 	conf.faults.reorder_ns = 1000u << sim_below(&dice, 9);
 	conf.nb_hosts = 2 + sim_below(&dice, MAX_HOSTS - 1);
 	conf.mbps = sim_chance(&dice, 0.5) ? 10000 : 100000;
-	conf.delay_ns = 500u << sim_below(&dice, 6);
+	conf.delay_ns = sim_chance(&dice, 0.1) ? SLOW_DELAY_NS : 500u << sim_below(&dice, 6);
 	conf.queue_bytes = 32768u << sim_below(&dice, 5);
 	conf.mark_bytes = sim_chance(&dice, 0.3) ? 4096 : 0;
 	conf.ipv6 = sim_chance(&dice, 0.2);
@@ -262,10 +284,10 @@ open_world(struct world *world, uint64_t seed)
 
 	*world = (struct world){.fabric = fabric,
 				.nb_links = 1 + sim_below(fabric, MAX_LINKS),
-				.next_port = FIRST_PORT};
-	world->cut_at = !conf.arp && sim_chance(fabric, 0.2) ?
-				fabric->now + sim_below(fabric, 200 * TEST_US) :
-				UINT64_MAX;
+				.next_port = FIRST_PORT,
+				.timeout = conf.delay_ns == SLOW_DELAY_NS ? SLOW_ACK_TIMEOUT :
+									    ACK_TIMEOUT};
+	world->cut_at = !conf.arp && sim_chance(fabric, 0.2) ? soon(fabric) : UINT64_MAX;
 	for (unsigned int i = 0; i < conf.nb_hosts; i++) {
 		fabric->hosts[i].run = run_application;
 		fabric->hosts[i].app = world;

@@ -83,7 +83,7 @@ lose_one(enum rte_rdma_wr_opcode opcode, uint32_t packet, unsigned int times, co
 	fabric->filter_arg = &losses;
 	stream_open(&stream, &fabric->hosts[0], &fabric->hosts[1],
 		    &(struct stream_conf){opcode, PACKETS * 1024, 1, 1, RTE_RDMA_MTU_1024,
-					  ACK_TIMEOUT});
+					  ACK_TIMEOUT, false});
 	stream_finish(&stream);
 	test_fill(stream.near, stream.sge.length, 2);
 	stream.limit++;
@@ -165,7 +165,7 @@ stream_with(struct sim_faults faults, enum rte_rdma_wr_opcode opcode, uint32_t s
 	struct stream stream;
 
 	stream_open(&stream, &fabric->hosts[0], &fabric->hosts[1],
-		    &(struct stream_conf){opcode, size, 64, messages, RTE_RDMA_MTU_4096, 14});
+		    &(struct stream_conf){opcode, size, 64, messages, RTE_RDMA_MTU_4096, 14, true});
 	return cost_of(fabric, &stream);
 }
 
@@ -199,4 +199,38 @@ goodput_survives_loss(void **state __rte_unused)
 			      i == 0 ? "WRITE" : "READ", 100 * at_1, 100 * at_10);
 		assert_true(at_1 >= 0.7);
 	}
+}
+
+static bool
+lose_all(struct sim_host *from __rte_unused, uint8_t *frame __rte_unused,
+	 uint32_t length __rte_unused, void *arg __rte_unused)
+{
+	return false;
+}
+
+void
+a_long_read_outgrows_a_small_window(void **state __rte_unused)
+{
+	struct sim_fabric *fabric = two_hosts((struct sim_faults){0}, NULL);
+	struct sim_host *reader = &fabric->hosts[0];
+	struct stream stream;
+	uint64_t requests;
+
+	stream_open(&stream, reader, &fabric->hosts[1],
+		    &(struct stream_conf){RTE_RDMA_WR_RDMA_READ, 4096 * 1024, 1, 1,
+					  RTE_RDMA_MTU_1024, 8, false});
+	/* A short READ that times out leaves a window of a few packets. */
+	stream.sge.length = 1;
+	fabric->filter = lose_all;
+	sim_run_for(fabric, 5 * TEST_MS);
+	assert_int_not_equal(sim_counter(reader, "local_ack_timeout_err"), 0);
+	fabric->filter = NULL;
+	stream_finish(&stream);
+	requests = sim_counter(reader, "sent_pkts");
+	stream.sge.length = 4096 * 1024;
+	stream.limit++;
+	stream_finish(&stream);
+	assert_int_equal(sim_counter(reader, "sent_pkts") - requests, 1 + 4096 / 64);
+	assert_true(sim_fabric_free(fabric));
+	stream_free(&stream);
 }

@@ -24,6 +24,7 @@
 	X(a_lost_retransmission_is_probed)              \
 	X(mild_reordering_resends_nothing)              \
 	X(goodput_survives_loss)                        \
+	X(a_long_read_outgrows_a_small_window)          \
 	X(marks_share_a_link_among_32)                  \
 	X(losses_share_a_link_among_32)                 \
 	X(a_thousand_hosts_share_a_link)                \

@@ -29,7 +29,7 @@ into_one_host(unsigned int senders, enum rte_rdma_wr_opcode opcode, unsigned int
 			 .mark_bytes = mark_bytes,
 			 .nb_behind_trunk = 1,
 			 .trunk_mbps = LINK_MBPS},
-		.stream = {opcode, 65536, 32, UINT64_MAX, RTE_RDMA_MTU_4096, 14},
+		.stream = {opcode, 65536, 32, UINT64_MAX, RTE_RDMA_MTU_4096, 14, false},
 		.nb_streams = senders,
 		.warm_up_ns = 20 * TEST_MS,
 		.measure_ns = 100 * TEST_MS,
@@ -124,8 +124,8 @@ hosts_that_pause_share_a_short_queue(void **state __rte_unused)
 					 .nb_behind_trunk = 4,
 					 .trunk_mbps = 50,
 					 .faults.pause_ns = pause_ms * TEST_MS},
-				.stream = {opcodes[i], 65536, 16, UINT64_MAX, RTE_RDMA_MTU_4096,
-					   17},
+				.stream = {opcodes[i], 65536, 16, UINT64_MAX, RTE_RDMA_MTU_4096, 17,
+					   false},
 				.nb_streams = 4,
 				.warm_up_ns = 1000 * TEST_MS,
 				.measure_ns = 10000 * TEST_MS,
@@ -147,12 +147,12 @@ bulk_does_not_starve_a_small_qp(void **state __rte_unused)
 							  .queue_bytes = 1 << 22});
 		struct stream bulk, small;
 
-		stream_open(
-			&bulk, &fabric->hosts[0], &fabric->hosts[1],
-			&(struct stream_conf){opcodes[i], 32 << 20, 1, 1, RTE_RDMA_MTU_4096, 14});
+		stream_open(&bulk, &fabric->hosts[0], &fabric->hosts[1],
+			    &(struct stream_conf){opcodes[i], 32 << 20, 1, 1, RTE_RDMA_MTU_4096, 14,
+						  false});
 		stream_open(&small, &fabric->hosts[0], &fabric->hosts[1],
 			    &(struct stream_conf){opcodes[i], 64, 1, UINT64_MAX, RTE_RDMA_MTU_4096,
-						  14});
+						  14, false});
 		/* The bulk message takes 11 ms. The small ones wait for the port's queue and one
 		 * turn. */
 		assert_true(stream_finish(&bulk) > 10 * TEST_MS);

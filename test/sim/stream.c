@@ -4,6 +4,26 @@
 
 #include "stream.h"
 
+static size_t
+slot_of(const struct stream *stream, uint64_t message)
+{
+	return stream->checks_each ? message % stream->depth * stream->sge.length : 0;
+}
+
+static void
+post_next(struct stream *stream)
+{
+	const size_t slot = slot_of(stream, stream->posted);
+	uint8_t *source = stream->wr.opcode == RTE_RDMA_WR_RDMA_READ ? stream->far : stream->near;
+
+	if (stream->checks_each)
+		test_fill(source + slot, stream->sge.length, stream->posted + 2);
+	stream->sge.addr = (uintptr_t)stream->near + slot;
+	stream->wr.remote.addr = (uintptr_t)stream->far + slot;
+	assert_int_equal(rte_rdma_post_send_burst(stream->qp, &stream->wr, 1), 1);
+	stream->posted_at = stream->host->fabric->now;
+}
+
 static void
 run_streams(struct sim_host *host)
 {
@@ -11,18 +31,22 @@ run_streams(struct sim_host *host)
 		struct rte_rdma_wc wc;
 
 		for (; rte_rdma_poll_cq_burst(stream->cq, &wc, 1) == 1; stream->completed++) {
+			const size_t slot = slot_of(stream, stream->completed);
+
 			if (wc.status != RTE_RDMA_WC_SUCCESS)
 				fail_msg("host %u: %s: %s", host->index,
 					 rte_rdma_wc_status_str(wc.status), test_log());
+			if (stream->checks_each)
+				assert_int_equal(memcmp(stream->near + slot, stream->far + slot,
+							stream->sge.length),
+						 0);
 			stream->slowest_ns =
 				RTE_MAX(stream->slowest_ns, host->fabric->now - stream->posted_at);
 		}
 		for (; stream->posted < stream->limit &&
 		       stream->posted - stream->completed < stream->depth;
-		     stream->posted++) {
-			assert_int_equal(rte_rdma_post_send_burst(stream->qp, &stream->wr, 1), 1);
-			stream->posted_at = host->fabric->now;
-		}
+		     stream->posted++)
+			post_next(stream);
 	}
 }
 
@@ -36,6 +60,7 @@ stream_open(struct stream *stream, struct sim_host *from, struct sim_host *to,
 	struct rte_rdma_qp *qps[2];
 	struct rte_rdma_cq *cqs[2];
 	struct rte_rdma_mr *mrs[2];
+	const size_t size = (size_t)conf->size * (conf->checks_each ? conf->depth : 1);
 	uint8_t *buffers[2];
 
 	for (int i = 0; i < 2; i++) {
@@ -47,10 +72,10 @@ stream_open(struct stream *stream, struct sim_host *from, struct sim_host *to,
 		cqs[i] = init.send_cq = init.recv_cq =
 			rte_rdma_create_cq(hosts[i]->dev_id, &cq_attr);
 		qps[i] = rte_rdma_create_qp(hosts[i]->pd, &init);
-		buffers[i] = malloc(conf->size);
+		buffers[i] = malloc(size);
 		assert_true(qps[i] != NULL && buffers[i] != NULL);
-		test_fill(buffers[i], conf->size, i);
-		mrs[i] = rte_rdma_reg_mr(hosts[i]->pd, buffers[i], conf->size, TEST_ACCESS);
+		test_fill(buffers[i], size, i);
+		mrs[i] = rte_rdma_reg_mr(hosts[i]->pd, buffers[i], size, TEST_ACCESS);
 	}
 	sim_connect(hosts, qps, &path);
 	*stream = (struct stream){
@@ -60,6 +85,7 @@ stream_open(struct stream *stream, struct sim_host *from, struct sim_host *to,
 		.cq = cqs[0],
 		.near = buffers[0],
 		.far = buffers[1],
+		.checks_each = conf->checks_each,
 		.depth = conf->depth,
 		.limit = conf->limit,
 		.sge = {(uintptr_t)buffers[0], conf->size, rte_rdma_mr_lkey(mrs[0])},

@@ -15,6 +15,7 @@ struct stream {
 	struct rte_rdma_sge sge;
 	struct rte_rdma_send_wr wr;
 	uint8_t *near, *far;
+	bool checks_each;
 	unsigned int depth;
 	uint64_t limit; /* Messages to post. */
 	uint64_t posted, completed;
@@ -28,6 +29,7 @@ struct stream_conf {
 	uint64_t limit;
 	enum rte_rdma_mtu mtu;
 	uint8_t timeout;
+	bool checks_each; /* Every message has bytes of its own, in one of `depth` slots. */
 };
 
 /* Start it at once. Any completion in error fails the test. */

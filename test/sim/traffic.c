@@ -192,6 +192,13 @@ uses_a_receive(uint8_t opcode)
 	       opcode == RTE_RDMA_WR_RDMA_WRITE_WITH_IMM;
 }
 
+static bool
+touches_the_target(const struct traffic_request *request)
+{
+	return request->length != 0 && request->opcode != RTE_RDMA_WR_SEND &&
+	       request->opcode != RTE_RDMA_WR_SEND_WITH_IMM;
+}
+
 static void
 apply_to_model(struct traffic_end *end, struct traffic_request *request,
 	       struct rte_rdma_send_wr *wr)
@@ -218,6 +225,19 @@ apply_to_model(struct traffic_end *end, struct traffic_request *request,
 	memcpy(at, &word, sizeof(word));
 }
 
+/* Into the guard, where a byte that got through would show. */
+static void
+overreach(struct traffic_end *end, struct traffic_request *request)
+{
+	request->offset = TRAFFIC_REGION - request->length +
+			  (is_atomic(request->opcode)	      ? sizeof(uint64_t) :
+			   sim_chance(end->host->fabric, 0.5) ? 1 :
+								1 + sim_below(end->host->fabric,
+									      TRAFFIC_GUARD));
+	request->forbidden = end->doomed = end->peer->doomed = true;
+	fill_randomly(end->host->fabric, request->data, request->length);
+}
+
 static void
 post_request(struct traffic_end *end)
 {
@@ -237,7 +257,10 @@ post_request(struct traffic_end *end)
 	request->signaled =
 		sim_chance(fabric, 0.6) || end->posted % 8 == 7 || end->posted + 1 == end->quota;
 	request->data = allocate(request->length);
-	apply_to_model(end, request, &wr);
+	if (touches_the_target(request) && sim_chance(fabric, 0.002))
+		overreach(end, request);
+	else
+		apply_to_model(end, request, &wr);
 
 	wr.remote.addr = (uintptr_t)end->peer->target.bytes + request->offset;
 	wr.remote.rkey = end->peer->target.key;
@@ -292,7 +315,11 @@ check_sent(struct traffic_end *end, const struct rte_rdma_wc *wc)
 		bool named = end->completed == wc->wr_id;
 
 		traffic_require(end, named || !request->signaled);
-		if (returns_data(request->opcode) && (succeeded || !named) && end->local.mr != NULL)
+		if (named && !succeeded)
+			continue;
+		traffic_require(end, !request->forbidden);
+		end->succeeded++;
+		if (returns_data(request->opcode) && end->local.mr != NULL)
 			traffic_require(end, memcmp(slot_of(&end->local, end->completed),
 						    request->data, request->length) == 0);
 	}
@@ -306,7 +333,7 @@ check_message(struct traffic_end *end, const struct rte_rdma_wc *wc,
 	uint8_t *slot = slot_of(&end->inbox, end->receives_completed);
 	uint8_t flat[TRAFFIC_MAX_MESSAGE];
 
-	traffic_require(end, wc->byte_len == request->length);
+	traffic_require(end, wc->byte_len == request->length && !request->forbidden);
 	traffic_require(end, ((wc->wc_flags & RTE_RDMA_WC_WITH_IMM) != 0) ==
 				     (request->opcode != RTE_RDMA_WR_SEND));
 	traffic_require(end, request->opcode == RTE_RDMA_WR_SEND || wc->imm_data == ~end->arrived);
@@ -396,14 +423,31 @@ traffic_is_done(const struct traffic_end *end)
 	return end->ready && end->completed == end->quota && next_message(end) == end->peer->posted;
 }
 
+/* A request that did not succeed may have been executed in part, unless it was forbidden. */
+static void
+audit_target(const struct traffic_end *end)
+{
+	const uint8_t *target = end->peer->target.bytes;
+
+	for (uint32_t i = end->succeeded; i < end->posted; i++) {
+		const struct traffic_request *request = &end->requests[i];
+
+		if (touches_the_target(request) && request->opcode != RTE_RDMA_WR_RDMA_READ &&
+		    !request->forbidden)
+			memcpy(end->model + request->offset, target + request->offset,
+			       request->length);
+	}
+	traffic_require(end, memcmp(end->model, target, TRAFFIC_REGION) == 0);
+}
+
 void
 traffic_audit(const struct traffic_end *end)
 {
 	audit_memory(end, &end->target);
 	audit_memory(end, &end->local);
 	audit_memory(end, &end->inbox);
-	traffic_require(end, end->doomed || memcmp(end->model, end->peer->target.bytes,
-						   TRAFFIC_REGION) == 0);
+	if (end->peer->target.mr != NULL)
+		audit_target(end);
 }
 
 void

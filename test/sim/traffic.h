@@ -27,6 +27,7 @@ struct traffic_memory {
 struct traffic_request {
 	uint8_t opcode;
 	bool signaled;
+	bool forbidden; /* It reaches past the end of the region. */
 	uint32_t offset, length;
 	uint8_t *data; /* What is sent, or what is to come back. */
 };
@@ -42,7 +43,7 @@ struct traffic_end {
 	bool ready;
 	bool doomed; /* Its connection was interfered with, so errors are in order. */
 	bool send_failed, recv_failed;
-	uint32_t quota, posted, completed;
+	uint32_t quota, posted, completed, succeeded;
 	uint32_t receives_posted, receives_completed;
 	uint32_t arrived; /* The peer's requests up to the last that completed a receive. */
 	uint64_t receive_at;
