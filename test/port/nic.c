@@ -189,17 +189,20 @@ send_chains(const char *arguments, bool by_reference)
 static void
 a_port_that_takes_nothing_fails_its_qps_and_recovers(void **state __rte_unused)
 {
-	struct test_end *end = bring_up(&plain, "", "");
+	struct test_end *patient = bring_up(&plain, "", "");
+	struct test_end *hasty = test_end_new(&net->a, RTE_RDMA_QPT_RC, SIZE, NULL);
 
-	move_and_check(end, 1);
+	move_and_check(patient, 1);
+	hasty->attr.timeout = 8;
+	test_connect(hasty, test_end_new(&net->b, RTE_RDMA_QPT_RC, SIZE, NULL));
 	strict_nic_pause(nic_a, true);
-	test_post_simple(end, RTE_RDMA_WR_RDMA_WRITE, SIZE);
-	test_sent(end, RETRY_EXC_ERR);
+	test_post_simple(hasty, RTE_RDMA_WR_RDMA_WRITE, SIZE);
+	test_sent(hasty, RETRY_EXC_ERR);
 	for (struct test_patience patience = test_patience(net);
 	     test_counter(&net->a, "tx_stalled_drops") == 0; test_step(net))
 		assert_false(test_out_of_patience(net, patience));
 	strict_nic_pause(nic_a, false);
-	move_and_check(test_pair(net, RTE_RDMA_QPT_RC, SIZE), SIZE);
+	move_and_check(patient, SIZE);
 }
 
 static void

@@ -234,3 +234,51 @@ a_long_read_outgrows_a_small_window(void **state __rte_unused)
 	assert_true(sim_fabric_free(fabric));
 	stream_free(&stream);
 }
+
+#define WIDE_GAP 63
+#define WIDE_GAP_AT 410 /* In the fifth message, when the round trip is known. */
+
+static bool
+lose_a_run(struct sim_host *from __rte_unused, uint8_t *frame, uint32_t length, void *lost)
+{
+	struct roce_packet packet;
+	uint32_t number;
+
+	if (roce_parse(frame, length, &packet) != ROCE_PACKET || packet.payload_len == 0)
+		return true;
+	number = roce_packet_psn(&packet) - WIDE_GAP_AT;
+	if (number >= WIDE_GAP || (*(uint64_t *)lost >> number & 1))
+		return true;
+	*(uint64_t *)lost |= UINT64_C(1) << number;
+	return false;
+}
+
+/* Each packet of a stride brings a NAK for the next, which is already on its way. */
+void
+strides_double_through_a_wide_gap_on_a_slow_path(void **state __rte_unused)
+{
+	for (uint64_t delay_ms = 5; delay_ms <= 80; delay_ms *= 4) {
+		struct sim_fabric *fabric =
+			sim_fabric_new(&(struct sim_conf){.seed = 1,
+							  .nb_hosts = 2,
+							  .mbps = 1000,
+							  .delay_ns = delay_ms * TEST_MS,
+							  .queue_bytes = 1 << 22});
+		struct stream stream;
+		uint64_t lost = 0, resent_before;
+		struct cost cost;
+
+		fabric->filter = lose_a_run;
+		fabric->filter_arg = &lost;
+		stream_open(&stream, &fabric->hosts[0], &fabric->hosts[1],
+			    &(struct stream_conf){RTE_RDMA_WR_RDMA_WRITE, 100 * 1024, 1, 4,
+						  RTE_RDMA_MTU_1024, ACK_TIMEOUT, true});
+		stream_finish(&stream);
+		resent_before = both(fabric, "retransmits");
+		stream.limit++;
+		cost = cost_of(fabric, &stream);
+		assert_int_equal(cost.retransmits - resent_before, WIDE_GAP);
+		/* The message's round trip, and those of strides of 1, 2, 4, 8, 16 and 32. */
+		assert_int_equal(cost.ns / (2 * delay_ms * TEST_MS), 7);
+	}
+}

@@ -13,33 +13,34 @@
 
 #define SIM_SEEDS (SIM_SANITIZED ? 300 : 3000)
 
-#define SIM_SCENARIOS(X)                                \
-	X(random_worlds_keep_every_byte)                \
-	X(a_seed_replays_exactly)                       \
-	X(churn_leaves_memory_flat)                     \
-	X(one_lost_packet_is_resent_alone)              \
-	X(a_gap_in_responses_is_read_again_alone)       \
-	X(a_peer_that_discards_is_gone_back_for)        \
-	X(a_lost_tail_is_probed_and_spends_no_retry)    \
-	X(a_lost_retransmission_is_probed)              \
-	X(mild_reordering_resends_nothing)              \
-	X(goodput_survives_loss)                        \
-	X(a_long_read_outgrows_a_small_window)          \
-	X(marks_share_a_link_among_32)                  \
-	X(losses_share_a_link_among_32)                 \
-	X(a_thousand_hosts_share_a_link)                \
-	X(hosts_that_pause_share_a_short_queue)         \
-	X(a_mark_is_answered_as_a_card_answers_it)      \
-	X(a_real_cnp_slows_a_qp)                        \
-	X(bulk_does_not_starve_a_small_qp)              \
-	X(an_idle_qp_is_small)                          \
-	X(a_flood_takes_no_memory_and_stops_no_qp)      \
-	X(answers_to_a_flood_leave_qps_their_turn)      \
-	X(a_stray_packet_far_ahead_is_never_executed)   \
-	X(a_full_hold_costs_only_retransmissions)       \
-	X(unfinished_messages_leave_the_port_its_mbufs) \
-	X(frames_show_nothing_of_earlier_memory)        \
-	X(keys_and_qp_numbers_follow_no_pattern)        \
+#define SIM_SCENARIOS(X)                                    \
+	X(random_worlds_keep_every_byte)                    \
+	X(a_seed_replays_exactly)                           \
+	X(churn_leaves_memory_flat)                         \
+	X(one_lost_packet_is_resent_alone)                  \
+	X(a_gap_in_responses_is_read_again_alone)           \
+	X(a_peer_that_discards_is_gone_back_for)            \
+	X(a_lost_tail_is_probed_and_spends_no_retry)        \
+	X(a_lost_retransmission_is_probed)                  \
+	X(mild_reordering_resends_nothing)                  \
+	X(goodput_survives_loss)                            \
+	X(a_long_read_outgrows_a_small_window)              \
+	X(strides_double_through_a_wide_gap_on_a_slow_path) \
+	X(marks_share_a_link_among_32)                      \
+	X(losses_share_a_link_among_32)                     \
+	X(a_thousand_hosts_share_a_link)                    \
+	X(hosts_that_pause_share_a_short_queue)             \
+	X(a_mark_is_answered_as_a_card_answers_it)          \
+	X(a_real_cnp_slows_a_qp)                            \
+	X(bulk_does_not_starve_a_small_qp)                  \
+	X(an_idle_qp_is_small)                              \
+	X(a_flood_takes_no_memory_and_stops_no_qp)          \
+	X(answers_to_a_flood_leave_qps_their_turn)          \
+	X(a_stray_packet_far_ahead_is_never_executed)       \
+	X(a_full_hold_costs_only_retransmissions)           \
+	X(unfinished_messages_leave_the_port_its_mbufs)     \
+	X(frames_show_nothing_of_earlier_memory)            \
+	X(keys_and_qp_numbers_follow_no_pattern)            \
 	X(first_psns_and_connection_ids_follow_no_pattern)
 
 #define SIM_DECLARE(name) void name(void **state);

@@ -164,9 +164,11 @@ soft_recovery_sequence_nak(struct soft_qp *qp, uint32_t psn)
 {
 	struct soft_requester *req = &qp->req;
 	const struct soft_resend *last = &req->repair;
-	bool just_resent =
-		psn - last->start < last->end - last->start &&
-		(last->next != last->end || qp->engine->now - req->repair_at < req->srtt_ns);
+	/* Each packet of a stride brings a NAK for the next, which is on its way. */
+	bool midway = req->repairing && req->progress_at == qp->engine->now;
+	bool just_resent = psn - last->start < last->end - last->start &&
+			   (midway || last->next != last->end ||
+			    qp->engine->now - req->repair_at < req->srtt_ns);
 	uint32_t gap_start = req->repairing && psn == last->end ? last->start : psn;
 	/*
 	 * A NAK names one packet of a gap. The wider that proves to be, the longer our strides. On
