@@ -206,6 +206,31 @@ a_port_that_takes_nothing_fails_its_qps_and_recovers(void **state __rte_unused)
 }
 
 static void
+a_flooded_and_busy_device_still_acknowledges(void **state __rte_unused)
+{
+	/* Who has 192.0.2.2? Tell 192.0.2.9. */
+	static const char arp[] = "\xff\xff\xff\xff\xff\xff\2\0\0\0\0\x09\x08\x06"
+				  "\0\1\x08\0\6\4\0\1\2\0\0\0\0\x09\xc0\0\2\x09"
+				  "\0\0\0\0\0\0\xc0\0\2\2";
+	struct test_end *small = bring_up(&plain, "", "");
+	struct test_end *bulk = test_pair(net, RTE_RDMA_QPT_RC, SIZE)->peer;
+	struct rte_rdma_wc wc;
+
+	move_and_check(small, 1);
+	move_and_check(bulk, 1);
+	for (unsigned int i = 0; i < TEST_DEPTH / 2; i++)
+		test_post_simple(bulk, RTE_RDMA_WR_RDMA_WRITE, SIZE);
+	test_post_simple(small, RTE_RDMA_WR_RDMA_WRITE, 1);
+	for (unsigned int steps = 0; rte_rdma_poll_cq_burst(small->send_cq, &wc, 1) == 0; steps++) {
+		assert_in_range(steps, 0, 8);
+		for (unsigned int i = 0; i < 56; i++)
+			strict_nic_deliver(nic_b, arp, sizeof(arp) - 1);
+		test_step(net);
+	}
+	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
+}
+
+static void
 mbufs_sent_by_reference_keep_the_segment_limit(void **state __rte_unused)
 {
 	send_chains("", true);
@@ -496,6 +521,7 @@ run_nic_tests(void)
 		NIC_TEST(a_port_with_no_features_carries_everything),
 		NIC_TEST(partial_bursts_cost_no_retransmission),
 		NIC_TEST(a_port_that_takes_nothing_fails_its_qps_and_recovers),
+		NIC_TEST(a_flooded_and_busy_device_still_acknowledges),
 		NIC_TEST(mbufs_sent_by_reference_keep_the_segment_limit),
 		NIC_TEST(fast_free_gets_only_our_own_mbufs),
 		NIC_TEST(jumbo_frames_fit_the_buffers),

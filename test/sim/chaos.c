@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -453,6 +454,8 @@ churn_leaves_memory_flat(void **state __rte_unused)
 	unsigned int connections;
 	struct world world;
 
+	/* One huge page would be all the growth that is allowed. */
+	assert_int_equal(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
 	open_world(&world, 1);
 	rte_mempool_obj_iter(sim_pool, make_resident, NULL);
 	world.fabric->conf.faults =

@@ -28,6 +28,7 @@
 	X(strides_double_through_a_wide_gap_on_a_slow_path) \
 	X(marks_share_a_link_among_32)                      \
 	X(losses_share_a_link_among_32)                     \
+	X(losses_share_a_link_to_a_peer_that_discards)      \
 	X(a_thousand_hosts_share_a_link)                    \
 	X(hosts_that_pause_share_a_short_queue)             \
 	X(a_mark_is_answered_as_a_card_answers_it)          \
@@ -39,6 +40,7 @@
 	X(a_stray_packet_far_ahead_is_never_executed)       \
 	X(a_full_hold_costs_only_retransmissions)           \
 	X(unfinished_messages_leave_the_port_its_mbufs)     \
+	X(senders_that_die_in_a_message_hold_up_no_other)   \
 	X(frames_show_nothing_of_earlier_memory)            \
 	X(keys_and_qp_numbers_follow_no_pattern)            \
 	X(first_psns_and_connection_ids_follow_no_pattern)

@@ -12,6 +12,7 @@
  */
 
 #include <rte_mbuf.h>
+#include <rte_spinlock.h>
 
 #include <wqe_bell.h>
 
@@ -23,8 +24,9 @@
 #define SOFT_BURST 64	      /**< The most frames that one pass receives, or builds. */
 #define SOFT_SHORT_PER_UNIT 2 /**< So many short frames of a run count as one. */
 #define SOFT_BUDGET (SOFT_BURST / SOFT_SHORT_PER_UNIT) /**< What the QPs may send in one pass. */
-#define SOFT_TX_RING 320   /**< Room for a burst, the answers to several, and what a tap adds. */
-#define SOFT_TX_ANSWERS 80 /**< Answers and control frames are queued up to this many. */
+#define SOFT_TX_RING 512   /**< Room for a burst and the two below, if a tap doubles them all. */
+#define SOFT_TX_ANSWERS 80 /**< ACKs and the like are queued up to this many. */
+#define SOFT_TX_CONTROL 64 /**< Frames of no QP that may come between two turns. */
 #define SOFT_RSS_SPREAD \
 	64 /**< A QP number modulo this, then modulo the engines, gives its engine. */
 #define SOFT_MBUF_STASH (2 * SOFT_BURST)
@@ -79,6 +81,7 @@ struct soft_engine {
 	uint16_t nb_tx;	     /**< Frames in `tx`... */
 	uint16_t nb_offered; /**< ...of which these are finished, and wait for the link. */
 	uint16_t nb_ahead;   /**< So many of those go before the QPs have their next turn. */
+	uint16_t nb_control; /**< Frames of no QP that were queued after those. */
 	uint16_t nb_looped;
 	uint16_t nb_unsealed;
 	bool next_is_good; /**< The verdict on `unchecked`, once that is NULL again. */
@@ -99,6 +102,15 @@ struct soft_engine {
 
 	struct wqe_bell_board board __rte_cache_aligned; /**< Written by the posting threads. */
 	bool woken; /**< Atomic: the next sleep, or this one, is to end at once. */
+};
+
+/** The messages that are being received as mbufs; see transport/receive_mbufs.c. */
+struct soft_unfinished {
+	uint32_t mbufs;	     /**< Atomic. */
+	rte_spinlock_t lock; /**< For the rest. */
+	const struct soft_qp *leader;
+	uint64_t led_until;
+	uint64_t awaited_until; /**< A message that has begun waits for the lead. */
 };
 
 struct soft_dev {
@@ -135,9 +147,8 @@ struct soft_dev {
 	uint16_t next_engine;
 	uint64_t counter_sets[SOFT_COUNTER_SETS][SOFT_NB_QP_COUNTERS];
 
-	/* Atomic, and far from what the engines only read; see transport/receive_mbufs.c. */
-	uint32_t unfinished_mbufs;
-	struct soft_qp *unfinished_leader;
+	/* Far from what the engines only read. */
+	struct soft_unfinished unfinished;
 };
 
 static inline struct soft_dev *
@@ -210,10 +221,7 @@ soft_frames_drop(struct rte_mbuf **frames, unsigned int n)
 	rte_pktmbuf_free_bulk(frames, n);
 }
 
-/**
- * Inside an engine: queue a finished frame that is no QP's for the link. It is counted and freed
- * if it would take the room of the QPs' answers.
- */
+/** Inside an engine: queue a finished frame that is no QP's, or count and free it in a flood. */
 void soft_engine_send(struct soft_engine *engine, struct rte_mbuf *frame);
 /** Inside an engine: hand frames to another, which receives them afresh. It takes them all. */
 void soft_engine_cross(struct soft_engine *engine, struct soft_engine *to, struct rte_mbuf **frames,

@@ -283,12 +283,13 @@ struct soft_responder {
 	uint8_t max_requests;
 	uint8_t rnr_timer;
 	bool cnp_due;
+	bool repaired; /**< The last turn was for one repeated response. */
 	bool synchronised;
 	bool looping; /**< The last request was forced to loop back, so its answer is too. */
 	uint32_t write_rkey;
 	uint32_t write_left;
 	uint32_t write_length;
-	uint32_t mbufs_charged; /**< Its part of the device's `unfinished_mbufs`. */
+	uint32_t mbufs_charged; /**< Its part of the device's `unfinished`. */
 	uint64_t write_va;
 	struct soft_receive receive;
 	struct soft_replies *replies;

@@ -31,11 +31,9 @@ soft_engine_restock(struct soft_engine *engine)
 void
 soft_engine_send(struct soft_engine *engine, struct rte_mbuf *frame)
 {
-	/* A whole burst may be answered, but less once the link is behind. */
-	const unsigned int reserved =
-		engine->nb_offered == 0 ? SOFT_TX_ANSWERS - SOFT_BURST : SOFT_TX_ANSWERS / 2;
-
-	if (likely(soft_answer_room(engine) > reserved)) {
+	if (likely(engine->nb_control < SOFT_TX_CONTROL &&
+		   engine->nb_tx < SOFT_TX_CONTROL + SOFT_TX_ANSWERS)) {
+		engine->nb_control++;
 		engine->tx[engine->nb_tx++] = frame;
 		return;
 	}
@@ -167,10 +165,10 @@ finish_rare(struct soft_engine *engine)
 	if (engine->dev->tap != NULL && engine->nb_tx + fresh + SOFT_TAP_SLACK <= SOFT_TX_RING)
 		engine->nb_tx = engine->nb_offered +
 				soft_tap_output(engine, engine->tx + engine->nb_offered, fresh);
-	if (engine->outbox != NULL && engine->nb_ahead == 0 && engine->nb_tx < SOFT_TX_ANSWERS)
+	if (engine->outbox != NULL && engine->nb_ahead == 0 && soft_answer_room(engine) != 0)
 		engine->nb_tx += rte_ring_sc_dequeue_burst(engine->outbox,
 							   (void **)engine->tx + engine->nb_tx,
-							   SOFT_TX_ANSWERS - engine->nb_tx, NULL);
+							   soft_answer_room(engine), NULL);
 }
 
 unsigned int
@@ -183,8 +181,10 @@ soft_engine_transmit(struct soft_engine *engine)
 	if (unlikely(dev->tap != NULL || engine->outbox != NULL))
 		finish_rare(engine);
 	engine->nb_offered = engine->nb_tx;
-	if (likely(engine->nb_ahead == 0))
+	if (likely(engine->nb_ahead == 0)) {
 		engine->nb_ahead = engine->nb_tx;
+		engine->nb_control = 0;
+	}
 	if (unlikely(engine->nb_tx == 0 || dev->link.ops->tx == NULL))
 		return 0;
 	if (likely(engine->rx != NULL))

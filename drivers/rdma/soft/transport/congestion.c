@@ -10,10 +10,10 @@
 #define MIN_WINDOW 2
 /* With fewer of our packets than this queued on the path, a loss is not ours to cure. */
 #define QUEUED_IF_CONGESTED 128
-/* Unless the last one was fewer packets ago than this... */
+/* While losses come fewer packets apart than this, on average, half as many will do... */
+#define FREQUENT_LOSSES 50
+/* ...and so will a loss this soon after another. By chance alone, some of any losses are. */
 #define CROWDED_LOSSES 12
-/* ...and recent ones lie this close on average: by chance alone, some of any losses are close. */
-#define FREQUENT_LOSSES 40
 /* A slow path's queue may overflow with a few packets of each sender, and a repair takes long. */
 #define CROWDED_IF_SLOW 32
 
@@ -72,28 +72,39 @@ cut_window(struct soft_requester *req, uint32_t window)
 	req->psn_recovered = req->psn_high;
 }
 
+static bool
+shows_congestion(const struct soft_qp *qp, uint32_t in_flight, uint32_t since_last)
+{
+	const struct soft_requester *req = &qp->req;
+	const bool frequent = req->loss_spacing < FREQUENT_LOSSES;
+	const uint64_t enough = frequent ? QUEUED_IF_CONGESTED / 2 : QUEUED_IF_CONGESTED;
+	const uint64_t queue_ns = req->srtt_ns - RTE_MIN(req->min_rtt_ns, req->srtt_ns);
+
+	if (in_flight * queue_ns >= enough * req->srtt_ns)
+		return true;
+	return soft_path_is_slow(qp) ? since_last < CROWDED_IF_SLOW :
+				       frequent && since_last < CROWDED_LOSSES;
+}
+
 void
-soft_congestion_lost(struct soft_qp *qp, uint32_t psn)
+soft_congestion_lost(struct soft_qp *qp, uint32_t psn, bool with_the_rest)
 {
 	struct soft_requester *req = &qp->req;
 	uint32_t in_flight = RTE_MIN(req->psn_high - req->psn_done, req->window);
-	uint32_t queue_ns = req->srtt_ns - RTE_MIN(req->min_rtt_ns, req->srtt_ns);
-	bool queues =
-		(uint64_t)in_flight * queue_ns >= (uint64_t)QUEUED_IF_CONGESTED * req->srtt_ns;
-	bool slow = soft_path_is_slow(qp);
-	uint32_t since = RTE_MIN(psn - req->psn_lost, (uint32_t)UINT8_MAX);
-	bool crowded;
+	uint32_t since_last = RTE_MIN(psn - req->psn_lost, (uint32_t)UINT8_MAX);
 
 	req->psn_lost = psn;
-	req->loss_spacing = (3 * req->loss_spacing + since) / 4;
-	crowded = slow ? since < CROWDED_IF_SLOW :
-			 since < CROWDED_LOSSES && req->loss_spacing < FREQUENT_LOSSES;
+	req->loss_spacing = (3 * req->loss_spacing + since_last) / 4;
 	/* A packet that was dropped brings no mark. */
 	if (qp->rate.current_mbps != 0 && req->window == MIN_WINDOW)
 		cut_rate(qp);
-	/* One cut for all the losses of one round trip. */
-	if (req->psn_recovered - psn - 1 >= req->psn_high - psn && (queues || crowded))
-		cut_window(req, in_flight * (slow ? 5 : 6) / 8);
+	/* One cut for all the losses of one round trip, and one more if they waste all that
+	 * follows. */
+	if (with_the_rest)
+		cut_window(req, in_flight / 2);
+	else if (req->psn_recovered - psn - 1 >= req->psn_high - psn &&
+		 shows_congestion(qp, in_flight, since_last))
+		cut_window(req, in_flight * (soft_path_is_slow(qp) ? 5 : 6) / 8);
 }
 
 void

@@ -326,10 +326,10 @@ soft_datagram_refuse(struct soft_engine *engine, const struct soft_rx *rx)
 	struct soft_frame frame;
 	struct soft_path path;
 
-	/* Half of the room stays for the ACKs of real QPs. */
+	/* Half of the room stays for ARP and neighbour discovery. */
 	if (packet->bth->opcode != opcode || packet->payload_len != ROCE_MAD_SIZE ||
 	    roce_load32(packet->bth + 1) != RTE_RDMA_QP1_QKEY ||
-	    soft_answer_room(engine) < SOFT_TX_ANSWERS / 2 ||
+	    engine->nb_control >= SOFT_TX_CONTROL / 2 ||
 	    !roce_mad_refuse(roce_packet_payload(packet), reply))
 		return;
 	soft_packet_gids(packet, &route.dgid, &route.sgid);

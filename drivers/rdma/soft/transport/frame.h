@@ -255,13 +255,14 @@ soft_frame_finish(struct soft_qp *qp, const struct soft_frame *frame, uint8_t re
 		soft_frame_divert(qp, frame->mbuf, reach, forced);
 }
 
-/** Frames that may still be queued outside a QP's turn. */
+/** Frames that QPs may still queue outside their turns. */
 static inline unsigned int
 soft_answer_room(const struct soft_engine *engine)
 {
 	unsigned int queued = engine->nb_tx + engine->nb_looped;
+	unsigned int most = SOFT_TX_ANSWERS + engine->nb_control;
 
-	return queued < SOFT_TX_ANSWERS ? SOFT_TX_ANSWERS - queued : 0;
+	return queued < most ? most - queued : 0;
 }
 
 /**

@@ -4,7 +4,7 @@
  * Packets that arrived past a gap. An engine has a fixed number of places for all its QPs.
  *
  * Checking a long packet costs as much as checking it while another is placed. So one that merely
- * lengthens a hold is checked when its turn comes, and until then nothing is concluded from it.
+ * lengthens a hold is checked when its turn comes, and until then sends and completes nothing.
  */
 
 #include <errno.h>

@@ -40,7 +40,7 @@ uint8_t soft_scatter(struct soft_qp *qp, const struct rte_rdma_pd *pd,
 uint8_t soft_receive_place_in_mbufs(struct soft_qp *qp, struct rte_mbuf **frame,
 				    const uint8_t *data, uint32_t length);
 /** Account for a SEND's next packet. @return false if it must wait for other messages to end. */
-bool soft_receive_charge(struct soft_qp *qp, bool ends);
+bool soft_receive_charge(struct soft_qp *qp, const struct rte_mbuf *frame, bool ends);
 /** The message under way is complete, or given up. */
 void soft_receive_refund(struct soft_qp *qp);
 

@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Messages that are received as mbufs. Unfinished ones may not use up the port's own pool, or
- * nothing more could arrive to finish them: together they get a share of it. Past that, one at a
- * time goes on, up to a share of its own, and the others wait.
+ * Messages that are received as mbufs. Unfinished ones may not use up a pool that the port needs,
+ * or nothing more could arrive to finish them. So when they hold a share of it and it runs low, one
+ * at a time has the lead and goes on, and the others wait.
  */
 
 #include "receive.h"
 
 #define POOL_SHARE 4
+/* Longer than any RNR delay. A QP that is silent for so long has no claim to the lead. */
+#define CLAIM_NS 1000000000
 
 static void
 append_chain(struct soft_receive *receive, struct rte_mbuf *chain)
@@ -47,13 +49,27 @@ copy_to_chain(struct rte_mempool *pool, const uint8_t *data, uint32_t length)
 	return NULL;
 }
 
+static bool
+may_keep(const struct soft_qp *qp, const struct rte_mbuf *frame)
+{
+	const struct rte_mempool *wanted = qp->base.init.recv_pool;
+
+	return (wanted == NULL || frame->pool == wanted) && RTE_MBUF_DIRECT(frame) &&
+	       rte_mbuf_refcnt_read(frame) == 1;
+}
+
+static struct rte_mempool *
+pool_of_copies(const struct soft_qp *qp)
+{
+	return qp->base.init.recv_pool != NULL ? qp->base.init.recv_pool : qp->engine->dev->pool;
+}
+
 uint8_t
 soft_receive_place_in_mbufs(struct soft_qp *qp, struct rte_mbuf **frame, const uint8_t *data,
 			    uint32_t length)
 {
 	struct soft_receive *receive = &qp->resp.receive;
-	struct rte_mempool *wanted = qp->base.init.recv_pool, *own = qp->engine->dev->pool;
-	struct rte_mempool *pool = wanted != NULL ? wanted : own;
+	struct rte_mempool *pool = pool_of_copies(qp), *own = qp->engine->dev->pool;
 	struct rte_mbuf *chain = frame != NULL ? *frame : NULL;
 	uint32_t most = RTE_MIN(pool->size / (pool == own ? POOL_SHARE : 1), (uint32_t)INT16_MAX);
 
@@ -61,8 +77,7 @@ soft_receive_place_in_mbufs(struct soft_qp *qp, struct rte_mbuf **frame, const u
 		return WQE_OK;
 	if (receive->mbuf != NULL && receive->mbuf->nb_segs >= most)
 		return WQE_ERR_LOCAL_LENGTH;
-	if (chain != NULL && (wanted == NULL || chain->pool == wanted) && RTE_MBUF_DIRECT(chain) &&
-	    rte_mbuf_refcnt_read(chain) == 1) {
+	if (chain != NULL && may_keep(qp, chain)) {
 		*frame = NULL;
 		chain->data_off = data - (const uint8_t *)chain->buf_addr;
 		chain->data_len = length;
@@ -78,36 +93,57 @@ soft_receive_place_in_mbufs(struct soft_qp *qp, struct rte_mbuf **frame, const u
 	return WQE_OK;
 }
 
+/* Counting a pool is slow, so that comes second. What is left must do for the leader and the port.
+ */
 static bool
-takes_the_lead(struct soft_qp *qp)
+runs_low(const struct soft_unfinished *unfinished, const struct rte_mempool *pool)
 {
-	struct soft_qp *leader = NULL;
+	const uint32_t share = pool->size / POOL_SHARE;
 
-	return __atomic_compare_exchange_n(&qp->engine->dev->unfinished_leader, &leader, qp, false,
-					   __ATOMIC_RELAXED, __ATOMIC_RELAXED) ||
-	       leader == qp;
+	return __atomic_load_n(&unfinished->mbufs, __ATOMIC_RELAXED) >= share &&
+	       rte_mempool_avail_count(pool) < share + share / 2;
+}
+
+/* Messages that have begun come first, since their end frees mbufs. */
+static bool
+takes_the_lead(struct soft_unfinished *unfinished, const struct soft_qp *qp)
+{
+	const uint64_t now = qp->engine->now;
+	const bool begun = qp->resp.mbufs_charged != 0;
+	bool leads;
+
+	rte_spinlock_lock(&unfinished->lock);
+	leads = unfinished->leader == qp ||
+		(now >= unfinished->led_until && (begun || now >= unfinished->awaited_until));
+	if (leads) {
+		__atomic_store_n(&unfinished->leader, qp, __ATOMIC_RELAXED);
+		unfinished->led_until = now + CLAIM_NS;
+	} else if (begun) {
+		unfinished->awaited_until = now + CLAIM_NS;
+	}
+	rte_spinlock_unlock(&unfinished->lock);
+	return leads;
 }
 
 bool
-soft_receive_charge(struct soft_qp *qp, bool ends)
+soft_receive_charge(struct soft_qp *qp, const struct rte_mbuf *frame, bool ends)
 {
 	struct soft_dev *dev = qp->engine->dev;
 	const struct rte_mbuf *chain = qp->resp.receive.mbuf;
-	const struct rte_mempool *wanted = qp->base.init.recv_pool;
+	const struct rte_mempool *pool = may_keep(qp, frame) ? frame->pool : pool_of_copies(qp);
 
 	if (ends) {
 		soft_receive_refund(qp);
 		return true;
 	}
-	/* The second: a packet for which there was no mbuf has come again. */
-	if ((wanted != NULL && wanted != dev->pool) ||
-	    qp->resp.mbufs_charged > (chain != NULL ? chain->nb_segs : 0u))
+	if (pool != dev->pool && pool != frame->pool)
 		return true;
-	if (__atomic_load_n(&dev->unfinished_mbufs, __ATOMIC_RELAXED) >=
-		    dev->pool->size / POOL_SHARE &&
-	    (qp->resp.mbufs_charged == 0 || !takes_the_lead(qp)))
+	/* A packet for which there was no mbuf has come again. */
+	if (qp->resp.mbufs_charged > (chain != NULL ? chain->nb_segs : 0u))
+		return true;
+	if (runs_low(&dev->unfinished, pool) && !takes_the_lead(&dev->unfinished, qp))
 		return false;
-	__atomic_add_fetch(&dev->unfinished_mbufs, 1, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&dev->unfinished.mbufs, 1, __ATOMIC_RELAXED);
 	qp->resp.mbufs_charged++;
 	return true;
 }
@@ -115,12 +151,18 @@ soft_receive_charge(struct soft_qp *qp, bool ends)
 void
 soft_receive_refund(struct soft_qp *qp)
 {
-	struct soft_dev *dev = qp->engine->dev;
+	struct soft_unfinished *unfinished = &qp->engine->dev->unfinished;
 
 	if (qp->resp.mbufs_charged == 0)
 		return;
-	__atomic_sub_fetch(&dev->unfinished_mbufs, qp->resp.mbufs_charged, __ATOMIC_RELAXED);
+	__atomic_sub_fetch(&unfinished->mbufs, qp->resp.mbufs_charged, __ATOMIC_RELAXED);
 	qp->resp.mbufs_charged = 0;
-	if (__atomic_load_n(&dev->unfinished_leader, __ATOMIC_RELAXED) == qp)
-		__atomic_store_n(&dev->unfinished_leader, NULL, __ATOMIC_RELAXED);
+	if (__atomic_load_n(&unfinished->leader, __ATOMIC_RELAXED) != qp)
+		return;
+	rte_spinlock_lock(&unfinished->lock);
+	if (unfinished->leader == qp) {
+		__atomic_store_n(&unfinished->leader, NULL, __ATOMIC_RELAXED);
+		unfinished->led_until = 0;
+	}
+	rte_spinlock_unlock(&unfinished->lock);
 }

@@ -111,7 +111,7 @@ static void
 note_loss(struct soft_qp *qp, uint32_t psn)
 {
 	qp->req.loss_at = qp->engine->now;
-	soft_congestion_lost(qp, psn);
+	soft_congestion_lost(qp, psn, false);
 }
 
 static void
@@ -154,7 +154,8 @@ soft_recovery_acknowledged(struct soft_qp *qp)
 	if (req->psn_executed == end && soft_psn_before(end, req->psn_high_at_repair) &&
 	    soft_psn_before(end, req->psn_next)) {
 		soft_count(qp, SOFT_C_GO_BACK_N, 1);
-		note_loss(qp, end);
+		req->loss_at = qp->engine->now;
+		soft_congestion_lost(qp, end, true);
 		go_back(qp, end);
 	}
 }

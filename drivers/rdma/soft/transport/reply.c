@@ -189,10 +189,14 @@ soft_replies_run(struct soft_qp *qp, unsigned int budget)
 bool
 soft_replies_repair(struct soft_qp *qp)
 {
-	struct soft_reply *reply = qp->resp.replies->queue;
+	struct soft_responder *resp = &qp->resp;
+	const struct soft_reply *reply = resp->replies->queue;
+	const bool lone = reply->repeated && reply->length <= qp->mtu &&
+			  (resp->nb_replies == 1 || !reply[1].repeated);
 
-	return reply->repeated && reply->length <= qp->mtu && !soft_qp_must_wait(qp) &&
-	       soft_replies_run(qp, 1) != 0;
+	/* Never twice running, or a peer that repeats itself would take all the QP's turns. */
+	resp->repaired = lone && !resp->repaired && soft_replies_run(qp, 1) != 0;
+	return resp->repaired;
 }
 
 static __rte_noinline bool

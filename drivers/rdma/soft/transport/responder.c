@@ -50,7 +50,7 @@ execute_send(struct soft_qp *qp, struct soft_rx *rx)
 	uint8_t flags = packet->op.flags, syndrome;
 
 	if (unlikely(!soft_receive_take(qp)) ||
-	    (unlikely(qp->takes_mbufs) && !soft_receive_charge(qp, flags & ROCE_ENDS)))
+	    (unlikely(qp->takes_mbufs) && !soft_receive_charge(qp, rx->frame, flags & ROCE_ENDS)))
 		return NOT_READY;
 	if (unlikely(flags & ROCE_HAS_IETH) &&
 	    !soft_window_invalidate(qp, roce_load32(data - ROCE_WORD_LEN)))

@@ -172,8 +172,9 @@ plan_answered(struct soft_qp *qp, struct soft_send *send)
 	send->flags |= SOFT_SEND_ANSWERED;
 	send->packets = soft_packets_for(qp, send->length);
 	/* The size stays for the whole READ, which if it is long will outlast a small window. */
-	send->part_packets = RTE_MIN(RTE_MAX(qp->req.window, send->packets / SOFT_READ_PART),
-				     (uint32_t)SOFT_READ_PART);
+	send->part_packets =
+		RTE_MIN(RTE_MAX(qp->req.window, send->packets / SOFT_READ_PART),
+			RTE_MIN(qp->engine->dev->args->window, (uint32_t)SOFT_READ_PART));
 	/* A READ in parts first reads its last byte, so that a bad range brings no data at all. */
 	if (send->packets > send->part_packets)
 		send->packets++;

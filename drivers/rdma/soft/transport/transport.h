@@ -160,7 +160,7 @@ void soft_responder_expire(struct soft_qp *qp);
 void soft_reply_queue(struct soft_qp *qp, const struct soft_reply *reply);
 bool soft_replies_have_room(const struct soft_qp *qp);
 unsigned int soft_replies_run(struct soft_qp *qp, unsigned int budget);
-/** Send the next response if it is the last of those asked for again. @return Whether it was. */
+/** Send the next response if it alone has been asked for again. @return Whether it was sent. */
 bool soft_replies_repair(struct soft_qp *qp);
 /** Send the ACK, NAK and CNP that are owed. @return false if it must be tried again. */
 bool soft_answer(struct soft_qp *qp);
@@ -194,7 +194,8 @@ void soft_hold_clear(struct soft_qp *qp, struct soft_hold *hold);
 /* congestion.c: the window and the rate. */
 void soft_congestion_reset(struct soft_qp *qp);
 void soft_congestion_delivered(struct soft_qp *qp, uint32_t packets);
-void soft_congestion_lost(struct soft_qp *qp, uint32_t psn);
+/** @param with_the_rest The peer has discarded all that followed. */
+void soft_congestion_lost(struct soft_qp *qp, uint32_t psn, bool with_the_rest);
 void soft_congestion_timed_out(struct soft_qp *qp);
 void soft_congestion_marked(struct soft_qp *qp);
 void soft_congestion_notified(struct soft_qp *qp);
