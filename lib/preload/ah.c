@@ -52,7 +52,7 @@ destroy_ah(struct object *object)
 	if (DESTROY_NATIVE(object, destroy_ah) != 0)
 		return errno;
 	object_remove(object);
-	free(CONTAINER(object, struct ah, object));
+	object_free(object, CONTAINER(object, struct ah, object));
 	return 0;
 }
 
@@ -80,7 +80,7 @@ int
 ibv_destroy_ah(struct ibv_ah *ah)
 {
 	FORWARD(ah->context, ibv_destroy_ah, ah);
-	return destroy_ah(&((struct ah *)ah)->object);
+	return object_destroy(&((struct ah *)ah)->object);
 }
 
 int

@@ -107,6 +107,7 @@ ibv_open_device(struct ibv_device *device)
 		return NULL;
 	}
 	TAILQ_INIT(&context->objects);
+	context->holds = 1;
 
 	/* An inline verb that finds no operation here reports EOPNOTSUPP by itself. */
 	verbs = &context->verbs;
@@ -140,9 +141,16 @@ destroy_some_objects(struct context *context)
 
 	for (; object != NULL; object = older) {
 		older = TAILQ_PREV(object, object_list, link);
-		destroyed |= object->destroy != NULL && object->destroy(object) == 0;
+		destroyed |= object_destroy(object) == 0;
 	}
 	return destroyed;
+}
+
+void
+context_release(struct context *context)
+{
+	if (--context->holds == 0)
+		free(context);
 }
 
 int
@@ -158,11 +166,13 @@ ibv_close_device(struct ibv_context *ibv)
 
 	pthread_mutex_lock(&lock);
 	LIST_REMOVE(context, link);
-	TAILQ_FOREACH(object, &context->objects, link)
+	TAILQ_FOREACH(object, &context->objects, link) {
 		object->context = NULL;
+		context->holds++;
+	}
 	pthread_mutex_unlock(&lock);
 	event_queue_close(&context->async);
-	free(context);
+	context_release(context);
 	return 0;
 }
 
@@ -203,8 +213,33 @@ object_remove(struct object *object)
 	object->context = NULL;
 	pthread_mutex_unlock(&lock);
 	event_queue_discard(&context->async, &object->async);
-	if (!context->closing && !is_inherited(object))
+	if (context->closing)
+		object->revoked_by = context;
+	else if (!is_inherited(object))
 		event_wait_acknowledged(&object->async);
+}
+
+static int
+free_revoked(struct object *object)
+{
+	context_release(object->revoked_by);
+	free(object->native);
+	return 0;
+}
+
+/* libibverbs frees nothing on a close, so programs that clean up in the wrong order get by. */
+void
+object_free(struct object *object, void *wrapper)
+{
+	if (object->revoked_by == NULL) {
+		free(wrapper);
+		return;
+	}
+	object->revoked_by->holds++;
+	object->native = wrapper;
+	/* No process has it now, so it fails every use as an inherited one does. */
+	object->generation = UINT32_MAX;
+	object->destroy = free_revoked;
 }
 
 /* The object that an event is about, or NULL if it is about the device or a port. */

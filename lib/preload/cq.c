@@ -24,6 +24,7 @@ ibv_create_comp_channel(struct ibv_context *context)
 		return NULL;
 	}
 	channel->ibv = (struct ibv_comp_channel){.context = context, .fd = channel->queue.fd};
+	to_context(context)->holds++;
 	return &channel->ibv;
 }
 
@@ -36,6 +37,7 @@ ibv_destroy_comp_channel(struct ibv_comp_channel *ibv)
 	if (__atomic_load_n(&ibv->refcnt, __ATOMIC_SEQ_CST) > 0)
 		return fail_code(EBUSY);
 	event_queue_close(&channel->queue);
+	context_release(to_context(ibv->context));
 	free(channel);
 	return 0;
 }
@@ -240,7 +242,7 @@ destroy_cq(struct object *object)
 	}
 	object_remove(object);
 	free(cq->next_event);
-	free(cq);
+	object_free(object, cq);
 	return 0;
 }
 
@@ -327,7 +329,7 @@ int
 ibv_destroy_cq(struct ibv_cq *cq)
 {
 	FORWARD(cq->context, ibv_destroy_cq, cq);
-	return destroy_cq(&((struct cq *)cq)->object);
+	return object_destroy(&((struct cq *)cq)->object);
 }
 
 void

@@ -49,7 +49,7 @@ destroy_pd(struct object *object)
 	else if (DESTROY_NATIVE(object, dealloc_pd) != 0)
 		return errno;
 	object_remove(object);
-	free(pd);
+	object_free(object, pd);
 	return 0;
 }
 
@@ -74,7 +74,7 @@ int
 ibv_dealloc_pd(struct ibv_pd *pd)
 {
 	FORWARD(pd->context, ibv_dealloc_pd, pd);
-	return destroy_pd(&((struct pd *)pd)->object);
+	return object_destroy(&((struct pd *)pd)->object);
 }
 
 /* Its allocators are an offer, which we do not take up: the rings lie in the engine's memory. */
@@ -130,7 +130,7 @@ destroy_mr(struct object *object)
 	if (mr->dm != NULL)
 		mr->dm->users--;
 	object_remove(object);
-	free(mr);
+	object_free(object, mr);
 	return 0;
 }
 
@@ -219,7 +219,7 @@ int
 ibv_dereg_mr(struct ibv_mr *mr)
 {
 	FORWARD(mr->context, ibv_dereg_mr, mr);
-	return destroy_mr(&((struct mr *)mr)->object);
+	return object_destroy(&((struct mr *)mr)->object);
 }
 
 /* The device shares the program's page tables, so a prefetch is the kernel's. It is best effort. */
@@ -250,7 +250,7 @@ destroy_mw(struct object *object)
 	if (DESTROY_NATIVE(object, dealloc_mw) != 0)
 		return errno;
 	object_remove(object);
-	free(CONTAINER(object, struct mw, object));
+	object_free(object, CONTAINER(object, struct mw, object));
 	return 0;
 }
 
@@ -275,7 +275,7 @@ alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 static int
 dealloc_mw(struct ibv_mw *mw)
 {
-	return destroy_mw(&((struct mw *)mw)->object);
+	return object_destroy(&((struct mw *)mw)->object);
 }
 
 static bool
@@ -324,7 +324,7 @@ destroy_dm(struct object *object)
 		return fail_code(EBUSY);
 	object_remove(object);
 	free(dm->bytes);
-	free(dm);
+	object_free(object, dm);
 	return 0;
 }
 
@@ -354,7 +354,7 @@ alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
 static int
 free_dm(struct ibv_dm *dm)
 {
-	return destroy_dm(&((struct dm *)dm)->object);
+	return object_destroy(&((struct dm *)dm)->object);
 }
 
 static struct ibv_mr *

@@ -157,9 +157,10 @@ void events_after_fork(bool in_child);
 struct object {
 	void *native;
 	uint32_t generation;
-	struct context *context; /**< NULL if it outlived its context. */
+	struct context *context;    /**< NULL if it outlived its context. */
+	struct context *revoked_by; /**< The context that closed over it, or NULL. */
 	TAILQ_ENTRY(object) link;
-	/** Destroy it, for a context that closes. @return 0 or a positive errno. */
+	/** @return 0 or a positive errno. */
 	int (*destroy)(struct object *object);
 	struct event_source async;
 };
@@ -168,6 +169,7 @@ struct context {
 	LIST_ENTRY(context) link;
 	TAILQ_HEAD(object_list, object) objects;
 	struct event_queue async;
+	atomic_uint holds; /**< One while it is open, and one for each thing that may outlive it. */
 	bool closing;
 	struct verbs_context verbs;
 };
@@ -231,6 +233,16 @@ uint32_t object_add(struct object *object, struct ibv_context *context, void *na
 		    int (*destroy)(struct object *object));
 /** After its native object has gone: drop its events, wait for those taken, and unlist it. */
 void object_remove(struct object *object);
+/** After object_remove(). If a closing context took the object, the program may yet destroy it. */
+void object_free(struct object *object, void *wrapper);
+void context_release(struct context *context);
+
+static inline int
+object_destroy(struct object *object)
+{
+	return object->destroy(object);
+}
+
 void context_dispatch_event(const struct rte_rdma_event *event, void *unused);
 void contexts_before_fork(void);
 void contexts_after_fork(void);

@@ -91,7 +91,7 @@ destroy_qp(struct object *object)
 	rss_release(qp->rss);
 	free(qp->batch.wrs);
 	free(qp->batch.lists);
-	free(qp);
+	object_free(object, qp);
 	return 0;
 }
 
@@ -183,7 +183,7 @@ int
 ibv_destroy_qp(struct ibv_qp *qp)
 {
 	FORWARD(qp->context, ibv_destroy_qp, qp);
-	return destroy_qp(&((struct qp *)qp)->object);
+	return object_destroy(&((struct qp *)qp)->object);
 }
 
 /* The members that have the same name and meaning on both sides. */

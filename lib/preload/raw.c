@@ -70,7 +70,7 @@ destroy_flow(struct object *object)
 	if (DESTROY_NATIVE(object, destroy_flow) != 0)
 		return errno;
 	object_remove(object);
-	free(CONTAINER(object, struct flow, object));
+	object_free(object, CONTAINER(object, struct flow, object));
 	return 0;
 }
 
@@ -97,7 +97,7 @@ create_flow(struct ibv_qp *qp, struct ibv_flow_attr *rule)
 static int
 destroy_flow_verb(struct ibv_flow *flow)
 {
-	return destroy_flow(&((struct flow *)flow)->object);
+	return object_destroy(&((struct flow *)flow)->object);
 }
 
 static int
@@ -126,7 +126,7 @@ free_wq(struct object *object)
 	if (wq->users > 0)
 		return EBUSY;
 	object_remove(object);
-	free(wq);
+	object_free(object, wq);
 	return 0;
 }
 
@@ -191,7 +191,7 @@ destroy_wq(struct ibv_wq *ibv)
 
 	if (wq->users > 0)
 		return fail_code(EBUSY);
-	return ibv_destroy_qp(wq->qp) != 0 ? errno : free_wq(&wq->object);
+	return ibv_destroy_qp(wq->qp) != 0 ? errno : object_destroy(&wq->object);
 }
 
 static int
@@ -204,7 +204,7 @@ destroy_table(struct object *object)
 	for (uint32_t i = 0; i < rss->size; i++)
 		rss->wqs[i]->users--;
 	object_remove(object);
-	free(rss);
+	object_free(object, rss);
 	return 0;
 }
 
@@ -235,7 +235,7 @@ create_rwq_ind_table(struct ibv_context *context, struct ibv_rwq_ind_table_init_
 static int
 destroy_rwq_ind_table(struct ibv_rwq_ind_table *table)
 {
-	return destroy_table(&((struct rss *)table)->object);
+	return object_destroy(&((struct rss *)table)->object);
 }
 
 void

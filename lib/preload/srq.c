@@ -71,7 +71,7 @@ destroy_xrcd(struct object *object)
 	pthread_mutex_unlock(&domains_lock);
 	if (error == 0) {
 		object_remove(object);
-		free(xrcd);
+		object_free(object, xrcd);
 	}
 	return error;
 }
@@ -102,7 +102,7 @@ open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
 static int
 close_xrcd(struct ibv_xrcd *xrcd)
 {
-	return destroy_xrcd(&((struct xrcd *)xrcd)->object);
+	return object_destroy(&((struct xrcd *)xrcd)->object);
 }
 
 static int
@@ -111,7 +111,7 @@ destroy_srq(struct object *object)
 	if (DESTROY_NATIVE(object, destroy_srq) != 0)
 		return errno;
 	object_remove(object);
-	free(CONTAINER(object, struct srq, object));
+	object_free(object, CONTAINER(object, struct srq, object));
 	return 0;
 }
 
@@ -206,7 +206,7 @@ int
 ibv_destroy_srq(struct ibv_srq *srq)
 {
 	FORWARD(srq->context, ibv_destroy_srq, srq);
-	return destroy_srq(&((struct srq *)srq)->object);
+	return object_destroy(&((struct srq *)srq)->object);
 }
 
 static int

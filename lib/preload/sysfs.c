@@ -68,6 +68,20 @@ describe_guid(const char *path UNUSED, char text[SYSFS_TEXT_MAX])
 }
 
 static bool
+describe_pkey(const char *path, char text[SYSFS_TEXT_MAX])
+{
+	char *end;
+	unsigned long index = strtoul(strrchr(path, '/') + 1, &end, 10);
+	uint16_t pkey;
+
+	if (*end != '\0' || index > UINT16_MAX || engine_require() != 0 ||
+	    ENGINE(get_cached_pkey, process.dev_id, 1, index, &pkey) != 0)
+		return false;
+	sprintf(text, "0x%04x\n", pkey);
+	return true;
+}
+
+static bool
 list_interface(const char *path UNUSED, char text[SYSFS_TEXT_MAX])
 {
 	main_interface(text);
@@ -99,10 +113,12 @@ static const struct {
 	{"/device/net", SYSFS_FOLDER, "", list_interface},
 	{"/device/net/*", SYSFS_FOLDER, "", NULL},
 	{"/ports", SYSFS_FOLDER, "1", NULL},
-	{PORT, SYSFS_FOLDER, "gid_attrs gids link_layer", NULL},
+	{PORT, SYSFS_FOLDER, "gid_attrs gids link_layer pkeys", NULL},
 	{PORT "/link_layer", SYSFS_FILE, "Ethernet\n", NULL},
 	{PORT "/gids", SYSFS_FOLDER, "", list_gids},
 	{PORT "/gids/*", SYSFS_FILE, "", describe_gid},
+	{PORT "/pkeys", SYSFS_FOLDER, "0", NULL},
+	{PORT "/pkeys/*", SYSFS_FILE, "", describe_pkey},
 	{PORT "/gid_attrs", SYSFS_FOLDER, "ndevs types", NULL},
 	{PORT "/gid_attrs/ndevs", SYSFS_FOLDER, "", list_gids},
 	{PORT "/gid_attrs/ndevs/*", SYSFS_FILE, "", describe_gid},

@@ -207,6 +207,13 @@ closing_a_context_revokes_what_is_left_on_it(void **state __attribute__((unused)
 	assert_int_equal(post(&a, IBV_WR_RDMA_WRITE, 8, gone), 0);
 	assert_int_equal(next_completion(a.cq).status, IBV_WC_RETRY_EXC_ERR);
 	assert_int_equal(b.buffer[0], 0);
+	/* A garbage collector may come to them in any order, and late. */
+	assert_int_equal(ibv_req_notify_cq(b.cq, 0), EIO);
+	assert_int_equal(ibv_dealloc_pd(b.pd), 0);
+	assert_int_equal(ibv_destroy_cq(b.cq), 0);
+	assert_int_equal(ibv_destroy_qp(b.qp), 0);
+	assert_int_equal(ibv_dereg_mr(b.mr), 0);
+	assert_int_equal(ibv_destroy_comp_channel(b.channel), 0);
 	free(b.buffer);
 	end_close(&a);
 }
