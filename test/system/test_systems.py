@@ -90,9 +90,8 @@ def debian_13():
 
 def test_gcc_on_debian_13(debian_13):
     folder = build_and_run_c_tests(debian_13, "gcc")
-    # The suite of this release's rdma-core does not pass: see doc/building.md.
     debian_13.run("env", f"RDMADEV_BUILD={folder}", "python3", "-m", "pytest", "--no-guests",
-                  "-k", "not test_rdma_core_suite", "test/system")
+                  "test/system")
 
 
 def test_clang_on_debian_13(debian_13):
