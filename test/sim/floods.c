@@ -152,25 +152,33 @@ write_under_flood(struct flood *flood)
 	assert_memory_equal(writer->peer->buf, writer->buf, MESSAGE);
 }
 
+static void
+inject_arp_requests(struct flood *flood, unsigned int count)
+{
+	struct rte_rdma_engine *engine = rte_rdma_engine_get(flood->writer->peer->host->dev_id, 0);
+
+	for (unsigned int i = 0; i < count; i++, flood->sent++) {
+		struct rte_mbuf *frame = rte_pktmbuf_alloc(sim_pool);
+
+		assert_non_null(frame);
+		frame->pkt_len = frame->data_len =
+			make_arp_request(flood, rte_pktmbuf_mtod(frame, uint8_t *));
+		assert_int_equal(rte_rdma_engine_input(engine, &frame, 1), 0);
+	}
+}
+
 /* Each step brings twice the requests that the link has room to answer. */
 static void
 finish_under_arp_flood(struct flood *flood, struct test_end *end, enum rte_rdma_wr_opcode opcode)
 {
-	struct test_net *net = end->host->net;
-	struct rte_rdma_engine *engine = rte_rdma_engine_get(net->b.dev_id, 0);
-	struct rte_mbuf *frames[64];
 	struct rte_rdma_wc wc;
 
 	test_fill(end->buf, MESSAGE, flood->sent + 1);
 	test_post_simple(end, opcode, MESSAGE);
 	for (unsigned int steps = 0; rte_rdma_poll_cq_burst(end->send_cq, &wc, 1) == 0; steps++) {
 		assert_in_range(steps, 0, 20);
-		assert_int_equal(rte_pktmbuf_alloc_bulk(sim_pool, frames, RTE_DIM(frames)), 0);
-		for (unsigned int i = 0; i < RTE_DIM(frames); i++, flood->sent++)
-			frames[i]->pkt_len = frames[i]->data_len =
-				make_arp_request(flood, rte_pktmbuf_mtod(frames[i], uint8_t *));
-		assert_int_equal(rte_rdma_engine_input(engine, frames, RTE_DIM(frames)), 0);
-		test_step(net);
+		inject_arp_requests(flood, 64);
+		test_step(end->host->net);
 	}
 	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
 	assert_memory_equal(end->peer->buf, end->buf, MESSAGE);
@@ -196,6 +204,27 @@ answers_to_a_flood_leave_qps_their_turn(void **state __rte_unused)
 	assert_int_not_equal(test_counter(&net->b, "tx_control_drops"), 0);
 	assert_int_equal(flood.arp_replies + test_counter(&net->b, "tx_control_drops"), flood.sent);
 	assert_in_range(flood.arp_replies, flood.sent / 8, flood.sent / 2 + 64);
+	test_net_close(net);
+}
+
+void
+a_device_answers_again_after_a_flood(void **state __rte_unused)
+{
+	struct test_net *net = test_net_simulated("", ",pool=sim");
+	struct flood flood = {.writer = test_pair(net, RTE_RDMA_QPT_RC, 1)};
+	struct rte_rdma_engine *engine = rte_rdma_engine_get(net->b.dev_id, 0);
+	struct rte_mbuf *frames[256];
+
+	test_settle(net);
+	/* The port is full while the flood comes, and then takes everything at once. */
+	inject_arp_requests(&flood, 1);
+	assert_int_equal(rte_rdma_engine_output(engine, frames, 0), 0);
+	inject_arp_requests(&flood, 100);
+	assert_int_equal(rte_rdma_engine_output(engine, frames, RTE_DIM(frames)), 1 + 64);
+	rte_pktmbuf_free_bulk(frames, 1 + 64);
+	inject_arp_requests(&flood, 1);
+	assert_int_equal(rte_rdma_engine_output(engine, frames, RTE_DIM(frames)), 1);
+	rte_pktmbuf_free(frames[0]);
 	test_net_close(net);
 }
 

@@ -37,6 +37,7 @@
 	X(an_idle_qp_is_small)                              \
 	X(a_flood_takes_no_memory_and_stops_no_qp)          \
 	X(answers_to_a_flood_leave_qps_their_turn)          \
+	X(a_device_answers_again_after_a_flood)             \
 	X(a_stray_packet_far_ahead_is_never_executed)       \
 	X(a_full_hold_costs_only_retransmissions)           \
 	X(unfinished_messages_leave_the_port_its_mbufs)     \

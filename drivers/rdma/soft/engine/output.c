@@ -130,16 +130,24 @@ soft_engine_run_qps(struct soft_engine *engine)
 	return SOFT_BUDGET - left;
 }
 
+static __rte_always_inline void
+dequeue(struct soft_engine *engine, uint16_t n)
+{
+	engine->nb_tx -= n;
+	engine->nb_offered -= n;
+	engine->nb_ahead -= RTE_MIN(n, engine->nb_ahead);
+	if (likely(engine->nb_tx == 0))
+		engine->nb_control = 0;
+	else
+		memmove(engine->tx, engine->tx + n, engine->nb_tx * sizeof(struct rte_mbuf *));
+}
+
 void
 soft_engine_sent(struct soft_engine *engine, uint16_t n)
 {
 	engine->counters[SOFT_C_TX_FRAMES] += n;
 	engine->counters[SOFT_C_TX_BURSTS]++;
-	engine->nb_tx -= n;
-	engine->nb_offered -= n;
-	engine->nb_ahead -= RTE_MIN(n, engine->nb_ahead);
-	if (unlikely(engine->nb_tx != 0))
-		memmove(engine->tx, engine->tx + n, engine->nb_tx * sizeof(struct rte_mbuf *));
+	dequeue(engine, n);
 }
 
 static __rte_noinline void
@@ -152,9 +160,7 @@ handle_stall(struct soft_engine *engine)
 	/* One at a time, since the port may object to this frame alone. */
 	rte_pktmbuf_free(engine->tx[0]);
 	engine->counters[SOFT_C_TX_STALLED]++;
-	engine->nb_offered = --engine->nb_tx;
-	engine->nb_ahead--;
-	memmove(engine->tx, engine->tx + 1, engine->nb_tx * sizeof(struct rte_mbuf *));
+	dequeue(engine, 1);
 }
 
 static __rte_noinline void
