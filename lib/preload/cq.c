@@ -62,7 +62,7 @@ req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 
 	if (ibv->channel == NULL)
 		return 0;
-	if (cq->next_event == NULL) {
+	if (cq->next_event == NULL && !is_inherited(&cq->object)) {
 		struct event *event = malloc(sizeof(*event));
 
 		if (event == NULL)

@@ -24,6 +24,8 @@ pd_native(struct ibv_pd *ibv)
 
 	if (ibv == NULL || !is_ours(ibv->context))
 		return fail_null(EINVAL);
+	if (pd->object.revoked_by != NULL)
+		return fail_null(EIO);
 	if (pd->base != NULL)
 		pd = pd->base;
 	if (is_inherited(&pd->object)) {
@@ -101,14 +103,17 @@ alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
 {
 	struct ibv_td *td = attr->comp_mask == 0 ? malloc(sizeof(*td)) : fail_null(EINVAL);
 
-	if (td != NULL)
+	if (td != NULL) {
 		td->context = context;
+		to_context(context)->holds++;
+	}
 	return td;
 }
 
 static int
 dealloc_td(struct ibv_td *td)
 {
+	context_release(to_context(td->context));
 	free(td);
 	return 0;
 }
@@ -324,6 +329,7 @@ destroy_dm(struct object *object)
 		return fail_code(EBUSY);
 	object_remove(object);
 	free(dm->bytes);
+	dm->length = 0;
 	object_free(object, dm);
 	return 0;
 }

@@ -100,6 +100,22 @@ list_gids(const char *path UNUSED, char text[SYSFS_TEXT_MAX])
 	return true;
 }
 
+static bool
+list_pkeys(const char *path UNUSED, char text[SYSFS_TEXT_MAX])
+{
+	int length = 0;
+	uint16_t pkey;
+
+	if (engine_require() != 0)
+		return false;
+	for (uint16_t i = 0; length < SYSFS_TEXT_MAX - 8 &&
+			     ENGINE(get_cached_pkey, process.dev_id, 1, i, &pkey) == 0;
+	     i++)
+		if (pkey != 0)
+			length += sprintf(text + length, "%u ", i);
+	return true;
+}
+
 static const struct {
 	const char *pattern;
 	enum sysfs_kind kind;
@@ -117,7 +133,7 @@ static const struct {
 	{PORT "/link_layer", SYSFS_FILE, "Ethernet\n", NULL},
 	{PORT "/gids", SYSFS_FOLDER, "", list_gids},
 	{PORT "/gids/*", SYSFS_FILE, "", describe_gid},
-	{PORT "/pkeys", SYSFS_FOLDER, "0", NULL},
+	{PORT "/pkeys", SYSFS_FOLDER, "", list_pkeys},
 	{PORT "/pkeys/*", SYSFS_FILE, "", describe_pkey},
 	{PORT "/gid_attrs", SYSFS_FOLDER, "ndevs types", NULL},
 	{PORT "/gid_attrs/ndevs", SYSFS_FOLDER, "", list_gids},

@@ -206,6 +206,46 @@ a_port_that_takes_nothing_fails_its_qps_and_recovers(void **state __rte_unused)
 }
 
 static void
+repost(struct test_end *end, unsigned int *completed)
+{
+	struct rte_rdma_wc wc;
+
+	for (; rte_rdma_poll_cq_burst(end->send_cq, &wc, 1) == 1; (*completed)++) {
+		assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
+		test_post_simple(end, RTE_RDMA_WR_RDMA_WRITE, 8);
+	}
+}
+
+/* The answering device sends full bursts of its own, so it has room for few ACKs in a pass. */
+static void
+every_qp_gets_its_ack_in_turn(void **state __rte_unused)
+{
+	enum {
+		ASKERS = 120,
+		ALL = ASKERS + 8
+	};
+	struct test_end *ends[ALL] = {bring_up(&plain, "", "")};
+	unsigned int completed[ALL] = {0};
+
+	for (unsigned int i = 1; i < ALL; i++) {
+		ends[i] = test_pair(net, RTE_RDMA_QPT_RC, 8);
+		ends[i] = i < ASKERS ? ends[i] : ends[i]->peer;
+	}
+	for (unsigned int i = 0; i < ALL; i++)
+		move_and_check(ends[i], 8);
+	for (unsigned int i = 0; i < ALL; i++)
+		for (unsigned int n = i < ASKERS ? 1 : TEST_DEPTH; n != 0; n--)
+			test_post_simple(ends[i], RTE_RDMA_WR_RDMA_WRITE, 8);
+	for (unsigned int step = 0; step < 200; step++) {
+		test_step(net);
+		for (unsigned int i = 0; i < ALL; i++)
+			repost(ends[i], &completed[i]);
+	}
+	for (unsigned int i = 0; i < ALL; i++)
+		assert_in_range(completed[i], 5, UINT_MAX);
+}
+
+static void
 a_flooded_and_busy_device_still_acknowledges(void **state __rte_unused)
 {
 	/* Who has 192.0.2.2? Tell 192.0.2.9. */
@@ -228,6 +268,8 @@ a_flooded_and_busy_device_still_acknowledges(void **state __rte_unused)
 		test_step(net);
 	}
 	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
+	/* The requests were of a kind that the device answers. */
+	assert_true(test_counter(&net->b, "tx_frames") - test_counter(&net->b, "sent_pkts") >= 56);
 }
 
 static void
@@ -521,6 +563,7 @@ run_nic_tests(void)
 		NIC_TEST(a_port_with_no_features_carries_everything),
 		NIC_TEST(partial_bursts_cost_no_retransmission),
 		NIC_TEST(a_port_that_takes_nothing_fails_its_qps_and_recovers),
+		NIC_TEST(every_qp_gets_its_ack_in_turn),
 		NIC_TEST(a_flooded_and_busy_device_still_acknowledges),
 		NIC_TEST(mbufs_sent_by_reference_keep_the_segment_limit),
 		NIC_TEST(fast_free_gets_only_our_own_mbufs),

@@ -209,6 +209,8 @@ closing_a_context_revokes_what_is_left_on_it(void **state __attribute__((unused)
 	assert_int_equal(b.buffer[0], 0);
 	/* A garbage collector may come to them in any order, and late. */
 	assert_int_equal(ibv_req_notify_cq(b.cq, 0), EIO);
+	assert_null(ibv_reg_mr(b.pd, b.buffer, 8, 0));
+	assert_int_equal(errno, EIO);
 	assert_int_equal(ibv_dealloc_pd(b.pd), 0);
 	assert_int_equal(ibv_destroy_cq(b.cq), 0);
 	assert_int_equal(ibv_destroy_qp(b.qp), 0);

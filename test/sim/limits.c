@@ -64,6 +64,7 @@ struct gathering {
 	struct rte_mempool *pool;
 	struct test_end *senders[SENDERS];
 	uint32_t silenced[SENDERS]; /* Receiving QPs whose packets are lost. */
+	bool loses_ends;	    /* No message can finish. */
 };
 
 /* As a port does, it receives into the pool, and loses what finds no mbuf there. */
@@ -76,6 +77,8 @@ receive_into_pool(struct test_host *from, uint8_t *frame, uint32_t length, void 
 
 	if (from != &gathering->net->a || roce_parse(frame, length, &packet) != ROCE_PACKET)
 		return true;
+	if (gathering->loses_ends && packet.bth->opcode == ROCE_SEND_LAST)
+		return false;
 	for (unsigned int i = 0; i < SENDERS; i++)
 		if (roce_packet_qpn(&packet) == gathering->silenced[i])
 			return false;
@@ -173,6 +176,17 @@ unfinished_messages_leave_the_port_its_mbufs(void **state __rte_unused)
 	}
 }
 
+static void
+run_until_refused(struct gathering *gathering)
+{
+	struct test_net *net = gathering->net;
+	const uint64_t before = test_counter(&net->b, "send_rnr_err");
+
+	for (struct test_patience patience = test_patience(net);
+	     test_counter(&net->b, "send_rnr_err") == before; test_step(net))
+		assert_false(test_out_of_patience(net, patience));
+}
+
 void
 senders_that_die_in_a_message_hold_up_no_other(void **state __rte_unused)
 {
@@ -183,8 +197,7 @@ senders_that_die_in_a_message_hold_up_no_other(void **state __rte_unused)
 	open_gathering(&gathering, true, false);
 	post_messages(&gathering, 0, dying);
 	/* By then one of them has the lead. */
-	while (test_counter(&gathering.net->b, "send_rnr_err") == 0)
-		test_step(gathering.net);
+	run_until_refused(&gathering);
 	for (unsigned int i = 0; i < dying; i++)
 		gathering.silenced[i] = rte_rdma_qp_num(gathering.senders[i]->peer->qp);
 	post_messages(&gathering, dying, SENDERS);
@@ -196,5 +209,27 @@ senders_that_die_in_a_message_hold_up_no_other(void **state __rte_unused)
 		expect_messages(&gathering, SENDERS - dying);
 	}
 	assert_in_range(gathering.net->now - start, 0, 100 * TEST_MS);
+	close_gathering(&gathering);
+}
+
+/* One leader after another stalls at its last packet. */
+void
+the_port_keeps_its_last_mbufs(void **state __rte_unused)
+{
+	struct gathering gathering;
+	struct test_end *other;
+
+	open_gathering(&gathering, true, false);
+	gathering.loses_ends = true;
+	post_messages(&gathering, 0, SENDERS);
+	test_run_for(gathering.net, 8000 * TEST_MS);
+	assert_in_range(rte_mempool_avail_count(gathering.pool), 32, POOL / 8);
+	other = test_pair(gathering.net, RTE_RDMA_QPT_RC, 8);
+	test_post_simple(other, RTE_RDMA_WR_RDMA_WRITE, 8);
+	test_sent(other, SUCCESS);
+	/* The mbufs of those that have stalled come back with their QPs. */
+	for (unsigned int i = 0; i < SENDERS; i++)
+		test_set_state(gathering.senders[i]->peer, RTE_RDMA_QPS_RESET);
+	assert_in_range(rte_mempool_avail_count(gathering.pool), POOL / 2, POOL);
 	close_gathering(&gathering);
 }

@@ -42,6 +42,7 @@
 	X(a_full_hold_costs_only_retransmissions)           \
 	X(unfinished_messages_leave_the_port_its_mbufs)     \
 	X(senders_that_die_in_a_message_hold_up_no_other)   \
+	X(the_port_keeps_its_last_mbufs)                    \
 	X(frames_show_nothing_of_earlier_memory)            \
 	X(keys_and_qp_numbers_follow_no_pattern)            \
 	X(first_psns_and_connection_ids_follow_no_pattern)

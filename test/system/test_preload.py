@@ -96,6 +96,7 @@ def test_gids_are_numbered_as_with_rxe_and_shown_in_sysfs(netns):
              for name in ("gids", "gid_attrs/types", "gid_attrs/ndevs")]
     assert netns.run(RUN, "cat", *files).stdout.splitlines() == [
         "0000:0000:0000:0000:0000:ffff:c000:0207", "RoCE v2", "a0"]
+    assert netns.run(RUN, "ls", f"{device}/ports/1/pkeys").stdout == "0\n"
     assert netns.run(RUN, "cat", f"{device}/ports/1/pkeys/0").stdout == "0xffff\n"
 
 

@@ -345,7 +345,7 @@ struct soft_qp {
 	bool takes_mbufs;
 	bool checks_pkey;
 	TAILQ_ENTRY(soft_qp) turn;
-	struct soft_qp *next_answering;
+	STAILQ_ENTRY(soft_qp) next_answering;
 	uint64_t timer_at;
 	uint32_t timer_slot; /**< In the engine's heap, from 1; 0 if not there. */
 

@@ -78,6 +78,7 @@ soft_engine_create(struct soft_dev *dev, uint16_t index)
 	memcpy(&engine->mbuf_rearm, &fresh.rearm_data, sizeof(engine->mbuf_rearm));
 	TAILQ_INIT(&engine->runnable);
 	TAILQ_INIT(&engine->parked);
+	STAILQ_INIT(&engine->answering);
 	engine->ah_paths = rte_zmalloc_socket(
 		"rdma_soft paths", SOFT_AH_PATHS * sizeof(struct soft_ah_path), 0, link->numa_node);
 	engine->inbox = dev->nb_engines > 1 ? make_ring(dev) : NULL;
@@ -134,7 +135,7 @@ deadline_of(const struct soft_engine *engine)
 {
 	uint64_t at = RTE_MIN(soft_timers_next(engine), engine->next_tick);
 	bool embedded = engine->dev->link.ops->tx == NULL;
-	bool wants_to_send = engine->nb_tx != 0 || engine->answering != NULL ||
+	bool wants_to_send = engine->nb_tx != 0 || !STAILQ_EMPTY(&engine->answering) ||
 			     !TAILQ_EMPTY(&engine->runnable) ||
 			     (engine->outbox != NULL && !rte_ring_empty(engine->outbox));
 	bool blocked = engine->tx_stalled_since != 0 ||

@@ -66,12 +66,12 @@ soft_engine_cross(struct soft_engine *engine, struct soft_engine *to, struct rte
 void
 soft_engine_answer(struct soft_engine *engine)
 {
-	while (engine->answering != NULL && soft_answer_room(engine) != 0) {
-		struct soft_qp *qp = engine->answering;
+	while (!STAILQ_EMPTY(&engine->answering) && soft_answer_room(engine) != 0) {
+		struct soft_qp *qp = STAILQ_FIRST(&engine->answering);
 
 		if (unlikely(!soft_answer(qp)))
 			break;
-		engine->answering = qp->next_answering;
+		STAILQ_REMOVE_HEAD(&engine->answering, next_answering);
 		qp->answering = false;
 	}
 }
@@ -171,10 +171,11 @@ finish_rare(struct soft_engine *engine)
 	if (engine->dev->tap != NULL && engine->nb_tx + fresh + SOFT_TAP_SLACK <= SOFT_TX_RING)
 		engine->nb_tx = engine->nb_offered +
 				soft_tap_output(engine, engine->tx + engine->nb_offered, fresh);
-	if (engine->outbox != NULL && engine->nb_ahead == 0 && soft_answer_room(engine) != 0)
-		engine->nb_tx += rte_ring_sc_dequeue_burst(engine->outbox,
-							   (void **)engine->tx + engine->nb_tx,
-							   soft_answer_room(engine), NULL);
+	/* The other engines get a turn's worth even if this one has used all the room. */
+	if (engine->outbox != NULL && engine->nb_ahead == 0)
+		engine->nb_tx += rte_ring_sc_dequeue_burst(
+			engine->outbox, (void **)engine->tx + engine->nb_tx,
+			RTE_MAX(soft_answer_room(engine), (unsigned int)SOFT_BUDGET), NULL);
 }
 
 unsigned int

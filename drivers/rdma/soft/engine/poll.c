@@ -119,7 +119,7 @@ pass(struct soft_engine *engine)
 	work += soft_engine_answer_bells(engine);
 	if (!TAILQ_EMPTY(&engine->runnable) || !TAILQ_EMPTY(&engine->parked))
 		work += soft_engine_run_qps(engine);
-	if (engine->answering != NULL)
+	if (!STAILQ_EMPTY(&engine->answering))
 		soft_engine_answer(engine);
 	if (engine->nb_tx != 0 ||
 	    unlikely(engine->nb_looped != 0 || engine->tap_holds || engine->outbox != NULL))

@@ -137,11 +137,7 @@ soft_qp_unschedule(struct soft_qp *qp)
 			     qp, turn);
 	qp->place = SOFT_QP_IDLE;
 	if (qp->answering) {
-		struct soft_qp **link = &engine->answering;
-
-		while (*link != qp)
-			link = &(*link)->next_answering;
-		*link = qp->next_answering;
+		STAILQ_REMOVE(&engine->answering, qp, soft_qp, next_answering);
 		qp->answering = false;
 	}
 	leave_heap(qp);

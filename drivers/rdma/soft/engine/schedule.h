@@ -41,8 +41,7 @@ soft_qp_answer_later(struct soft_qp *qp)
 	if (qp->answering)
 		return;
 	qp->answering = true;
-	qp->next_answering = qp->engine->answering;
-	qp->engine->answering = qp;
+	STAILQ_INSERT_TAIL(&qp->engine->answering, qp, next_answering);
 }
 
 void soft_timer_move_up(struct soft_qp *qp, uint64_t at);

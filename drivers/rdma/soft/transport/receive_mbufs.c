@@ -9,6 +9,8 @@
 #include "receive.h"
 
 #define POOL_SHARE 4
+/* Not even the leader takes these, so that the port works on whatever becomes of the messages. */
+#define LAST_MBUFS 64
 /* Longer than any RNR delay. A QP that is silent for so long has no claim to the lead. */
 #define CLAIM_NS 1000000000
 
@@ -93,17 +95,6 @@ soft_receive_place_in_mbufs(struct soft_qp *qp, struct rte_mbuf **frame, const u
 	return WQE_OK;
 }
 
-/* Counting a pool is slow, so that comes second. What is left must do for the leader and the port.
- */
-static bool
-runs_low(const struct soft_unfinished *unfinished, const struct rte_mempool *pool)
-{
-	const uint32_t share = pool->size / POOL_SHARE;
-
-	return __atomic_load_n(&unfinished->mbufs, __ATOMIC_RELAXED) >= share &&
-	       rte_mempool_avail_count(pool) < share + share / 2;
-}
-
 /* Messages that have begun come first, since their end frees mbufs. */
 static bool
 takes_the_lead(struct soft_unfinished *unfinished, const struct soft_qp *qp)
@@ -116,6 +107,9 @@ takes_the_lead(struct soft_unfinished *unfinished, const struct soft_qp *qp)
 	leads = unfinished->leader == qp ||
 		(now >= unfinished->led_until && (begun || now >= unfinished->awaited_until));
 	if (leads) {
+		/* If others still wait, they will say so again. */
+		if (unfinished->leader != qp)
+			unfinished->awaited_until = 0;
 		__atomic_store_n(&unfinished->leader, qp, __ATOMIC_RELAXED);
 		unfinished->led_until = now + CLAIM_NS;
 	} else if (begun) {
@@ -123,6 +117,20 @@ takes_the_lead(struct soft_unfinished *unfinished, const struct soft_qp *qp)
 	}
 	rte_spinlock_unlock(&unfinished->lock);
 	return leads;
+}
+
+static bool
+may_grow(struct soft_unfinished *unfinished, const struct soft_qp *qp,
+	 const struct rte_mempool *pool)
+{
+	const uint32_t share = pool->size / POOL_SHARE;
+	unsigned int left;
+
+	/* Counting a pool is slow. */
+	if (likely(__atomic_load_n(&unfinished->mbufs, __ATOMIC_RELAXED) < share))
+		return true;
+	left = rte_mempool_avail_count(pool);
+	return left >= share + share / 2 || (left >= LAST_MBUFS && takes_the_lead(unfinished, qp));
 }
 
 bool
@@ -141,7 +149,7 @@ soft_receive_charge(struct soft_qp *qp, const struct rte_mbuf *frame, bool ends)
 	/* A packet for which there was no mbuf has come again. */
 	if (qp->resp.mbufs_charged > (chain != NULL ? chain->nb_segs : 0u))
 		return true;
-	if (runs_low(&dev->unfinished, pool) && !takes_the_lead(&dev->unfinished, qp))
+	if (!may_grow(&dev->unfinished, qp, pool))
 		return false;
 	__atomic_add_fetch(&dev->unfinished.mbufs, 1, __ATOMIC_RELAXED);
 	qp->resp.mbufs_charged++;
