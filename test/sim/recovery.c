@@ -265,7 +265,7 @@ strides_double_through_a_wide_gap_on_a_slow_path(void **state __rte_unused)
 							  .delay_ns = delay_ms * TEST_MS,
 							  .queue_bytes = 1 << 22});
 		struct stream stream;
-		uint64_t lost = 0, resent_before;
+		uint64_t lost = 0;
 		struct cost cost;
 
 		fabric->filter = lose_a_run;
@@ -274,10 +274,11 @@ strides_double_through_a_wide_gap_on_a_slow_path(void **state __rte_unused)
 			    &(struct stream_conf){RTE_RDMA_WR_RDMA_WRITE, 100 * 1024, 1, 4,
 						  RTE_RDMA_MTU_1024, ACK_TIMEOUT, true});
 		stream_finish(&stream);
-		resent_before = both(fabric, "retransmits");
+		/* Probes that came before the first ACK were not taken for repairs. */
+		assert_int_equal(both(fabric, "retransmits"), 0);
 		stream.limit++;
 		cost = cost_of(fabric, &stream);
-		assert_int_equal(cost.retransmits - resent_before, WIDE_GAP);
+		assert_int_equal(cost.retransmits, WIDE_GAP);
 		/* The message's round trip, and those of strides of 1, 2, 4, 8, 16 and 32. */
 		assert_int_equal(cost.ns / (2 * delay_ms * TEST_MS), 7);
 	}

@@ -291,7 +291,9 @@ probe(struct soft_qp *qp)
 		uint32_t psn = oldest ? req->psn_done : last_request(qp);
 
 		resend(qp, &req->repair, psn, psn + 1, true);
-		req->repairing = oldest;
+		/* Until the round trip is known, an ACK for this packet alone is likely the first
+		 * copy's. */
+		req->repairing = repair_lost || (oldest && req->srtt_ns != 0);
 	}
 	req->probes++;
 }
