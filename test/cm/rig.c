@@ -140,7 +140,9 @@ fate_of(uint8_t *frame, size_t length)
 	struct wire_message *entry = &rig.log[rig.nb_logged % RIG_LOG_SIZE];
 	struct roce_packet packet;
 
-	if (roce_parse(frame, length, &packet) != ROCE_PACKET || roce_packet_qpn(&packet) != 1)
+	/* A peer may give 1 as the number of its own QP, and then connected QPs send there too. */
+	if (roce_parse(frame, length, &packet) != ROCE_PACKET || roce_packet_qpn(&packet) != 1 ||
+	    (packet.bth->opcode & ROCE_SERVICE_MASK) != ROCE_UD)
 		return 1;
 	assert_int_equal(packet.payload_len, ROCE_MAD_SIZE);
 	memcpy(entry->mad, roce_packet_payload(&packet), ROCE_MAD_SIZE);
