@@ -26,13 +26,13 @@ GROUP_MAC = {4: "01:00:5e:01:02:03", 6: "33:33:01:02:03:04"}
 both_versions = pytest.mark.parametrize("version", [4, 6])
 
 
-def solicitation(version, target=None, vlan=None, **ip):
+def solicitation(version, target=None, vlan=None, mac=PEER_MAC, **ip):
     target = target or OURS[version]
     if version == 4:
-        return ether(vlan, dst=BROADCAST) / ARP(hwsrc=PEER_MAC, psrc=PEER[4], pdst=target)
+        return ether(vlan, dst=BROADCAST) / ARP(hwsrc=mac, psrc=PEER[4], pdst=target)
     return (ether(vlan, dst="33:33:ff:00:00:01")
             / IPv6(**{"src": PEER[6], "dst": "ff02::1:ff00:1", **ip}) / ICMPv6ND_NS(tgt=target)
-            / inet6.ICMPv6NDOptSrcLLAddr(lladdr=PEER_MAC))
+            / inet6.ICMPv6NDOptSrcLLAddr(lladdr=mac))
 
 
 def advert(version, address=None, mac=PEER_MAC, solicited=True, override=True):
@@ -129,8 +129,37 @@ def test_a_new_mac_reaches_existing_qps_and_handles(device, version):
     send = senders(device, version)
     assert destinations(send()) == [PEER_MAC] * 2
     device.feed(advert(version, mac=NEW_MAC, solicited=False))
+    questions = device.frames(250 * MS)
+    assert {asked_for(frame) for frame in questions} == {PEER[version]}
+    assert [frame.dst == PEER_MAC for frame in questions[:3]] == [True, True, False]
+    device.feed(advert(version, mac=NEW_MAC, solicited=False))
+    assert destinations(send()) == [PEER_MAC] * 2
+    device.feed(advert(version, mac=NEW_MAC))
     assert destinations(send()) == [NEW_MAC] * 2
     assert device.counter("neighbour_mac_changes") == 1
+
+
+@both_versions
+@pytest.mark.parametrize("age", [0, 31 * SECOND])
+@pytest.mark.parametrize("kind", ["announcement", "answer", "question"])
+def test_an_unasked_claim_moves_no_traffic_from_a_peer_that_answers(device, version, age, kind):
+    claim = (solicitation(version, mac=NEW_MAC) if kind == "question" else
+             advert(version, mac=NEW_MAC, solicited=kind == "answer"))
+    device.start(HOST)
+    device.feed(solicitation(version))
+    send = senders(device, version)
+    send()
+    device.frames(age)
+    for _ in range(2):
+        device.feed(claim)
+        device.feed(claim)
+        frames = send()
+        assert destinations(frames) == [PEER_MAC] * 2
+        assert [asked_for(frame) for frame in frames
+                if BTH not in frame and frame.dst == PEER_MAC] == [PEER[version]]
+        device.feed(advert(version))
+        assert device.frames(SECOND) == []
+    assert device.counter("neighbour_mac_changes") == 0
 
 
 def test_an_advert_without_override_only_starts_a_probe(device):
@@ -155,7 +184,7 @@ def test_an_old_entry_is_checked_while_traffic_goes_on(device, version):
     assert destinations(frames) == [PEER_MAC] * 2
     assert [(frame.dst, asked_for(frame)) for frame in frames if BTH not in frame] == [
         (PEER_MAC, PEER[version])]
-    assert PEER_MAC not in {frame.dst for frame in device.frames(5 * SECOND)}
+    assert [frame.dst for frame in device.frames(5 * SECOND)].count(PEER_MAC) == 1
     assert destinations(send()) == [PEER_MAC] * 2
     device.feed(advert(version, mac=NEW_MAC))
     assert destinations(send()) == [NEW_MAC] * 2

@@ -57,10 +57,11 @@ on_solicit(struct soft_engine *engine, const struct net_message *message)
 static bool
 on_advert(struct soft_engine *engine, const struct net_message *message)
 {
-	bool asked = net_neighbour_learn(engine, &message->subject, message->vlan,
-					 message->has_link_address ? &message->link_address : NULL,
-					 (message->overrides ? NET_OVERRIDES : NET_OVERHEARD) |
-						 (message->solicited ? NET_CONFIRMS : 0));
+	bool asked =
+		net_neighbour_learn(engine, &message->subject, message->vlan,
+				    message->has_link_address ? &message->link_address : NULL,
+				    (message->overrides ? NET_OVERRIDES : NET_OVERHEARD) |
+					    (message->solicited ? NET_CONFIRMS | NET_ANSWERS : 0));
 
 	/* An application that shares the address may be waiting for the others. */
 	return asked && message->solicited;

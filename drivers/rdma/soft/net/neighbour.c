@@ -4,6 +4,9 @@
  * Paths keep a copy of the MAC, so the table does not see which entries carry traffic. When an
  * entry goes stale, all paths are therefore made to look theirs up again, and those that do so
  * start a probe. An unanswered probe keeps the old MAC: it is the best guess there is.
+ *
+ * Nothing that is said unasked changes an entry in use. It starts a probe of the old MAC, and only
+ * if that stays silent are all hosts asked, and the first answer taken.
  */
 
 #include "neighbour.h"
@@ -20,6 +23,8 @@
 #define EVICTION_SEARCH 64
 #define EVERY_VLAN 0
 #define SOLICITS_PER_TICK 64
+#define UNICAST_PROBES 2 /* A tick apart, so that a move is found before a QP's retries run out. \
+			  */
 
 #define FIRST_RETRY_NS (10 * NET_MS)
 #define LAST_RETRY_NS (500 * NET_MS)
@@ -49,7 +54,8 @@ struct entry {
 	uint16_t next; /* In its bucket or the free list; 0 ends either. */
 	uint8_t state;
 	uint8_t solicits;
-	bool used; /* A path has asked for it. */
+	bool used;   /* A path has asked for it. */
+	bool silent; /* All hosts were asked for it since it was last confirmed. */
 };
 
 struct net_neighbours {
@@ -203,8 +209,9 @@ solicit_if_due(struct soft_engine *engine, struct entry *entry)
 		.to_mac = entry->mac,
 		.vlan = entry->vlan,
 	};
-	/* The first probe spares the other hosts; later ones find a neighbour that has moved. */
-	if (entry->state != PROBING || entry->solicits > 0) {
+	/* The first probes spare the other hosts; later ones find a neighbour that has moved. */
+	if (entry->state != PROBING || entry->solicits >= UNICAST_PROBES) {
+		entry->silent = entry->state == PROBING;
 		message.to = net_solicited_node(&entry->address);
 		message.to_mac = net_multicast_mac(&message.to);
 		if (rte_rdma_gid_is_ipv4(&entry->address))
@@ -297,6 +304,14 @@ net_neighbour_resolve(struct soft_engine *engine, const union rte_rdma_gid *sour
 	return result;
 }
 
+static bool
+may_move(const struct entry *entry, unsigned int evidence)
+{
+	if (!entry->used)
+		return evidence & NET_OVERRIDES;
+	return entry->state == PROBING && entry->silent && (evidence & NET_ANSWERS);
+}
+
 /* @return Whether paths must look again. */
 static bool
 update(struct soft_engine *engine, struct entry *entry, const struct rte_ether_addr *mac,
@@ -307,12 +322,15 @@ update(struct soft_engine *engine, struct entry *entry, const struct rte_ether_a
 
 	if (entry->state == PERMANENT || (!known && mac == NULL))
 		return false;
-	if (known && differs && !(evidence & NET_OVERRIDES)) {
-		if (entry->state != REACHABLE)
-			return false;
-		go_stale(entry, engine->now);
-		return entry->used;
+	if (known && differs && !may_move(entry, evidence)) {
+		if (!entry->used)
+			go_stale(entry, engine->now);
+		else if (entry->state != PROBING)
+			start_asking(entry, PROBING, engine->now);
+		solicit_if_due(engine, entry);
+		return false;
 	}
+	entry->silent &= !differs && !(evidence & NET_CONFIRMS);
 	if (differs) {
 		engine->counters[SOFT_C_NEIGHBOUR_MOVED] += known;
 		entry->mac = *mac;

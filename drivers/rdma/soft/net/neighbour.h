@@ -14,8 +14,9 @@
 enum net_evidence {
 	NET_OVERHEARD = 0,	/**< It only updates an entry that has no MAC. */
 	NET_CREATES = 1 << 0,	/**< The neighbour is talking to us. */
-	NET_OVERRIDES = 1 << 1, /**< It replaces another MAC. */
+	NET_OVERRIDES = 1 << 1, /**< It replaces the MAC of an entry that is not in use. */
 	NET_CONFIRMS = 1 << 2,	/**< It needs no check for a while. */
+	NET_ANSWERS = 1 << 3,	/**< It has the form of an answer to a question of ours. */
 };
 
 struct net_neighbours *net_neighbours_create(void);
