@@ -23,6 +23,7 @@ static const struct strict_nic_model modern = {
 	.queues = 4,
 	.max_mtu = 9000,
 	.multicast_filters = 4,
+	.cleans_up = true,
 	.rss = true,
 	.fast_free = true,
 	.multi_segs = true,
@@ -162,6 +163,7 @@ send_chains(const char *arguments, bool by_reference)
 	struct rte_mbuf *chain = NULL;
 	uint32_t total = 0;
 
+	move_and_check(end, 1);
 	test_fill(end->buf, SIZE, 3);
 	for (size_t i = 0; i < RTE_DIM(lengths); total += lengths[i++]) {
 		struct rte_mbuf *segment = rte_pktmbuf_alloc(pool);
@@ -176,14 +178,77 @@ send_chains(const char *arguments, bool by_reference)
 	wr.mbufs = &chain;
 	wr.num_sge = 1;
 	test_post(end, &wr);
+	rte_rdma_engine_poll(rte_rdma_engine_get(net->a.dev_id, 0));
+	/* The port has sent the frames, but does not say so while it is paused. */
+	strict_nic_pause(nic_a, true);
 	test_sent(end, SUCCESS);
 	assert_memory_equal(end->buf, end->peer->buf, total);
-	/* The port keeps what it has sent until it needs the descriptors. */
+	test_settle(net);
 	assert_int_equal(rte_mempool_in_use_count(pool) > 0, by_reference);
+	strict_nic_pause(nic_a, false);
+	test_until(net, rte_mempool_full(pool));
 	move_and_check(end, SIZE);
-	rte_rdma_dev_stop(net->a.dev_id);
-	assert_int_equal(rte_mempool_in_use_count(pool), 0);
 	rte_mempool_free(pool);
+}
+
+static void
+send_from_a_small_pool(const struct strict_nic_model *model, const char *arguments)
+{
+	struct rte_mempool *pool =
+		rte_pktmbuf_pool_create("user", 3, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+	struct test_end *ends[2] = {bring_up(model, arguments, "")};
+	struct rte_rdma_qp_attr attr = RTE_RDMA_INIT(attr, .port_num = 1);
+
+	ends[1] = test_end_new(&net->a, RTE_RDMA_QPT_RAW_PACKET, 64, NULL);
+	while (attr.qp_state++ != RTE_RDMA_QPS_RTS)
+		assert_int_equal(
+			rte_rdma_modify_qp(ends[1]->qp, &attr,
+					   RTE_RDMA_QP_STATE | (attr.qp_state == RTE_RDMA_QPS_INIT ?
+									RTE_RDMA_QP_PORT :
+									0)),
+			0);
+	for (unsigned int i = 0; i < 20; i++) {
+		struct test_end *end = ends[i % 2];
+		struct rte_mbuf *payload = rte_pktmbuf_alloc(pool);
+		struct rte_rdma_send_wr wr = {.opcode = RTE_RDMA_WR_SEND,
+					      .send_flags =
+						      RTE_RDMA_SEND_MBUF | RTE_RDMA_SEND_SIGNALED,
+					      .mbufs = &payload,
+					      .num_sge = 1};
+
+		memset(rte_pktmbuf_append(payload, 1000), 2, 1000);
+		test_post_recv(ends[0]->peer, i, 0, SIZE);
+		test_post(end, &wr);
+		test_sent(end, SUCCESS);
+		test_until(net, rte_mempool_full(pool));
+	}
+	rte_mempool_free(pool);
+}
+
+static void
+sent_mbufs_return_when_the_port_is_asked(void **state __rte_unused)
+{
+	send_from_a_small_pool(&modern, "");
+}
+
+static void
+sent_mbufs_return_from_a_port_that_cannot_be_asked(void **state __rte_unused)
+{
+	struct strict_nic_model model = modern;
+
+	model.cleans_up = false;
+	send_from_a_small_pool(&model, ",zerocopy=1");
+}
+
+static void
+sent_mbufs_return_from_a_port_that_reports_in_batches(void **state __rte_unused)
+{
+	struct strict_nic_model model = modern;
+
+	model.report_batch = 32;
+	send_from_a_small_pool(&model, "");
+	assert_int_equal(take_down(NULL), 0);
+	send_from_a_small_pool(&model, ",zerocopy=1");
 }
 
 static void
@@ -566,6 +631,9 @@ run_nic_tests(void)
 		NIC_TEST(every_qp_gets_its_ack_in_turn),
 		NIC_TEST(a_flooded_and_busy_device_still_acknowledges),
 		NIC_TEST(mbufs_sent_by_reference_keep_the_segment_limit),
+		NIC_TEST(sent_mbufs_return_when_the_port_is_asked),
+		NIC_TEST(sent_mbufs_return_from_a_port_that_cannot_be_asked),
+		NIC_TEST(sent_mbufs_return_from_a_port_that_reports_in_batches),
 		NIC_TEST(fast_free_gets_only_our_own_mbufs),
 		NIC_TEST(jumbo_frames_fit_the_buffers),
 		NIC_TEST(what_the_port_cannot_do_is_refused),

@@ -34,6 +34,7 @@ struct ring {
 	uint32_t sums[STRICT_NIC_DESC_MAX];
 	uint32_t size, head, tail;
 	uint32_t callers;
+	uint32_t report_batch;
 	bool interrupt_armed;
 };
 
@@ -304,6 +305,22 @@ transmit(void *queue, struct rte_mbuf **frames, uint16_t count)
 }
 
 static int
+clean_up(void *queue, uint32_t most __rte_unused)
+{
+	struct ring *ring = queue;
+	uint32_t reported = ring->tail - ring->tail % ring->report_batch;
+	int count = RTE_MAX((int32_t)(reported - ring->head), 0);
+
+	if (!ring->nic->model.cleans_up)
+		return -ENOTSUP;
+	enter(ring, "transmit");
+	count = ring->nic->paused ? 0 : count;
+	free_sent(ring, count);
+	leave(ring);
+	return count;
+}
+
+static int
 describe(struct rte_eth_dev *eth, struct rte_eth_dev_info *info)
 {
 	const struct strict_nic_model *model = &nic_of(eth)->model;
@@ -321,6 +338,7 @@ describe(struct rte_eth_dev *eth, struct rte_eth_dev_info *info)
 	info->max_rx_pktlen = model->max_mtu + FRAME_OVERHEAD;
 	info->min_rx_bufsize = RX_BUFFER_UNIT;
 	info->max_mac_addrs = 1;
+	info->default_txconf.tx_rs_thresh = model->report_batch;
 	info->hash_key_size = model->rss ? RSS_KEY_LEN : 0;
 	info->reta_size = model->rss ? RSS_TABLE_SIZE : 0;
 	info->flow_type_rss_offloads = model->rss ? RSS_TYPES : 0;
@@ -365,11 +383,12 @@ set_up_rx(struct rte_eth_dev *eth, uint16_t queue, uint16_t size, unsigned int s
 
 static int
 set_up_tx(struct rte_eth_dev *eth, uint16_t queue, uint16_t size, unsigned int socket __rte_unused,
-	  const struct rte_eth_txconf *conf __rte_unused)
+	  const struct rte_eth_txconf *conf)
 {
 	struct strict_nic *nic = nic_of(eth);
 
 	nic->tx[queue] = (struct ring){.nic = nic, .size = size};
+	nic->tx[queue].report_batch = RTE_MAX(conf->tx_rs_thresh, 1);
 	eth->data->tx_queues[queue] = &nic->tx[queue];
 	return 0;
 }
@@ -551,6 +570,7 @@ static const struct eth_dev_ops operations = {
 	.dev_configure = configure,
 	.rx_queue_setup = set_up_rx,
 	.tx_queue_setup = set_up_tx,
+	.tx_done_cleanup = clean_up,
 	.dev_start = start,
 	.dev_stop = stop,
 	.dev_close = close_port,

@@ -27,6 +27,8 @@ struct strict_nic_model {
 	uint16_t max_mtu;
 	uint16_t multicast_filters; /**< 0: only all-multicast mode. */
 	uint16_t burst_limit;	    /**< Frames that one transmit call takes; 0 for any number. */
+	uint16_t report_batch; /**< Its default `tx_rs_thresh`: it reports so many at a time. */
+	bool cleans_up;	       /**< It has rte_eth_tx_done_cleanup(). */
 	bool rss;
 	bool fast_free;
 	bool multi_segs;

@@ -4,6 +4,7 @@ sources += files(
     '../port/embedded.c',
     '../port/ethdev.c',
     '../port/ethdev_filter.c',
+    '../port/ethdev_loans.c',
     '../port/ethdev_traits.c',
     '../port/link.c',
     '../port/pcapng.c',

@@ -28,6 +28,7 @@
 struct queue {
 	int epoll_fd;	/* To sleep on, or -1. */
 	uint16_t extra; /* The receive queue beyond the engines' own that was polled last. */
+	struct ethdev_loans loans;
 } __rte_cache_aligned;
 
 struct owned_port {
@@ -36,6 +37,7 @@ struct owned_port {
 	bool unusable; /* Atomic. Unplugged or released: no more bursts. */
 	bool released; /* Atomic. The id may be another port's by now. */
 	bool owned, watched, queues_ready, started, mac_replaced, interrupts;
+	bool recalls; /* It is given the application's mbufs, and must be asked for them. */
 	uint16_t rxd, txd;
 	int interface_socket;
 	struct rte_eth_dev_owner owner;
@@ -181,8 +183,11 @@ choose_offloads(struct soft_link *link, const struct ethdev_traits *traits,
 		const struct soft_args *args, uint64_t *offloads)
 {
 	uint64_t offered = traits->info.tx_offload_capa;
+	/* A card that reports sent frames in batches keeps the last few; single reports slow it. */
+	bool copies = args->zerocopy == SOFT_OFF ||
+		      (args->zerocopy == SOFT_AUTO && traits->info.default_txconf.tx_rs_thresh > 1);
 
-	link->max_segs = args->zerocopy == SOFT_OFF ? 1 : ethdev_max_segs(traits, offered);
+	link->max_segs = copies ? 1 : ethdev_max_segs(traits, offered);
 	if (args->zerocopy == SOFT_ON && link->max_segs == 1)
 		return RTE_RDMA_REFUSE(
 			ENOTSUP, "%s: port=%s cannot send chained mbufs; accepted: zerocopy=0",
@@ -374,9 +379,12 @@ is_packed(struct rte_mempool *pool)
 static int
 set_up_queues(struct soft_dev *dev, struct owned_port *port)
 {
+	struct rte_eth_txconf tx_conf = port->traits.info.default_txconf;
 	unsigned int node = dev->link.numa_node;
 	int result = 0;
 
+	if (dev->link.foreign_mbufs && tx_conf.tx_rs_thresh > 1)
+		tx_conf.tx_rs_thresh = 1;
 	/* af_xdp maps only that size, and the kernel drops the other mbufs' frames in silence. */
 	if (port->traits.maps_pool && !is_packed(dev->pool))
 		return RTE_RDMA_REFUSE(
@@ -388,7 +396,7 @@ set_up_queues(struct soft_dev *dev, struct owned_port *port)
 		result = rte_eth_rx_queue_setup(port->id, i, port->rxd, node, NULL,
 						dev->rx_pool != NULL ? dev->rx_pool : dev->pool);
 	for (uint16_t i = 0; result == 0 && i < dev->link.nb_queues; i++)
-		result = rte_eth_tx_queue_setup(port->id, i, port->txd, node, NULL);
+		result = rte_eth_tx_queue_setup(port->id, i, port->txd, node, &tx_conf);
 	/* A lent pool may be gone by the next start. */
 	port->queues_ready = result == 0 && dev->rx_pool == NULL;
 	return result == 0 ? 0 : port_failed(dev->args, "setting up the queues", result);
@@ -455,6 +463,21 @@ watch_queue(struct owned_port *port, uint16_t index)
 	return result;
 }
 
+/* Only a running port tells whether it frees sent mbufs on request. If not, it gets copies. */
+static void
+check_recall(struct owned_port *port, struct soft_link *link, const struct soft_args *args)
+{
+	port->recalls = link->foreign_mbufs && port->traits.keeps_sent;
+	if (!port->recalls || rte_eth_tx_done_cleanup(port->id, 0, 0) >= 0)
+		return;
+	port->recalls = link->foreign_mbufs = false;
+	link->max_segs = 1;
+	if (args->zerocopy == SOFT_ON)
+		RTE_RDMA_LOG(NOTICE,
+			     "%s: port=%s cannot free sent mbufs on request, so it gets copies",
+			     args->name, args->port);
+}
+
 static void
 stop(struct soft_dev *dev)
 {
@@ -463,6 +486,7 @@ stop(struct soft_dev *dev)
 	for (uint16_t i = 0; i < dev->link.nb_queues; i++) {
 		struct queue *queue = &port->queues[i];
 
+		ethdev_loans_forget(&queue->loans);
 		if (queue->epoll_fd < 0)
 			continue;
 		if (!is_released(port))
@@ -496,6 +520,7 @@ start(struct soft_dev *dev)
 	if (result != 0)
 		return port_failed(args, "starting", result);
 	port->started = true;
+	check_recall(port, &dev->link, args);
 	ethdev_filter_apply(&port->filter);
 	steer_to_engines(port, dev->link.nb_queues);
 	result = set_flow_control(port, args->pfc, RTE_ETH_FC_FULL);
@@ -534,10 +559,15 @@ static uint16_t
 receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n)
 {
 	const struct soft_link *link = &engine->dev->link;
-	const struct owned_port *port = link->priv;
+	struct owned_port *port = link->priv;
+	struct queue *queue = &port->queues[engine->index];
 
-	if (unlikely(is_unusable(port)))
+	if (unlikely(is_unusable(port))) {
+		ethdev_loans_forget(&queue->loans);
 		return 0;
+	}
+	if (unlikely(queue->loans.last != NULL))
+		ethdev_loans_recall(&queue->loans, port->id, engine->index);
 	if (unlikely(port->rx_queues > link->nb_queues))
 		return receive_extra(engine, frames, n);
 	return rte_eth_rx_burst(port->id, engine->index, frames, n);
@@ -546,12 +576,15 @@ receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n)
 static uint16_t
 transmit(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n)
 {
-	const struct owned_port *port = engine->dev->link.priv;
+	struct owned_port *port = engine->dev->link.priv;
+	struct queue *queue = &port->queues[engine->index];
 
 	if (unlikely(is_unusable(port))) {
 		rte_pktmbuf_free_bulk(frames, n);
 		return n;
 	}
+	if (port->recalls)
+		ethdev_loans_note(&queue->loans, engine->dev->pool, frames, n);
 	return rte_eth_tx_burst(port->id, engine->index, frames, n);
 }
 
@@ -574,8 +607,10 @@ sleep_begin(struct soft_engine *engine)
 	const struct owned_port *port = engine->dev->link.priv;
 	int result;
 
+	/* No interrupt tells that a frame has left. */
 	if (engine->index >= engine->dev->link.nb_queues || is_unusable(port) ||
-	    port->queues[engine->index].epoll_fd < 0)
+	    port->queues[engine->index].epoll_fd < 0 ||
+	    port->queues[engine->index].loans.last != NULL)
 		return -ENOTSUP;
 	result = rte_eth_dev_rx_intr_enable(port->id, engine->index);
 	if (result != 0 && !port->traits.has_descriptor)

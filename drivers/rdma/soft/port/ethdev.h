@@ -30,6 +30,7 @@ struct ethdev_traits {
 	char interface[IF_NAMESIZE]; /**< The kernel's, if the port borrows one; else empty. */
 	bool ignores_mtu;	/**< It carries `max_mtu`, though ethdev would refuse to set it. */
 	bool breaks_chains;	/**< It sends the wrong bytes of chained and attached mbufs. */
+	bool keeps_sent;	/**< It frees what it has sent only when it needs the room. */
 	bool maps_pool;		/**< As in struct soft_link. */
 	bool fills_every_queue; /**< Frames also arrive on queues that were not asked for. */
 	bool has_descriptor;	/**< One to sleep on that costs nothing while awake. */
@@ -38,11 +39,28 @@ struct ethdev_traits {
 
 /** The port that `port=` names. */
 int ethdev_find(const struct soft_args *args, uint16_t *port);
+/** What follows `key` in the port's own device arguments, up to their end. */
+const char *ethdev_argument(const struct rte_eth_dev_info *info, const char *key,
+			    const char *otherwise);
 int ethdev_read_traits(uint16_t port, struct ethdev_traits *traits);
 /** How many segments a frame may have, given the transmit offloads in force. */
 uint16_t ethdev_max_segs(const struct ethdev_traits *traits, uint64_t offloads);
 /** Bring `up` and `speed_mbps` up to date. */
 void ethdev_read_link(uint16_t port, struct soft_link *link);
+
+/** The application's mbufs in a transmit queue whose driver keeps what it has sent. */
+struct ethdev_loans {
+	struct rte_mbuf
+		*last; /**< We hold a reference too, to see when the driver drops its own. */
+	bool recent;
+};
+
+/** Before a transmit burst. */
+void ethdev_loans_note(struct ethdev_loans *loans, const struct rte_mempool *own,
+		       struct rte_mbuf *const *frames, uint16_t n);
+/** In each pass while there is a `last`: have the driver free what has left. */
+void ethdev_loans_recall(struct ethdev_loans *loans, uint16_t port, uint16_t queue);
+void ethdev_loans_forget(struct ethdev_loans *loans);
 
 /** The frames that a port is to accept. Changes reach the port while `applied` is set. */
 struct ethdev_filter {

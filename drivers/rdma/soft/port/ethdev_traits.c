@@ -58,15 +58,22 @@ ethdev_find(const struct soft_args *args, uint16_t *port)
 			       args->port, known);
 }
 
-/* A number among the port's own device arguments. */
-static uint32_t
-port_argument(const struct ethdev_traits *traits, const char *key, uint32_t otherwise)
+const char *
+ethdev_argument(const struct rte_eth_dev_info *info, const char *key, const char *otherwise)
 {
-	const struct rte_devargs *devargs = rte_dev_devargs(traits->info.device);
+	const struct rte_devargs *devargs = rte_dev_devargs(info->device);
 	const char *at =
 		devargs != NULL && devargs->args != NULL ? strstr(devargs->args, key) : NULL;
 
-	return at != NULL ? strtoul(at + strlen(key), NULL, 10) : otherwise;
+	return at != NULL ? at + strlen(key) : otherwise;
+}
+
+static uint32_t
+port_argument(const struct ethdev_traits *traits, const char *key, uint32_t otherwise)
+{
+	const char *value = ethdev_argument(&traits->info, key, NULL);
+
+	return value != NULL ? strtoul(value, NULL, 10) : otherwise;
 }
 
 static uint32_t
@@ -96,6 +103,7 @@ static void
 has_no_wire(struct ethdev_traits *traits)
 {
 	traits->ignores_mtu = true;
+	traits->keeps_sent = false;
 	traits->max_mtu = UINT16_MAX;
 	traits->default_mtu = ETHDEV_MTU_FOR_4096;
 }
@@ -139,6 +147,7 @@ correct_memif(struct ethdev_traits *traits)
 	limit_mtu(traits,
 		  (int64_t)port_argument(traits, "bsize=", MEMIF_BUFFER_SIZE) - TAGGED_HEADER_LEN,
 		  "give both memif ports bsize=8192");
+	traits->keeps_sent = ethdev_argument(&traits->info, "zero-copy=", "no")[0] == 'y';
 }
 
 static void
@@ -153,6 +162,13 @@ correct_tap(struct ethdev_traits *traits)
 {
 	traits->has_descriptor = true;
 	traits->is_far_end = true;
+	traits->keeps_sent = false;
+}
+
+static void
+correct_pcap(struct ethdev_traits *traits)
+{
+	traits->keeps_sent = false;
 }
 
 int
@@ -165,11 +181,13 @@ ethdev_read_traits(uint16_t port, struct ethdev_traits *traits)
 		{"net_af_packet", correct_af_packet}, {"net_af_xdp", correct_af_xdp},
 		{"net_memif", correct_memif},	      {"net_null", has_no_wire},
 		{"net_ring", correct_ring},	      {"net_tap", correct_tap},
+		{"net_pcap", correct_pcap},
 	};
 	const struct rte_eth_dev_info *info = &traits->info;
 	int result;
 
-	*traits = (struct ethdev_traits){.mtu_advice = "that is all the port carries"};
+	*traits = (struct ethdev_traits){.keeps_sent = true,
+					 .mtu_advice = "that is all the port carries"};
 	result = rte_eth_dev_info_get(port, &traits->info);
 	if (result == 0)
 		result = rte_eth_dev_get_mtu(port, &traits->default_mtu);
