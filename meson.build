@@ -21,6 +21,7 @@ directories = {
 
 subdir('config')
 
+archives = []
 internal_archives = []
 public_libraries = []
 public_includes = []

@@ -2,6 +2,15 @@
 
 # What an application builds against: librdmadev.pc, or the same dependency in a subproject.
 
+archive_names = []
+foreach archive : archives
+    archive_names += fs.name(archive.full_path())
+endforeach
+custom_target('archives', input: archives, output: archive_names,
+    command: [find_program('prefix-symbols'), find_program('ar'), find_program('nm'),
+              find_program('objcopy'), '@OUTDIR@', '@INPUT@'],
+    install: true, install_dir: get_option('libdir'))
+
 as_flag = []
 as_archive = []
 foreach library : shared_drivers + public_libraries

@@ -4,6 +4,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +63,16 @@ def test_libraries_have_sonames_versions_and_archives(copy):
         assert [line for line in exports if not re.search("RDMADEV_|INTERNAL", line)] == []
 
 
+def test_archives_define_only_rte_names(copy):
+    archives = list(copy.libdir.glob("*.a"))
+    assert {"librte_rdmadev", "librte_rdma_roce", "librte_rdma_soft"} <= {p.stem for p in archives}
+    for archive in archives:
+        symbols = run(["nm", "--extern-only", "--defined-only", archive]).stdout
+        names = re.findall(r"^\w+ \w (\S+)$", symbols, re.MULTILINE)
+        assert [name for name in names if not name.startswith("rte_")] == [], archive.name
+        assert names, archive.name
+
+
 @pytest.mark.parametrize("compiler", ["gcc -xc -std=c11", "clang -xc -std=c11",
                                       "g++ -xc++ -std=c++11", "clang++ -xc++ -std=c++17"])
 def test_headers_compile_alone(installed, compiler, tmp_path):
@@ -94,7 +105,8 @@ def test_example_builds_with_pkg_config(copy, static):
     # The example also calls DPDK's ring driver, which libdpdk.pc lists only for static linking.
     libraries = copy.flags("--libs", "--static") if static else [*copy.flags("--libs"),
                                                                  "-lrte_net_ring"]
-    run(["cc", "first_write.c", "-o", "first_write", *copy.flags("--cflags"), *libraries],
+    Path("own.c").write_text("int ib_send, cm_lock, tunnel_open, roce_opcodes, hca_probe;\n")
+    run(["cc", "first_write.c", "own.c", "-o", "first_write", *copy.flags("--cflags"), *libraries],
         timeout=200)
     assert ("librte_" not in run(["readelf", "-d", "first_write"]).stdout) == static
     assert GREETING in run(["./first_write", *EAL], env=None if static else copy.env).stdout
