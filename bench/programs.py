@@ -223,13 +223,23 @@ def require_root() -> None:
 
 
 @contextmanager
-def veth_hosts(mtu: int) -> Iterator[Hosts]:
-    """Two namespaces. The kernel has 198.51.100.1 and .2 on their veth, which is eth0 in both."""
+def namespaces(count: int) -> Iterator[list[str]]:
     require_root()
-    names = [f"rdmadev-bench-{secrets.token_hex(4)}" for _ in range(2)]
+    names = [f"rdmadev-bench-{secrets.token_hex(4)}" for _ in range(count)]
     try:
         for name in names:
             run("ip", "netns", "add", name)
+        yield names
+    finally:
+        for name in names:
+            with suppress(Failure):
+                run("ip", "netns", "delete", name)
+
+
+@contextmanager
+def veth_hosts(mtu: int) -> Iterator[Hosts]:
+    """Two namespaces. The kernel has 198.51.100.1 and .2 on their veth, which is eth0 in both."""
+    with namespaces(2) as names:
         run("ip", "-n", names[0], *"link add eth0 type veth peer name eth0 netns".split(), names[1])
         for number, name in enumerate(names, 1):
             run("ip", "-n", name, "address", "add", f"198.51.100.{number}/24", "dev", "eth0")
@@ -237,10 +247,6 @@ def veth_hosts(mtu: int) -> Iterator[Hosts]:
             run("ip", "-n", name, *"link set lo up".split())
         yield Hosts(["ip", "netns", "exec", names[0]], ["ip", "netns", "exec", names[1]],
                     "198.51.100.1", "eth0")
-    finally:
-        for name in names:
-            with suppress(Failure):
-                run("ip", "netns", "delete", name)
 
 
 @contextmanager

@@ -197,7 +197,7 @@ goodput_survives_loss(void **state __rte_unused)
 
 		print_message("%s keeps %.0f%% of its goodput at 1%% loss, %.0f%% at 10%%\n",
 			      i == 0 ? "WRITE" : "READ", 100 * at_1, 100 * at_10);
-		assert_true(at_1 >= 0.7);
+		assert_true(at_1 >= 0.7 && at_10 >= 0.1);
 	}
 }
 

@@ -14,7 +14,6 @@ struct incast {
 	struct stream_conf stream;
 	unsigned int nb_streams;
 	uint64_t warm_up_ns, measure_ns;
-	double wasted; /* Of the link, beyond what the goal allows. */
 };
 
 /* Everyone sends to host 0, whose switch port queues 512 KiB. */
@@ -79,7 +78,7 @@ share_a_link(struct incast incast)
 		stream_free(&streams[i]);
 	free(streams);
 	free(before);
-	assert_true(share >= 0.85 - incast.wasted && fairness >= 0.9);
+	assert_true(share >= 0.85 && fairness >= 0.9);
 }
 
 void
@@ -103,8 +102,6 @@ losses_share_a_link_to_a_peer_that_discards(void **state __rte_unused)
 		struct incast incast = into_one_host(senders, RTE_RDMA_WR_RDMA_WRITE, 0);
 
 		incast.conf.more_args = ",hold=0";
-		/* With four packets each in the queue, much of it lies past someone's gap. */
-		incast.wasted = senders == 32 ? 0.1 : 0;
 		share_a_link(incast);
 	}
 }

@@ -8,6 +8,8 @@
 #include "transport.h"
 
 #define MIN_WINDOW 2
+/* A tiny window that grew every round trip would overflow the queue again within a few packets. */
+#define MIN_PACKETS_PER_INCREASE 8
 /* With fewer of our packets than this queued on the path, a loss is not ours to cure. */
 #define QUEUED_IF_CONGESTED 128
 /* While losses come fewer packets apart than this, on average, half as many will do... */
@@ -51,14 +53,15 @@ void
 soft_congestion_delivered(struct soft_qp *qp, uint32_t packets)
 {
 	struct soft_requester *req = &qp->req;
+	const uint32_t per_increase = RTE_MAX(req->window, (uint32_t)MIN_PACKETS_PER_INCREASE);
 
 	if (req->window < req->window_threshold) {
 		req->window = RTE_MIN(req->window + packets, req->window_threshold);
 		return;
 	}
 	req->window_credit += packets;
-	if (req->window_credit >= req->window) {
-		req->window_credit -= req->window;
+	if (req->window_credit >= per_increase) {
+		req->window_credit -= per_increase;
 		req->window++;
 	}
 }
