@@ -3,6 +3,7 @@
 /* Connected operations that succeed. */
 
 #include <endian.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -618,6 +619,63 @@ message_of_two_gib(void **state)
 	munmap(target, length);
 }
 
+struct watched_word {
+	const void *address;
+	uint32_t length;
+	bool stop;
+	uint32_t torn; /* A value that nobody wrote, or 0. */
+};
+
+/* It races with the device on purpose. */
+static __attribute__((no_sanitize("thread"))) void *
+watch_word(void *arg)
+{
+	struct watched_word *word = arg;
+
+	while (!*(volatile bool *)&word->stop) {
+		uint32_t value = word->length == sizeof(uint32_t) ?
+					 *(const volatile uint32_t *)word->address :
+					 *(const volatile uint16_t *)word->address * 0x10001u;
+
+		if (value != (value & 0xff) * 0x01010101u)
+			word->torn = value;
+	}
+	return NULL;
+}
+
+/* Programs spin on a counter that their peer writes. */
+static void
+a_written_word_is_never_seen_half_changed(void **state)
+{
+	struct test_net *net = *state;
+	struct test_end *a;
+
+	need_software_hca(net);
+	a = test_pair(net, RC, 64);
+	for (uint32_t length = sizeof(uint16_t); length <= sizeof(uint32_t); length *= 2) {
+		static struct watched_word word;
+		pthread_attr_t anywhere;
+		pthread_t thread;
+		cpu_set_t cpus;
+
+		word = (struct watched_word){a->peer->buf, length};
+		memset(a->peer->buf, 0, length);
+		memset(&cpus, 0xff, sizeof(cpus));
+		pthread_attr_init(&anywhere);
+		pthread_attr_setaffinity_np(&anywhere, sizeof(cpus), &cpus);
+		assert_int_equal(pthread_create(&thread, &anywhere, watch_word, &word), 0);
+		pthread_attr_destroy(&anywhere);
+		for (int i = 0; i < 50000; i++) {
+			memset(a->buf, i, length);
+			test_post_simple(a, WR(RDMA_WRITE), length);
+			test_sent(a, SUCCESS);
+		}
+		__atomic_store_n(&word.stop, true, __ATOMIC_RELAXED);
+		pthread_join(thread, NULL);
+		assert_int_equal(word.torn, 0);
+	}
+}
+
 static const struct CMUnitTest tests[] = {
 	VERBS_TEST(every_size_at_every_mtu),
 	VERBS_TEST(packets_and_padding_on_the_wire),
@@ -628,6 +686,7 @@ static const struct CMUnitTest tests[] = {
 	VERBS_TEST(selective_signalling),
 	VERBS_TEST(signal_all_and_one_way_queues),
 	VERBS_TEST(full_queues_give_enospc),
+	VERBS_TEST(a_written_word_is_never_seen_half_changed),
 	VERBS_TEST(atomics),
 	VERBS_TEST(repeated_atomic_is_answered_from_the_cache),
 	VERBS_TEST(atomic_write_and_flush),

@@ -37,26 +37,32 @@ soft_place(struct soft_engine *engine, uint8_t *to, const uint8_t *from, size_t 
 	engine->unchecked = NULL;
 }
 
+static __rte_always_inline void
+soft_place_with_last(struct soft_engine *engine, uint8_t *to, const uint8_t *from, size_t length,
+		     const size_t word)
+{
+	soft_place(engine, to, from, length - word);
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	memcpy(to + length - word, from + length - word, word);
+}
+
 /**
- * Place at least one byte, so that a thread which spins on the last word, or byte, then sees the
- * others.
+ * Place at least one byte, so that a thread which spins on the last word, of any width, sees that
+ * change at once and then sees the rest.
  *
  * @param engine NULL if no packet can be waiting for its check.
  */
 static __rte_always_inline void
 soft_place_ordered(struct soft_engine *engine, uint8_t *to, const uint8_t *from, size_t length)
 {
-	const size_t word = sizeof(uint64_t);
-
-	if (length < word) {
-		memcpy(to, from, length - 1);
-		__atomic_thread_fence(__ATOMIC_RELEASE);
-		to[length - 1] = from[length - 1];
-		return;
-	}
-	soft_place(engine, to, from, length - word);
-	__atomic_thread_fence(__ATOMIC_RELEASE);
-	memcpy(to + length - word, from + length - word, word);
+	if (likely(length >= sizeof(uint64_t)))
+		soft_place_with_last(engine, to, from, length, sizeof(uint64_t));
+	else if (length >= sizeof(uint32_t))
+		soft_place_with_last(NULL, to, from, length, sizeof(uint32_t));
+	else if (length >= sizeof(uint16_t))
+		soft_place_with_last(NULL, to, from, length, sizeof(uint16_t));
+	else
+		soft_place_with_last(NULL, to, from, 1, sizeof(uint8_t));
 }
 
 #endif /* COPY_H */
