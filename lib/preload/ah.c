@@ -46,9 +46,6 @@ path_from_native(struct ibv_ah_attr *to, const struct rte_rdma_ah_attr *from)
 static int
 destroy_ah(struct object *object)
 {
-	/* Cards copy the address during the post, and programs have come to rely on it. */
-	if (!is_inherited(object))
-		progress_flush();
 	if (DESTROY_NATIVE(object, destroy_ah) != 0)
 		return errno;
 	object_remove(object);

@@ -3,6 +3,7 @@
 /* The unreliable transports, replies from a completion, multicast and Q_Keys. */
 
 #include <endian.h>
+#include <malloc.h>
 
 #include "verbs_tests.h"
 
@@ -385,11 +386,55 @@ uc_drops_what_it_cannot_take(void **state)
 	check_send(a, 3000);
 }
 
+/* They wait in SQD, while many more handles come and go. */
+static void
+datagrams_outlive_their_address_handles(void **state)
+{
+	struct test_net *net = *state;
+	struct test_end *a, *targets[2];
+
+	need_software_hca(net);
+	a = datagram_end(&net->a);
+	targets[0] = datagram_end(&net->b);
+	targets[1] = datagram_end(&net->a);
+	test_set_state(a, RTE_RDMA_QPS_SQD);
+	for (uint32_t i = 0; i < 1000; i++) {
+		struct test_end *to = targets[i % 2];
+		struct rte_rdma_ah *ah = ah_to(&net->a, to->host);
+
+		if (i % 25 == 0) {
+			test_post_recv(to, 0, 0, SIZE);
+			post_datagram(a, ah, to->init.qp_num, TEST_QKEY, i % 200);
+		}
+		assert_int_equal(rte_rdma_destroy_ah(ah), 0);
+	}
+	test_set_state(a, RTE_RDMA_QPS_RTS);
+	for (uint32_t i = 0; i < 1000; i += 25) {
+		test_sent(a, SUCCESS);
+		assert_int_equal(test_received(targets[i % 2], SUCCESS).byte_len,
+				 GRH_LEN + i % 200);
+	}
+}
+
+static void
+destroyed_address_handles_give_their_memory_back(void **state)
+{
+	struct test_net *net = *state;
+	size_t before = mallinfo2().uordblks;
+
+	need_software_hca(net);
+	for (int i = 0; i < 10000; i++)
+		assert_int_equal(rte_rdma_destroy_ah(ah_to(&net->a, &net->b)), 0);
+	assert_in_range(mallinfo2().uordblks, 0, before + 16384);
+}
+
 static const struct CMUnitTest tests[] = {
 	VERBS_TEST(datagrams_up_to_the_mtu),
 	VERBS_TEST(datagram_larger_than_the_receive),
 	VERBS_TEST(reply_from_a_completion),
 	VERBS_TEST(address_handle_is_modified),
+	VERBS_TEST(datagrams_outlive_their_address_handles),
+	VERBS_TEST(destroyed_address_handles_give_their_memory_back),
 	VERBS_TEST(qkey_is_enforced),
 	VERBS_TEST(multicast_reaches_each_member_once),
 	VERBS_TEST(multicast_loopback_can_be_blocked),

@@ -143,6 +143,7 @@ struct soft_dev {
 	/* Under the control lock. */
 	struct rte_rdma_port_immutable immutable;
 	LIST_HEAD(, soft_qpn_range) qpn_ranges;
+	uint32_t ahs_destroyed; /**< Since the last sweep. */
 	uint64_t ah_versions;
 	uint16_t next_engine;
 	uint64_t counter_sets[SOFT_COUNTER_SETS][SOFT_NB_QP_COUNTERS];

@@ -107,6 +107,8 @@ close_device(struct rte_rdma_dev *rdma)
 		soft_engine_free(soft_engine_at(dev, i));
 	if (dev->args->pool == NULL)
 		soft_pool_retire(dev->pool);
+	if (dev->ahs.count != 0)
+		soft_sweep_ahs(dev);
 	for (size_t i = 0; i < RTE_DIM(tables); i++)
 		soft_table_free(tables[i]);
 	soft_qpn_ranges_free(dev);

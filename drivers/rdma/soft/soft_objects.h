@@ -57,6 +57,8 @@ struct soft_ah {
 	struct soft_entry entry;
 	uint64_t version; /**< Unique in the device, and new after a modify. */
 	struct soft_route route;
+	bool destroyed; /**< This is a copy, for the datagrams that were posted before. */
+	bool named;	/**< By a posted datagram; only during a sweep. */
 };
 
 /** An engine's path for one version of an address handle. */

@@ -7,6 +7,7 @@
 
 #include <roce_flow.h>
 
+#include "transport/send_queue.h"
 #include "verbs.h"
 
 #define DEFAULT_HOP_LIMIT 64
@@ -137,13 +138,65 @@ soft_op_query_ah(struct rte_rdma_ah *base, struct rte_rdma_ah_attr *attr)
 	return 0;
 }
 
+static void
+mark_named_ahs(const struct soft_dev *dev, const struct soft_qp *qp)
+{
+	const struct wqe_ctrl_seg *ctrl;
+
+	for (uint32_t i = qp->req.sending; (ctrl = soft_wqe_if_posted(qp, i)) != NULL; i++) {
+		const struct wqe_datagram_seg *seg = (const void *)(ctrl + 1);
+		struct soft_ah *ah = SOFT_TABLE_GET(&dev->ahs, seg->av.port_pd, struct soft_ah);
+
+		if (ah != NULL)
+			ah->named = true;
+	}
+}
+
+void
+soft_sweep_ahs(struct soft_dev *dev)
+{
+	struct soft_entry *entry, *next;
+
+	SOFT_TABLE_FOREACH(entry, &dev->qps)
+	{
+		const struct soft_qp *qp = container_of(entry, struct soft_qp, entry);
+
+		if (qp->type == RTE_RDMA_QPT_UD || qp->type == RTE_RDMA_QPT_GSI)
+			mark_named_ahs(dev, qp);
+	}
+	for (uint32_t slot = 0; slot <= dev->ahs.mask; slot++)
+		for (entry = dev->ahs.slots[slot]; entry != NULL; entry = next) {
+			struct soft_ah *ah = container_of(entry, struct soft_ah, entry);
+			bool unused = ah->destroyed && !ah->named;
+
+			next = entry->next;
+			ah->named = false;
+			if (unused) {
+				soft_table_remove(&dev->ahs, entry);
+				free(ah);
+			}
+		}
+	dev->ahs_destroyed = 0;
+}
+
+/* A card copies the address during the post, so programs destroy a handle right after it. */
 int
 soft_op_destroy_ah(struct rte_rdma_ah *base)
 {
+	struct soft_ah *ah = (struct soft_ah *)base, *copy = malloc(sizeof(*copy));
 	struct soft_dev *dev = soft_dev_of(base->obj.dev);
 
 	soft_dev_claim(dev);
-	soft_table_remove(&dev->ahs, &((struct soft_ah *)base)->entry);
+	soft_table_remove(&dev->ahs, &ah->entry);
+	/* Without memory those datagrams complete with an error. */
+	if (copy != NULL) {
+		*copy = *ah;
+		copy->destroyed = true;
+		soft_table_add(&dev->ahs, &copy->entry);
+	}
+	/* Seldom enough to cost each destroy the same, and before the copies outgrow the table. */
+	if (++dev->ahs_destroyed > (dev->ahs.mask + dev->qps.mask) / 16)
+		soft_sweep_ahs(dev);
 	soft_dev_release(dev);
 	return 0;
 }

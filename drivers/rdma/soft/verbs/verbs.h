@@ -40,6 +40,8 @@ int soft_op_modify_ah(struct rte_rdma_ah *ah, const struct rte_rdma_ah_attr *att
 		      const struct rte_rdma_gid_attr *sgid);
 int soft_op_query_ah(struct rte_rdma_ah *ah, struct rte_rdma_ah_attr *attr);
 int soft_op_destroy_ah(struct rte_rdma_ah *ah);
+/** Free the destroyed handles that no posted datagram names. No engine may be running. */
+void soft_sweep_ahs(struct soft_dev *dev);
 int soft_op_attach_mcast(struct rte_rdma_qp *qp, const union rte_rdma_gid *gid, uint16_t lid);
 int soft_op_detach_mcast(struct rte_rdma_qp *qp, const union rte_rdma_gid *gid, uint16_t lid);
 
