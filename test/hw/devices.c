@@ -251,7 +251,13 @@ a_pool_inside_a_huge_page_registers_whole_pages(void **state)
 	assert_int_equal(seen->length, 2 * huge);
 	assert_int_equal(rte_rdma_dereg_mr(mr), 0);
 
-	/* Other memory gives the peer no byte more than was asked for. */
+	/* A peer gets no byte more than was asked for. */
+	mr = rte_rdma_reg_mempool(host->pd, pool, RTE_RDMA_ACCESS_REMOTE_READ);
+	assert_non_null(mr);
+	seen = card_find(CARD_MR, rte_rdma_mr_rkey_at(mr, start + 4096));
+	assert_int_equal(seen->start, (uintptr_t)start);
+	assert_int_equal(seen->length, 32768);
+	assert_int_equal(rte_rdma_dereg_mr(mr), 0);
 	mr = rte_rdma_reg_mr(host->pd, start, 100, 0);
 	assert_int_equal(card_find(CARD_MR, rte_rdma_mr_lkey(mr))->length, 100);
 	assert_int_equal(rte_rdma_dereg_mr(mr), 0);

@@ -380,6 +380,22 @@ a_cq_grows_only_under_the_provider(void **state)
 	assert_true(hw_is_empty(end->send_cq));
 }
 
+/* To the card an entry of no bytes is one of 2 GiB. */
+static void
+a_receive_of_one_empty_entry_takes_no_byte(void **state)
+{
+	struct test_end *end = test_pair(hw_open(*state, CARD_IB_PORT), RTE_RDMA_QPT_RC, 64);
+
+	test_fill(end->buf, end->size, 1);
+	test_post_recv(end->peer, 1, 0, 0);
+	test_post_recv(end->peer, 2, 0, 0);
+	test_post_simple(end, RTE_RDMA_WR_SEND, 0);
+	assert_int_equal(hw_wc(end->peer->recv_cq, SUCCESS).wr_id, 1);
+	test_post_simple(end, RTE_RDMA_WR_SEND, 8);
+	assert_int_equal(hw_wc(end->peer->recv_cq, LOC_LEN_ERR).wr_id, 2);
+	assert_true(test_is_zero(end->peer->buf, end->size));
+}
+
 int
 hw_traffic_tests(void)
 {
@@ -389,6 +405,7 @@ hw_traffic_tests(void)
 		HW_ON_BOTH(one_poll_takes_a_long_burst),
 		HW_ON_BOTH(a_bad_request_stops_the_burst),
 		HW_ON_BOTH(usual_bursts_keep_every_check),
+		HW_ON_BOTH(a_receive_of_one_empty_entry_takes_no_byte),
 		HW_ON_BOTH(usual_bursts_fill_the_queues_and_wrap),
 		HW_ON_BOTH(an_error_has_its_status_and_flushes_the_rest),
 		HW_ON_BOTH(reset_and_destroy_purge_only_their_own),

@@ -10,6 +10,9 @@
 #include "hca.h"
 
 #define FLUSH_ACCESS (RTE_RDMA_ACCESS_FLUSH_GLOBAL | RTE_RDMA_ACCESS_FLUSH_PERSISTENT)
+#define OPEN_TO_PEERS                                                 \
+	(RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_READ | \
+	 RTE_RDMA_ACCESS_REMOTE_ATOMIC | RTE_RDMA_ACCESS_MW_BIND)
 
 static int
 alloc_pd(struct rte_rdma_pd *base)
@@ -81,7 +84,7 @@ make_mr(struct hca_mr *mr, struct rte_rdma_pd *pd, struct rte_rdma_mr_attr *attr
 		return HCA_LACKS(dev, "FLUSH operation");
 	if (on_demand && !(dev->base.info.features & RTE_RDMA_FEATURE_ON_DEMAND))
 		return HCA_LACKS(dev, "on-demand regions");
-	if (mr->base.in_pool)
+	if (mr->base.in_pool && !(attr->access & OPEN_TO_PEERS))
 		hca_whole_segments(&start, &end);
 	iova = attr->iova - ((uintptr_t)attr->addr - start);
 	/* The library has made `iova` zero for a zero-based region, which is all that it means. */

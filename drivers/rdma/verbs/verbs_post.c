@@ -88,7 +88,7 @@ drop_empty_entries(struct ibv_sge **list, int *count, struct ibv_sge *room)
 
 	while (kept < *count && (*list)[kept].length != 0)
 		kept++;
-	if (likely(kept == *count || *count == 1))
+	if (likely(kept == *count))
 		return false;
 	kept = 0;
 	for (int i = 0; i < *count; i++)
@@ -297,7 +297,7 @@ post_any_sends(void *handle, const struct rte_rdma_send_wr *wrs, uint16_t n)
 
 			fill_send(qp, slot, &chain[count++]);
 			if (slot->wr.opcode == IBV_WR_BIND_MW ||
-			    (!(slot->wr.send_flags & IBV_SEND_INLINE) &&
+			    (!(slot->wr.send_flags & IBV_SEND_INLINE) && slot->wr.num_sge > 1 &&
 			     drop_empty_entries(&slot->wr.sg_list, &slot->wr.num_sge, list)))
 				last = &slot->wr;
 		}
@@ -357,6 +357,14 @@ fill_receive(const struct verbs_ring *ring, struct verbs_recv_slot *slot,
 	return true;
 }
 
+/* siw refuses a receive without entries. */
+static bool
+tidy_receive(const struct rte_rdma_object *queue, struct ibv_recv_wr *wr, struct ibv_sge *room)
+{
+	return (wr->num_sge > 1 || !hca_dev_of(queue)->is_iwarp) &&
+	       drop_empty_entries(&wr->sg_list, &wr->num_sge, room);
+}
+
 static __rte_noinline uint16_t
 post_any_receives(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
 {
@@ -375,7 +383,7 @@ post_any_receives(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
 
 			if (!fill_receive(ring, slot, &wrs[posted + count]))
 				break;
-			copied = drop_empty_entries(&slot->wr.sg_list, &slot->wr.num_sge, list);
+			copied = tidy_receive(&qp->hca.base.obj, &slot->wr, list);
 			count++;
 		}
 		taken = count != 0 ? post_receives(qp, count) : 0;
@@ -415,7 +423,7 @@ post_srq_chain(struct verbs_srq *srq, const struct rte_rdma_recv_wr *wrs, uint16
 		slot = verbs_recv_slot_of(srq->free);
 		if (!fill_receive(&srq->ring, slot, &wrs[count]))
 			break;
-		*copied = drop_empty_entries(&slot->wr.sg_list, &slot->wr.num_sge, list);
+		*copied = tidy_receive(&srq->hca.base.obj, &slot->wr, list);
 		srq->free = slot->slot.next_free;
 		*link = &slot->wr;
 		link = &slot->wr.next;
@@ -545,21 +553,28 @@ post_plain_sends(void *handle, const struct rte_rdma_send_wr *wrs, uint16_t n)
 }
 
 static __rte_always_inline AVX2 __m256i
-fill_plain_receive(struct verbs_recv_slot *slot, const struct rte_rdma_recv_wr *wr, __m256i most)
+fill_plain_receive(struct verbs_recv_slot *slot, const struct rte_rdma_recv_wr *wr, __m256i odd)
 {
 	/* The list; the number of entries, with our flags on the padding; the caller's id. */
 	__m256i fields = _mm256_permute4x64_epi64(_mm256_loadu_si256((const void *)wr),
 						  _MM_SHUFFLE(3, 0, 2, 1));
 
 	_mm256_storeu_si256(RTE_PTR_ADD(slot, offsetof(struct ibv_recv_wr, sg_list)), fields);
-	return _mm256_max_epu32(most, fields);
+	return _mm256_or_si256(odd, _mm256_xor_si256(fields, _mm256_set1_epi64x(1)));
 }
 
+/* Each has no flag and one entry, which is not empty. */
 static __rte_always_inline AVX2 bool
-receives_are_plain(__m256i most)
+receives_are_plain(__m256i odd, const struct rte_rdma_recv_wr *wrs, size_t n)
 {
-	/* The flags above the number of entries. */
-	return likely((uint64_t)_mm256_extract_epi64(most, 1) <= 1);
+	__m128i least = _mm_set1_epi32(-1);
+
+	if (unlikely(_mm256_extract_epi64(odd, 1) != 0))
+		return false;
+#pragma GCC unroll 32
+	for (size_t i = 0; i < n; i++)
+		least = _mm_min_epu32(least, _mm_loadu_si128((const void *)wrs[i].sg_list));
+	return likely(_mm_extract_epi32(least, offsetof(struct rte_rdma_sge, length) / 4) != 0);
 }
 
 static __rte_noinline AVX2 uint16_t
@@ -567,7 +582,7 @@ post_some_receives(struct verbs_qp *qp, const struct rte_rdma_recv_wr *wrs, uint
 {
 	struct verbs_ring *ring = &qp->rq;
 	struct verbs_recv_slot *slot = recv_slot(ring, ring->head);
-	__m256i most = _mm256_setzero_si256();
+	__m256i odd = _mm256_setzero_si256();
 	size_t before_end, i;
 
 	n = fit(ring, n, sizeof(*slot));
@@ -575,17 +590,18 @@ post_some_receives(struct verbs_qp *qp, const struct rte_rdma_recv_wr *wrs, uint
 		return 0;
 	before_end = RTE_MIN((uint32_t)n, ring->size - ring->head);
 	for (i = 0; i < before_end; i++)
-		most = fill_plain_receive(slot++, &wrs[i], most);
+		odd = fill_plain_receive(slot++, &wrs[i], odd);
 	for (slot = recv_slot(ring, 0); i < n; i++)
-		most = fill_plain_receive(slot++, &wrs[i], most);
-	return receives_are_plain(most) ? post_receives(qp, n) : post_any_receives(qp, wrs, n);
+		odd = fill_plain_receive(slot++, &wrs[i], odd);
+	return receives_are_plain(odd, wrs, n) ? post_receives(qp, n) :
+						 post_any_receives(qp, wrs, n);
 }
 
 static AVX2 uint16_t
 post_plain_receives(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n)
 {
 	struct verbs_qp *qp = handle;
-	__m256i most = _mm256_setzero_si256();
+	__m256i odd = _mm256_setzero_si256();
 	struct verbs_recv_slot *slots;
 
 	if (!is_usual(&qp->rq, n, sizeof(*slots)))
@@ -594,8 +610,8 @@ post_plain_receives(void *handle, const struct rte_rdma_recv_wr *wrs, uint16_t n
 	KEEP_IN_REGISTER(slots);
 #pragma GCC unroll 32
 	for (size_t i = 0; i < VERBS_USUAL_BURST; i++)
-		most = fill_plain_receive(&slots[i], &wrs[i], most);
-	if (!receives_are_plain(most))
+		odd = fill_plain_receive(&slots[i], &wrs[i], odd);
+	if (!receives_are_plain(odd, wrs, VERBS_USUAL_BURST))
 		return post_any_receives(qp, wrs, VERBS_USUAL_BURST);
 	return post_receive_chain(qp, &slots->wr, &slots[VERBS_USUAL_BURST - 1].wr,
 				  VERBS_USUAL_BURST);
