@@ -39,8 +39,6 @@ void app_split_args(int argc, char **argv, struct app_args *args);
  */
 int app_eal_init(const struct app_args *args, unsigned int lcores, unsigned int memory_mb);
 
-/** Wait until the EAL's interrupt thread has nothing left to do. */
-void app_await_interrupts(void);
 /** rte_eal_cleanup(), once the EAL's interrupt thread has finished what it was doing. */
 void app_eal_cleanup(void);
 

@@ -242,8 +242,8 @@ interrupt_thread_runs(void)
 }
 
 /* An alarm is no way to wait for that thread: the EAL's clean-up of alarms wakes it again. */
-void
-app_await_interrupts(void)
+static void
+await_interrupts(void)
 {
 	const unsigned int most_naps = 5000;
 
@@ -255,7 +255,7 @@ app_await_interrupts(void)
 void
 app_eal_cleanup(void)
 {
-	app_await_interrupts();
+	await_interrupts();
 	rte_eal_cleanup();
 }
 

@@ -295,11 +295,7 @@ perf_devices_open(const struct perf_options *options, struct perf_device devices
 void
 perf_devices_close(struct perf_device devices[2])
 {
-	for (unsigned int i = 0; i < 2; i++) {
-		/* That thread disconnects a memif port whose peer has stopped, and takes no lock.
-		 */
-		app_await_interrupts();
+	for (unsigned int i = 0; i < 2; i++)
 		if (devices[i].made_here)
 			rte_rdma_dev_close(devices[i].id);
-	}
 }

@@ -29,7 +29,6 @@
 #define NAP_NS NS_PER_MS
 #define LINGER_NS (3 * NS_PER_MS)
 #define FAREWELL_NS (200 * NS_PER_MS)
-#define MEMIF_GRACE_NS (FAREWELL_NS + 100 * NS_PER_MS)
 #define RAW_SILENCE_NS (2 * NS_PER_SECOND)
 #define KNOCK_NS NS_PER_MS
 #define LAST_KNOCKS 4
@@ -530,9 +529,6 @@ perf_disconnect(struct perf_session *session)
 		     !second && !session->has_event && rte_rdtsc() < until;)
 			idle(session, NULL);
 		linger(session, NULL, LINGER_NS);
-		/* memif crashes a peer that still polls when we close, or that closes just then. */
-		if (session->options->link == PERF_LINK_MEMIF)
-			rte_delay_us_sleep((1 + session->options->listen) * MEMIF_GRACE_NS / 1000);
 	}
 	rte_rdma_cm_close(session->channel);
 	if (session->qp != NULL)

@@ -28,6 +28,7 @@ main(void)
 	int failed;
 
 	test_eal_start(512);
-	failed = run_argument_tests() + run_burst_tests() + run_fault_tests() + run_nic_tests();
+	failed = run_argument_tests() + run_burst_tests() + run_fault_tests() + run_memif_tests() +
+		 run_nic_tests();
 	return rte_eal_cleanup() != 0 || failed != 0;
 }

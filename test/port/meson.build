@@ -2,7 +2,7 @@
 
 link_drivers = false
 deps = ['test_common', 'roce', 'rdma_soft']
-sources = files('arguments.c', 'bursts.c', 'faults.c', 'main.c', 'nic.c')
+sources = files('arguments.c', 'bursts.c', 'faults.c', 'main.c', 'memif.c', 'nic.c')
 if have_sdk
     sources += files('strict_nic.c')
 endif

@@ -9,6 +9,7 @@
 int run_argument_tests(void);
 int run_burst_tests(void);
 int run_fault_tests(void);
+int run_memif_tests(void);
 int run_nic_tests(void);
 
 /* SEND, WRITE and READ `length` bytes between connected ends, and check them. */

@@ -276,6 +276,23 @@ def test_fwd_forwards(fwd, pcap_port, mode):
     prompt.quit()
 
 
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_a_memif_server_outlives_its_clients(fwd, tmp_path, ending):
+    def end(role, number, mode):
+        port = f"net_memif0,socket={tmp_path}/memif,socket-abstract=no,role={role}"
+        return fwd(["--vdev", port], soft_hca("net_memif0", number, ",queues=2"), "-a", "--rxq=2",
+                   f"--forward-mode={mode}")
+
+    server = end("server", 1, "txonly")
+    for _ in range(4):
+        client = end("client", 2, "io")
+        wait_until(lambda: sum(queue_column(client("show port stats 0"), "TX-packets")) > 1000,
+                   "traffic")
+        client.process.stop(ending)
+        assert client.process.returncode == (0 if ending == signal.SIGINT else -ending)
+    server.quit()
+
+
 def test_fwd_generates_frames_for_a_time(built):
     command = [built("apps/rdmadev-fwd"), *TWO_LCORES, "--vdev", "net_null0,no-rx=1", "--", "--dev",
                soft_hca("net_null0"), "--forward-mode=txonly", "--seconds=0.2"]

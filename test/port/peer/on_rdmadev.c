@@ -11,7 +11,6 @@
 #include <stdlib.h>
 
 #include <rte_cycles.h>
-#include <rte_devargs.h>
 #include <rte_ethdev.h>
 #include <rte_rdmadev.h>
 
@@ -258,19 +257,7 @@ peer_rest(void)
 void
 peer_close(void)
 {
-	struct rte_devargs *devargs;
-	unsigned int memif_us = 0;
-
 	print_counters();
-	RTE_EAL_DEVARGS_FOREACH("vdev", devargs)
-	{
-		if (strncmp(devargs->name, "net_memif", strlen("net_memif")) == 0)
-			memif_us = strstr(devargs->args, "role=server") ? 1200000 : 400000;
-	}
-	/* memif crashes a peer that still polls when we close, or that closes just then. */
-	rte_delay_us_sleep(memif_us);
 	REQUIRE(rte_rdma_dev_close(dev) == 0);
-	/* And the EAL would unmap its heap while the interrupt thread still works for memif. */
-	rte_delay_us_sleep(memif_us / 2);
 	REQUIRE(rte_eal_cleanup() == 0);
 }

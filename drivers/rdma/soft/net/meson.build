@@ -7,6 +7,7 @@ sources += files(
     '../port/ethdev_loans.c',
     '../port/ethdev_traits.c',
     '../port/link.c',
+    '../port/memif_guard.c',
     '../port/pcapng.c',
     '../port/tap.c',
     '../soft_args.c',

@@ -16,6 +16,8 @@
 
 #include <roce_flow.h>
 
+#include "memif_guard.h"
+
 #define FRAME_OVERHEAD (RTE_ETHER_HDR_LEN + 2u * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN)
 #define RX_BUFFER_UNIT 1024u /* Cards round the size of a receive buffer down to this. */
 #define RX_BURST_MIN 8	     /* Vector drivers return nothing to a shorter call. */
@@ -47,6 +49,7 @@ struct owned_port {
 	bool spreads;
 	uint8_t rss_key[UINT8_MAX];
 	struct queue queues[RTE_RDMA_MAX_ENGINES];
+	struct memif_guard guard;
 };
 
 static const enum rte_eth_event_type removal_events[] = {
@@ -499,7 +502,9 @@ stop(struct soft_dev *dev)
 		set_flow_control(port, dev->args->pfc, RTE_ETH_FC_NONE);
 		ethdev_filter_withdraw(&port->filter);
 	}
-	if (port->started && !is_released(port))
+	if (port->started && port->traits.needs_guard)
+		memif_guard_stop(&port->guard, is_released(port));
+	else if (port->started && !is_released(port))
 		rte_eth_dev_stop(port->id);
 	port->filter.applied = port->started = dev->link.up = false;
 }
@@ -516,7 +521,8 @@ start(struct soft_dev *dev)
 	if ((!port->queues_ready || dev->rx_pool != NULL) &&
 	    (result = set_up_queues(dev, port)) != 0)
 		return result;
-	result = rte_eth_dev_start(port->id);
+	result = port->traits.needs_guard ? memif_guard_start(&port->guard, port->id) :
+					    rte_eth_dev_start(port->id);
 	if (result != 0)
 		return port_failed(args, "starting", result);
 	port->started = true;
@@ -570,7 +576,13 @@ receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n)
 		ethdev_loans_recall(&queue->loans, port->id, engine->index);
 	if (unlikely(port->rx_queues > link->nb_queues))
 		return receive_extra(engine, frames, n);
-	return rte_eth_rx_burst(port->id, engine->index, frames, n);
+	if (!port->traits.needs_guard)
+		return rte_eth_rx_burst(port->id, engine->index, frames, n);
+	if (!memif_guard_enter(&port->guard, engine->index))
+		return 0;
+	n = rte_eth_rx_burst(port->id, engine->index, frames, n);
+	memif_guard_leave(&port->guard, engine->index);
+	return n;
 }
 
 static uint16_t
@@ -585,7 +597,13 @@ transmit(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n)
 	}
 	if (port->recalls)
 		ethdev_loans_note(&queue->loans, engine->dev->pool, frames, n);
-	return rte_eth_tx_burst(port->id, engine->index, frames, n);
+	if (!port->traits.needs_guard)
+		return rte_eth_tx_burst(port->id, engine->index, frames, n);
+	if (!memif_guard_enter(&port->guard, engine->index))
+		return 0;
+	n = rte_eth_tx_burst(port->id, engine->index, frames, n);
+	memif_guard_leave(&port->guard, engine->index);
+	return n;
 }
 
 static void

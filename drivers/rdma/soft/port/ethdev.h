@@ -33,6 +33,7 @@ struct ethdev_traits {
 	bool keeps_sent;	/**< It frees what it has sent only when it needs the room. */
 	bool maps_pool;		/**< As in struct soft_link. */
 	bool fills_every_queue; /**< Frames also arrive on queues that were not asked for. */
+	bool needs_guard;	/**< See memif_guard.h. */
 	bool has_descriptor;	/**< One to sleep on that costs nothing while awake. */
 	bool is_far_end; /**< Its MAC is that of the kernel's end of the link, so not ours. */
 };

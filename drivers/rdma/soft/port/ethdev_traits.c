@@ -148,6 +148,7 @@ correct_memif(struct ethdev_traits *traits)
 		  (int64_t)port_argument(traits, "bsize=", MEMIF_BUFFER_SIZE) - TAGGED_HEADER_LEN,
 		  "give both memif ports bsize=8192");
 	traits->keeps_sent = ethdev_argument(&traits->info, "zero-copy=", "no")[0] == 'y';
+	traits->needs_guard = true;
 }
 
 static void
