@@ -211,10 +211,6 @@ qp_attr_to_native(struct rte_rdma_qp_attr *to, const struct ibv_qp_attr *from)
 	to->rq_psn &= PSN_MASK;
 	to->sq_psn &= PSN_MASK;
 	to->qp_access_flags &= QP_RIGHTS;
-	/* perftest passes what the peer allows, 128 for rxe. Having fewer under way is always
-	 * right. */
-	if (to->max_rd_atomic > process.info.max_qp_init_rd_atom)
-		to->max_rd_atomic = process.info.max_qp_init_rd_atom;
 }
 
 void

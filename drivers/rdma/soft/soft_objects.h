@@ -15,7 +15,7 @@
 
 #include "soft.h"
 
-#define SOFT_MAX_RD_ATOMIC 16
+#define SOFT_MAX_RD_ATOMIC 128
 #define SOFT_RETRY_FOREVER 7
 #define SOFT_VLAN_ID_MASK 0xfff
 
@@ -241,14 +241,15 @@ struct soft_reply {
 struct soft_atomic_result {
 	uint64_t original;
 	uint32_t psn;
-	bool valid;
 };
 
-/** The responder's rings; only a QP that has been sent a READ or an atomic touches them. */
+/** The responder resources; only a QP that has been sent a READ or an atomic touches the arrays. */
 struct soft_replies {
-	struct soft_reply queue[2 * SOFT_MAX_RD_ATOMIC]; /**< In PSN order. */
-	struct soft_atomic_result atomics[SOFT_MAX_RD_ATOMIC];
-	uint32_t nb_atomics;
+	struct soft_reply *queue;	    /**< In PSN order; it slides along `room`. */
+	struct soft_atomic_result *atomics; /**< A ring of `depth`. */
+	uint64_t nb_atomics;
+	uint32_t depth;		  /**< A power of two. */
+	struct soft_reply room[]; /**< For `depth` new replies, and as many repeated ones. */
 };
 
 /** The receive that a message is being placed in. */
@@ -281,8 +282,8 @@ struct soft_responder {
 	uint8_t message_kind; /**< enum roce_kind of the message under way, or 0. */
 	uint8_t answer;	      /**< The syndrome of the ACK or NAK owed, or 0. */
 	uint8_t gap;	      /**< enum soft_gap. */
-	uint8_t nb_replies;
 	uint8_t max_requests;
+	uint16_t nb_replies;
 	uint8_t rnr_timer;
 	bool cnp_due;
 	bool repaired; /**< The last turn was for one repeated response. */
@@ -294,7 +295,7 @@ struct soft_responder {
 	uint32_t mbufs_charged; /**< Its part of the device's `unfinished`. */
 	uint64_t write_va;
 	struct soft_receive receive;
-	struct soft_replies *replies;
+	struct soft_replies *replies; /**< NULL until `max_requests` is set. */
 	struct wqe_data_seg *srq_copy;
 	uint64_t cnp_at;
 	struct soft_hold requests;

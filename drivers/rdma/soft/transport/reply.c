@@ -2,7 +2,39 @@
 
 /* What the responder sends: responses in PSN order, then the one ACK or NAK that it owes. */
 
+#include <errno.h>
+#include <stdlib.h>
+
 #include "frame.h"
+
+int
+soft_replies_reserve(struct soft_qp *qp, uint8_t max_dest_rd_atomic)
+{
+	/* Cards round their depth up, and then have that many requests under way. */
+	const uint32_t depth = rte_align32pow2(max_dest_rd_atomic);
+	struct soft_responder *resp = &qp->resp;
+	struct soft_replies *old = resp->replies, *grown;
+
+	if (depth > (old != NULL ? old->depth : 0)) {
+		grown = malloc(sizeof(*grown) +
+			       depth * (2 * sizeof(*grown->room) + sizeof(*grown->atomics)));
+		if (grown == NULL)
+			return RTE_RDMA_REFUSE(ENOMEM, "no memory for %u responder resources",
+					       depth);
+		*grown = (struct soft_replies){grown->room, (void *)&grown->room[2 * (size_t)depth],
+					       0, depth};
+		if (old != NULL) {
+			memcpy(grown->queue, old->queue, resp->nb_replies * sizeof(*old->queue));
+			for (uint32_t age = soft_atomics_kept(old); age != 0; age--)
+				grown->atomics[grown->nb_atomics++] =
+					old->atomics[(old->nb_atomics - age) & (old->depth - 1)];
+		}
+		resp->replies = grown;
+		free(old);
+	}
+	resp->max_requests = depth;
+	return 0;
+}
 
 static uint32_t
 end_of(const struct soft_qp *qp, const struct soft_reply *reply)
@@ -13,9 +45,24 @@ end_of(const struct soft_qp *qp, const struct soft_reply *reply)
 static void
 remove_at(struct soft_qp *qp, unsigned int i)
 {
-	struct soft_reply *queue = qp->resp.replies->queue;
+	struct soft_replies *replies = qp->resp.replies;
 
-	memmove(&queue[i], &queue[i + 1], (--qp->resp.nb_replies - i) * sizeof(*queue));
+	if (unlikely(i != 0))
+		memmove(replies->queue + 1, replies->queue, i * sizeof(*replies->queue));
+	replies->queue = --qp->resp.nb_replies != 0 ? replies->queue + 1 : replies->room;
+}
+
+static void
+insert_at(struct soft_qp *qp, unsigned int i, const struct soft_reply *reply)
+{
+	struct soft_replies *replies = qp->resp.replies;
+	const unsigned int count = qp->resp.nb_replies++;
+
+	if (unlikely(replies->queue + count == replies->room + 2 * (size_t)replies->depth))
+		replies->queue = memmove(replies->room, replies->queue, count * sizeof(*reply));
+	if (unlikely(i != count))
+		memmove(replies->queue + i + 1, replies->queue + i, (count - i) * sizeof(*reply));
+	replies->queue[i] = *reply;
 }
 
 static unsigned int
@@ -41,25 +88,25 @@ void
 soft_reply_queue(struct soft_qp *qp, const struct soft_reply *reply)
 {
 	struct soft_responder *resp = &qp->resp;
-	struct soft_reply *queue = resp->replies->queue;
+	const struct soft_replies *replies = resp->replies;
 	unsigned int at = resp->nb_replies;
 
 	if (unlikely(reply->repeated)) {
 		uint32_t end = end_of(qp, reply);
 
-		for (at = 0; at < resp->nb_replies && !soft_psn_before(reply->psn, queue[at].psn);
+		for (at = 0;
+		     at < resp->nb_replies && !soft_psn_before(reply->psn, replies->queue[at].psn);
 		     at++)
-			if (!soft_psn_before(end_of(qp, &queue[at]), end))
+			if (!soft_psn_before(end_of(qp, &replies->queue[at]), end))
 				return; /* It is about to be sent anyway. */
 		/* Half of the queue stays free for new requests. */
-		if (count_repeated(qp) >= SOFT_MAX_RD_ATOMIC)
+		if (count_repeated(qp) >= replies->depth)
 			return;
-		while (at < resp->nb_replies && !soft_psn_before(end, end_of(qp, &queue[at])))
+		while (at < resp->nb_replies &&
+		       !soft_psn_before(end, end_of(qp, &replies->queue[at])))
 			remove_at(qp, at);
-		memmove(&queue[at + 1], &queue[at], (resp->nb_replies - at) * sizeof(*queue));
 	}
-	queue[at] = *reply;
-	resp->nb_replies++;
+	insert_at(qp, at, reply);
 	soft_qp_schedule(qp);
 }
 

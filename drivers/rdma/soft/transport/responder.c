@@ -164,8 +164,8 @@ execute_atomic(struct soft_qp *qp, const struct roce_packet *packet, struct soft
 	else
 		__atomic_compare_exchange_n(word, &original, operand, false, __ATOMIC_SEQ_CST,
 					    __ATOMIC_SEQ_CST);
-	replies->atomics[replies->nb_atomics++ % SOFT_MAX_RD_ATOMIC] =
-		(struct soft_atomic_result){original, reply->psn, true};
+	replies->atomics[replies->nb_atomics++ & (replies->depth - 1)] =
+		(struct soft_atomic_result){original, reply->psn};
 	reply->va = original;
 	reply->atomic = true;
 	return EXECUTED;
@@ -435,10 +435,10 @@ handle_early(struct soft_qp *qp, struct soft_rx *rx, uint32_t psn)
 static bool
 recall_atomic(const struct soft_qp *qp, struct soft_reply *reply)
 {
-	for (unsigned int i = 0; i < SOFT_MAX_RD_ATOMIC; i++) {
+	for (unsigned int i = 0; i < soft_atomics_kept(qp->resp.replies); i++) {
 		const struct soft_atomic_result *result = &qp->resp.replies->atomics[i];
 
-		if (result->valid && result->psn == reply->psn) {
+		if (result->psn == reply->psn) {
 			reply->va = result->original;
 			reply->atomic = true;
 			return true;
@@ -460,6 +460,8 @@ handle_duplicate(struct soft_qp *qp, const struct roce_packet *packet, uint32_t 
 			soft_owe_answer(qp, ROCE_AETH_ACK_NO_CREDITS);
 		return;
 	}
+	if (resp->replies == NULL)
+		return;
 	reply = reply_to(qp, packet, psn);
 	reply.repeated = true;
 	/* The path loses packets, whichever end they come from. */

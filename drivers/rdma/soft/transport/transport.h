@@ -73,6 +73,12 @@ soft_owe_answer(struct soft_qp *qp, uint8_t syndrome)
 	soft_qp_answer_later(qp);
 }
 
+static inline uint32_t
+soft_atomics_kept(const struct soft_replies *replies)
+{
+	return RTE_MIN(replies->nb_atomics, (uint64_t)replies->depth);
+}
+
 /** The BTH of a packet in a run, which is always over IPv4. */
 static inline const struct roce_bth *
 soft_run_bth(const struct roce_icrc_job *packet)
@@ -157,6 +163,8 @@ void soft_responder_input(struct soft_qp *qp, struct soft_rx *rx);
 void soft_responder_expire(struct soft_qp *qp);
 
 /* reply.c: what the responder sends. */
+/** In a control call: set the responder's depth, and keep what it holds. It never shrinks. */
+int soft_replies_reserve(struct soft_qp *qp, uint8_t max_dest_rd_atomic);
 void soft_reply_queue(struct soft_qp *qp, const struct soft_reply *reply);
 bool soft_replies_have_room(const struct soft_qp *qp);
 unsigned int soft_replies_run(struct soft_qp *qp, unsigned int budget);

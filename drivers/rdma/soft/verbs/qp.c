@@ -3,6 +3,7 @@
 /* A QP's creation, reset and destruction. */
 
 #include <errno.h>
+#include <stdlib.h>
 
 #include <rte_malloc.h>
 
@@ -71,7 +72,7 @@ make_rings(struct soft_qp *qp)
 	struct rte_rdma_qp_cap *cap = &qp->base.init.cap;
 	bool has_rq = qp->srq == NULL && qp->service != ROCE_XRC;
 	size_t total = 0, sq_size, rq_size, shared_segs;
-	size_t rq_at, sq_ids_at, rq_ids_at, sends_at, replies_at, copy_at;
+	size_t rq_at, sq_ids_at, rq_ids_at, sends_at, copy_at;
 	uint8_t *rings;
 
 	if (!has_rq)
@@ -93,7 +94,6 @@ make_rings(struct soft_qp *qp)
 	sq_ids_at = reserve(&total, sq_size * sizeof(uint64_t));
 	rq_at = reserve(&total, rq_size << qp->rq.stride_shift);
 	rq_ids_at = reserve(&total, rq_size * sizeof(uint64_t));
-	replies_at = reserve(&total, soft_qp_is_reliable(qp) ? sizeof(struct soft_replies) : 0);
 	copy_at = reserve(&total, shared_segs * sizeof(struct wqe_data_seg));
 	rings = soft_alloc_rings(qp->engine->dev, total, "a QP");
 	if (rings == NULL)
@@ -103,7 +103,6 @@ make_rings(struct soft_qp *qp)
 	qp->req.sends = (void *)(rings + sends_at);
 	qp->rq.ring = rings + rq_at;
 	qp->rq.wr_ids = (void *)(rings + rq_ids_at);
-	qp->resp.replies = soft_qp_is_reliable(qp) ? (void *)(rings + replies_at) : NULL;
 	qp->resp.srq_copy = (void *)(rings + copy_at);
 	return 0;
 }
@@ -122,13 +121,11 @@ initialise(struct soft_qp *qp)
 	const struct soft_dev *dev = qp->engine->dev;
 
 	qp->req = (struct soft_requester){.sends = qp->req.sends};
+	free(qp->resp.replies);
 	qp->resp = (struct soft_responder){
-		.replies = qp->resp.replies,
 		.srq_copy = qp->resp.srq_copy,
 		.receive = {.pd = qp->base.pd, .cq_ring = qp->recv_ring, .nb_segs = qp->rq.max_sge},
 	};
-	if (qp->resp.replies != NULL)
-		memset(qp->resp.replies->atomics, 0, sizeof(qp->resp.replies->atomics));
 	wqe_sq_clear(&qp->sq, WQE_SOFTWARE);
 	qp->sq.open = false;
 	qp->sq.opcodes &= ~SOFT_CROSS_CHANNEL_OPCODES;
@@ -233,6 +230,7 @@ soft_op_destroy_qp(struct rte_rdma_qp *base)
 	qp->engine->nb_qps--;
 	soft_dev_release(dev);
 	soft_qpn_give_back(dev, &base->init, qp->entry.id);
+	free(qp->resp.replies);
 	rte_free(qp->sq.ring);
 	return 0;
 }

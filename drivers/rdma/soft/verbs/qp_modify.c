@@ -96,7 +96,6 @@ apply_responder(struct soft_qp *qp, const struct rte_rdma_qp_attr *attr, uint32_
 
 	if (mask & RTE_RDMA_QP_RQ_PSN)
 		resp->psn = attr->rq_psn;
-	resp->max_requests = attr->max_dest_rd_atomic;
 	resp->rnr_timer = attr->min_rnr_timer;
 	if ((mask & RTE_RDMA_QP_VENDOR_CLASS_3) && !resp->synchronised) {
 		resp->enabled = resp->known_head = resp->taken;
@@ -197,6 +196,8 @@ soft_op_modify_qp(struct rte_rdma_qp *base, const struct rte_rdma_qp_change *cha
 	}
 	soft_engine_claim(qp->engine);
 	error = check(qp, change);
+	if (error == 0)
+		error = soft_replies_reserve(qp, change->attr.max_dest_rd_atomic);
 	if (error == 0)
 		apply(qp, change);
 	soft_engine_release(qp->engine);
