@@ -41,6 +41,7 @@
 struct soft_qp;
 struct soft_cq_ring;
 struct soft_held;
+struct soft_mw;
 struct soft_ah_path;
 
 TAILQ_HEAD(soft_qp_list, soft_qp);
@@ -66,6 +67,7 @@ struct soft_engine {
 	uint64_t asleep_until;
 	uint64_t worked_at; /**< The last pass that had something to do. */
 	uint64_t tx_stalled_since;
+	const struct soft_mw *window; /**< Atomic: the last that this pass has gone through. */
 
 	struct soft_qp_list runnable;	  /**< QPs with packets to send, served in turn. */
 	struct soft_qp_list parked;	  /**< QPs that wait for something that rings no bell. */

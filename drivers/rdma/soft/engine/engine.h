@@ -79,6 +79,7 @@ soft_engine_try_claim(struct soft_engine *engine)
 static inline void
 soft_engine_let_go(struct soft_engine *engine)
 {
+	__atomic_store_n(&engine->window, NULL, __ATOMIC_RELEASE);
 	__atomic_store_n(&engine->claimed, false, __ATOMIC_RELEASE);
 }
 

@@ -93,6 +93,8 @@ soft_key_resolve_rare(struct soft_qp *qp, const struct rte_rdma_pd *pd, uint32_t
 	if ((access & REMOTE) && mw->mr != NULL && mw->rkey == key &&
 	    (mw->qp == NULL || mw->qp == qp))
 		at = open_range(&mw->view, pd, va, length, access);
+	if (at != NULL)
+		__atomic_store_n(&qp->engine->window, mw, __ATOMIC_RELEASE);
 	rte_spinlock_unlock(&mw->lock);
 	return at;
 }
@@ -134,6 +136,17 @@ region_to_bind(const struct soft_qp *qp, const struct wqe_bind_seg *seg)
 	return container_of(key, struct soft_mr, key);
 }
 
+/* Whether another engine may be copying through the window, whose lock is held. */
+static bool
+is_in_use_elsewhere(const struct soft_engine *engine, const struct soft_mw *mw)
+{
+	for (uint16_t i = 0; i < engine->dev->nb_engines; i++)
+		if (i != engine->index &&
+		    __atomic_load_n(&soft_engine_at(engine->dev, i)->window, __ATOMIC_ACQUIRE) == mw)
+			return true;
+	return false;
+}
+
 uint8_t
 soft_window_bind(struct soft_qp *qp, const struct wqe_bind_seg *seg)
 {
@@ -150,6 +163,12 @@ soft_window_bind(struct soft_qp *qp, const struct wqe_bind_seg *seg)
 	rte_spinlock_lock(&mw->lock);
 	/* Type 1 is rebound, or unbound by a length of 0. Type 2 must be invalidated first. */
 	allowed = type_2 ? mw->mr == NULL && mr != NULL : !zero_based;
+	if (allowed && !type_2 && is_in_use_elsewhere(qp->engine, mw)) {
+		/* The old key opens nothing from now on, so the wait ends with that pass. */
+		mw->view.access = 0;
+		rte_spinlock_unlock(&mw->lock);
+		return SOFT_WINDOW_BUSY;
+	}
 	if (allowed) {
 		soft_window_unbind(mw);
 		mw->rkey = rkey;

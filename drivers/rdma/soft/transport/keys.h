@@ -65,7 +65,8 @@ soft_seg_resolve(struct soft_qp *qp, const struct rte_rdma_pd *pd, const struct 
 
 /** The window whose keys differ from this one in the low byte at most, or NULL. */
 struct soft_mw *soft_window_find(const struct soft_dev *dev, uint32_t rkey);
-/** @return An enum wqe_syndrome. */
+#define SOFT_WINDOW_BUSY 0xff
+/** @return An enum wqe_syndrome, or SOFT_WINDOW_BUSY if the bind must be tried again. */
 uint8_t soft_window_bind(struct soft_qp *qp, const struct wqe_bind_seg *seg);
 /** @return Whether the key named a type 2 window that this QP may invalidate. */
 bool soft_window_invalidate(struct soft_qp *qp, uint32_t rkey);

@@ -199,6 +199,10 @@ plan(struct soft_qp *qp, struct soft_send *send, const struct wqe_ctrl_seg *ctrl
 		break;
 	case WQE_OP_BIND_MW:
 		send->syndrome = soft_window_bind(qp, first_seg);
+		if (send->syndrome == SOFT_WINDOW_BUSY) {
+			soft_qp_park(qp);
+			return false;
+		}
 		break;
 	case WQE_OP_LOCAL_INV:
 		if (!soft_window_invalidate(
