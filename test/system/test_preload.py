@@ -136,7 +136,6 @@ def test_faults_are_survived_and_captured(spawn, tmp_path):
     port, capture = free_port(), tmp_path / "frames.pcapng"
     prefix = [RUN, "--fabric", tmp_path / "fabric", "--seed", 1, "--loss", 0.02, "--reorder", 0.02,
               "--duplicate", 0.02, "--corrupt", 0.02]
-    # perftest's ends part over TCP. A pingpong just leaves, and fails if its last ACK is lost.
     command = [*perftest("ib_send_bw", port, 200), "-s", 4096, "-m", 1024]
     client = run_pair(spawn, [*prefix, *command],
                       [*prefix, "--pcap", capture, *command, "127.0.0.1"], port)

@@ -72,7 +72,7 @@ struct soft_engine {
 	struct soft_qp_list runnable;	  /**< QPs with packets to send, served in turn. */
 	struct soft_qp_list parked;	  /**< QPs that wait for something that rings no bell. */
 	STAILQ_HEAD(, soft_qp) answering; /**< QPs that owe an ACK, a NAK or a CNP. */
-	struct soft_cq_ring *written;	  /**< Rings written in this pass whose CQ has a handler. */
+	struct soft_cq_ring *written;	  /**< Rings written in this pass. */
 	struct soft_qp **timers;	  /**< A heap, by time. */
 	uint32_t nb_timers;
 	uint32_t timer_room;

@@ -74,12 +74,30 @@ start_device(struct rte_rdma_dev *rdma)
 	return 0;
 }
 
+/* Every engine is claimed. Engine 0 also sends for those that have no queue of the link. */
+static void
+take_leave(struct soft_dev *dev)
+{
+	struct soft_engine *first = soft_engine_at(dev, 0);
+	struct soft_entry *entry;
+
+	SOFT_TABLE_FOREACH(entry, &dev->qps)
+	{
+		soft_qp_take_leave(container_of(entry, struct soft_qp, entry));
+		while (first->outbox != NULL && soft_engine_drain(first) != 0)
+			;
+	}
+	while (soft_engine_drain(first) != 0)
+		;
+}
+
 static int
 stop_device(struct rte_rdma_dev *rdma)
 {
 	struct soft_dev *dev = soft_dev_of(rdma);
 
 	soft_dev_claim(dev);
+	take_leave(dev);
 	for (uint16_t i = 0; i < dev->nb_engines; i++)
 		soft_engine_at(dev, i)->running = false;
 	soft_engine_follow_link(soft_engine_at(dev, 0), false);

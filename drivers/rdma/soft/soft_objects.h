@@ -93,13 +93,16 @@ struct soft_cq_ring {
 	uint32_t produced __rte_cache_aligned;
 	uint32_t known_consumed;
 	uint32_t total; /**< Completions ever, for CQ waits; other engines read it. */
-	bool announce;	/**< The CQ has a handler and the ring is not on the engine's list. */
+	bool listed;	/**< It is on the engine's list of written rings. */
+	bool has_handler;
 	bool solicited;
 	bool overrun;
 	bool count_only;
 	struct soft_cq_ring *next_written;
 
 	uint32_t consumed __rte_cache_aligned; /**< The poller's. */
+	/** The poller stops here. It moves after a pass's ACKs have left, since the poller may exit. */
+	uint32_t announced;
 };
 
 enum soft_cq_arming {
@@ -286,6 +289,7 @@ struct soft_responder {
 	uint16_t nb_replies;
 	uint8_t rnr_timer;
 	bool cnp_due;
+	bool acknowledged; /**< An ACK has been sent, which nothing confirms. */
 	bool repaired; /**< The last turn was for one repeated response. */
 	bool synchronised;
 	bool looping; /**< The last request was forced to loop back, so its answer is too. */

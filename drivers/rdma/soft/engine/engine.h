@@ -58,6 +58,10 @@ void soft_engine_answer(struct soft_engine *engine);
 unsigned int soft_engine_run_qps(struct soft_engine *engine);
 /** Finish the queued frames and offer them to the link. @return How many it took. */
 unsigned int soft_engine_transmit(struct soft_engine *engine);
+/** Send all that is queued or owed, for as long as the link takes it. @return How many it took. */
+unsigned int soft_engine_drain(struct soft_engine *engine);
+/** In a control call, before the QP stops answering: see that its peer gets the last ACK. */
+void soft_qp_take_leave(struct soft_qp *qp);
 /** Forget the first `n` finished frames, which have found an owner. */
 void soft_engine_sent(struct soft_engine *engine, uint16_t n);
 

@@ -207,3 +207,26 @@ soft_engine_transmit(struct soft_engine *engine)
 	soft_engine_sent(engine, taken);
 	return taken;
 }
+
+unsigned int
+soft_engine_drain(struct soft_engine *engine)
+{
+	unsigned int total = 0, taken;
+
+	do {
+		soft_engine_answer(engine);
+		taken = soft_engine_transmit(engine);
+		total += taken;
+	} while (taken != 0 && (engine->nb_tx != 0 || !STAILQ_EMPTY(&engine->answering) ||
+				engine->tap_holds));
+	return total;
+}
+
+void
+soft_qp_take_leave(struct soft_qp *qp)
+{
+	if (!qp->engine->running || (!qp->resp.acknowledged && qp->resp.answer == 0))
+		return;
+	soft_answer_for_good(qp);
+	soft_engine_drain(qp->engine);
+}

@@ -124,6 +124,9 @@ pass(struct soft_engine *engine)
 	if (engine->nb_tx != 0 ||
 	    unlikely(engine->nb_looped != 0 || engine->tap_holds || engine->outbox != NULL))
 		work += soft_engine_transmit(engine);
+	/* The completions of this pass are about to be seen, so their ACKs cannot wait. */
+	if (unlikely(!STAILQ_EMPTY(&engine->answering)))
+		work += soft_engine_drain(engine);
 	return work;
 }
 
@@ -147,7 +150,7 @@ leave(struct soft_engine *engine)
 	struct soft_dev *dev = engine->dev;
 	bool maintain = engine->maintain;
 
-	if (unlikely(engine->written != NULL))
+	if (engine->written != NULL)
 		soft_cq_announce(engine);
 	if (likely(!engine->raised && !maintain)) {
 		soft_engine_let_go(engine);

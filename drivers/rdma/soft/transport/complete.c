@@ -21,10 +21,13 @@ soft_cq_announce(struct soft_engine *engine)
 {
 	for (struct soft_cq_ring *ring = engine->written; ring != NULL; ring = ring->next_written) {
 		struct soft_cq *cq = ring->cq;
+		uint8_t arming = SOFT_CQ_QUIET;
+
+		__atomic_store_n(&ring->announced, ring->produced, __ATOMIC_RELEASE);
 		/* Not a load: a thread that arms and then polls must see the CQE, or be seen here.
 		 */
-		uint8_t arming = __atomic_fetch_or(&cq->arming, 0, __ATOMIC_SEQ_CST);
-
+		if (ring->has_handler)
+			arming = __atomic_fetch_or(&cq->arming, 0, __ATOMIC_SEQ_CST);
 		if (((arming & SOFT_CQ_ARMED) || (arming != SOFT_CQ_QUIET && ring->solicited)) &&
 		    __atomic_exchange_n(&cq->arming, SOFT_CQ_QUIET, __ATOMIC_SEQ_CST) !=
 			    SOFT_CQ_QUIET) {
@@ -32,7 +35,7 @@ soft_cq_announce(struct soft_engine *engine)
 			engine->raised = true;
 		}
 		ring->solicited = false;
-		ring->announce = true;
+		ring->listed = false;
 	}
 	engine->written = NULL;
 }

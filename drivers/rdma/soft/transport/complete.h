@@ -14,7 +14,7 @@
 
 /** Look again at what the poller has taken, and report an overrun if the ring is still full. */
 bool soft_cq_make_room(struct soft_engine *engine, struct soft_cq_ring *ring);
-/** At the end of a pass: raise the notifications that were asked for. */
+/** At the end of a pass: show its completions, and raise the notifications that were asked for. */
 void soft_cq_announce(struct soft_engine *engine);
 
 /** The next entry, cleared but for its owner bit; NULL after an overrun. */
@@ -50,8 +50,8 @@ soft_cq_note(struct soft_engine *engine, struct soft_cq_ring *ring, uint32_t n, 
 {
 	__atomic_store_n(&ring->total, ring->total + n, __ATOMIC_RELEASE);
 	ring->solicited |= solicited;
-	if (unlikely(ring->announce)) {
-		ring->announce = false;
+	if (!ring->listed) {
+		ring->listed = true;
 		ring->next_written = engine->written;
 		engine->written = ring;
 	}

@@ -7,6 +7,9 @@
 
 #include "frame.h"
 
+/* As many chances as the retries of a requester would have given it. */
+#define LAST_ACK_REPEATS 7
+
 int
 soft_replies_reserve(struct soft_qp *qp, uint8_t max_dest_rd_atomic)
 {
@@ -285,5 +288,22 @@ soft_answer(struct soft_qp *qp)
 	if (!send_ack(qp, resp->psn - (resp->answer == ROCE_AETH_ACK_NO_CREDITS), resp->answer))
 		return false;
 	resp->answer = 0;
+	resp->acknowledged = true;
 	return true;
+}
+
+void
+soft_answer_for_good(struct soft_qp *qp)
+{
+	struct soft_responder *resp = &qp->resp;
+	struct soft_engine *engine = qp->engine;
+
+	if (resp->answer != 0 && soft_answer_room(engine) != 0)
+		soft_answer(qp);
+	if (!resp->acknowledged || resp->nb_replies != 0 || resp->looping ||
+	    !soft_qp_path_ready(qp) || qp->path.reach != SOFT_REACH_LINK)
+		return;
+	resp->acknowledged = false;
+	for (unsigned int i = 0; i < LAST_ACK_REPEATS && soft_answer_room(engine) != 0; i++)
+		send_ack(qp, resp->psn - 1, ROCE_AETH_ACK_NO_CREDITS);
 }

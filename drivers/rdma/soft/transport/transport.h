@@ -172,6 +172,8 @@ unsigned int soft_replies_run(struct soft_qp *qp, unsigned int budget);
 bool soft_replies_repair(struct soft_qp *qp);
 /** Send the ACK, NAK and CNP that are owed. @return false if it must be tried again. */
 bool soft_answer(struct soft_qp *qp);
+/** The QP will answer no retry: send what is owed, and repeat the last ACK in case it was lost. */
+void soft_answer_for_good(struct soft_qp *qp);
 
 /* datagram.c: UD and QP1. */
 unsigned int soft_datagram_run(struct soft_qp *qp, unsigned int budget);

@@ -90,6 +90,7 @@ poll_ring(struct soft_cq *cq, struct soft_cq_ring *ring, struct rte_rdma_wc *wcs
 		return 0;
 	lock(cq);
 	first = ring->consumed;
+	n = RTE_MIN((uint32_t)n, __atomic_load_n(&ring->announced, __ATOMIC_ACQUIRE) - first);
 	while (count < n && (entry = entry_if_ready(ring, first + count)) != NULL) {
 		if (!entry->is_plain_receive)
 			decode(entry, &wcs[count++]);
@@ -170,7 +171,7 @@ soft_cq_ring_of(struct rte_rdma_cq *base, const struct soft_engine *engine)
 	ring->next = cq->rings;
 	ring->mask = base->attr.cqe - 1;
 	ring->engine = engine->index;
-	ring->announce = base->attr.comp_handler != NULL;
+	ring->has_handler = base->attr.comp_handler != NULL;
 	ring->count_only = base->attr.flags & RTE_RDMA_CQ_COUNT_ONLY;
 	__atomic_store_n(&cq->rings, ring, __ATOMIC_RELEASE);
 	return ring;
@@ -193,6 +194,7 @@ soft_cq_purge(struct soft_cq_ring *ring, uint32_t qpn)
 		else if (entry->wc_flags & RTE_RDMA_WC_WITH_MBUF)
 			rte_pktmbuf_free((struct rte_mbuf *)(uintptr_t)entry->wr_id);
 	}
+	__atomic_store_n(&ring->announced, ring->produced, __ATOMIC_RELEASE);
 	__atomic_store_n(&ring->consumed, kept_from, __ATOMIC_RELEASE);
 	unlock(ring->cq);
 }

@@ -194,6 +194,7 @@ drop_work(struct soft_qp *qp)
 {
 	struct soft_engine *engine = qp->engine;
 
+	soft_qp_take_leave(qp);
 	/* That takes the QP's bell off the board. */
 	soft_engine_answer_bells(engine);
 	soft_qp_unschedule(qp);

@@ -113,6 +113,7 @@ enter_state(struct soft_qp *qp, const struct rte_rdma_qp_attr *attr, uint32_t ma
 	__atomic_store_n(&qp->sq.open, next >= RTE_RDMA_QPS_RTS && qp->send_ring != NULL,
 			 __ATOMIC_RELAXED);
 	if (next == RTE_RDMA_QPS_ERR) {
+		soft_qp_take_leave(qp);
 		qp->resp.nb_replies = 0;
 		soft_qp_fail(qp, SOFT_NO_EVENT);
 		return;
