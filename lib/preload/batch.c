@@ -274,10 +274,14 @@ wr_complete(struct ibv_qp_ex *ex)
 		if (batch->wrs[i].send_flags & RTE_RDMA_SEND_INLINE)
 			list->addr = (uintptr_t)list + list_size(qp);
 	}
-	post_send_requests(qp, batch->wrs, batch->count, &error);
+	/* All or none. A lone request needs no check for that, and its latency counts. */
+	if (batch->count > 1)
+		error = -ENGINE(check_send_burst, qp->object.native, batch->wrs, batch->count);
+	if (error == 0)
+		post_send_requests(qp, batch->wrs, batch->count, &error);
 	queue_unlock(&qp->send_lock);
 	progress_posted();
-	return error;
+	return fail_code(error == ENOSPC ? ENOMEM : error);
 }
 
 static uint64_t

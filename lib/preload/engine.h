@@ -23,7 +23,7 @@
 	X(create_cq) X(query_cq) X(resize_cq) X(req_notify_cq) X(destroy_cq) \
 	X(alloc_xrcd) X(dealloc_xrcd) X(create_srq) X(modify_srq) X(query_srq) X(destroy_srq) \
 	X(create_qp) X(modify_qp) X(query_qp) X(destroy_qp) X(attach_mcast) X(detach_mcast) \
-	X(create_ah) X(destroy_ah) X(init_ah_from_wc) X(resolve_path) \
+	X(check_send_burst) X(create_ah) X(destroy_ah) X(init_ah_from_wc) X(resolve_path) \
 	X(create_flow) X(destroy_flow) X(set_rss) \
 	X(cm_open) X(cm_close) X(cm_get_event) X(cm_arm) X(cm_deadline) \
 	X(cm_create_id) X(cm_destroy_id) X(cm_set_context) X(cm_set_option) X(cm_query_id) \

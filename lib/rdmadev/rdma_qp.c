@@ -237,6 +237,14 @@ rte_rdma_qp_dev_id(const struct rte_rdma_qp *qp)
 	return qp->obj.dev->dev_id;
 }
 
+int
+rte_rdma_check_send_burst(struct rte_rdma_qp *qp, const struct rte_rdma_send_wr *wrs, uint16_t n)
+{
+	RDMA_TRY(rdma_check_given("qp", qp));
+	RDMA_TRY(RDMA_CHECK_OP(qp->obj.dev, check_send));
+	return qp->obj.dev->ops->check_send(qp, wrs, n);
+}
+
 /* Attributes. */
 
 static bool

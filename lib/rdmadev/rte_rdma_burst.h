@@ -278,6 +278,21 @@ rte_rdma_post_send_burst(struct rte_rdma_qp *qp, const struct rte_rdma_send_wr *
 }
 
 /**
+ * Ask whether rte_rdma_post_send_burst() would take all of these requests, so as to post all or
+ * none. It posts nothing. Call it as the thread that posts; the answer holds until its next post.
+ *
+ * @param qp The queue pair.
+ * @param wrs The requests, in order.
+ * @param n How many.
+ * @return 0, or a negative errno:
+ *   - ENOSPC: The queue has no room for all.
+ *   - EINVAL: A request is bad, or the QP has not reached RTS; the log says which.
+ *   - ENOTSUP: The device cannot tell; only the software HCA can.
+ */
+int rte_rdma_check_send_burst(struct rte_rdma_qp *qp, const struct rte_rdma_send_wr *wrs,
+			      uint16_t n);
+
+/**
  * Post receive requests, from INIT on. One thread at a time per receive queue.
  *
  * @param qp The queue pair.

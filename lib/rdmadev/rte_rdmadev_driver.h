@@ -230,6 +230,8 @@ struct rte_rdma_dev_ops {
 	 * primary.
 	 */
 	int (*query_qp)(struct rte_rdma_qp *qp, struct rte_rdma_qp_attr *attr);
+	/** Called without the control lock, by the thread that posts. */
+	int (*check_send)(struct rte_rdma_qp *qp, const struct rte_rdma_send_wr *wrs, uint16_t n);
 	int (*destroy_qp)(struct rte_rdma_qp *qp);
 	int (*reserve_qpn_range)(struct rte_rdma_dev *dev, uint8_t log2_count, uint32_t *base);
 	int (*release_qpn_range)(struct rte_rdma_dev *dev, uint32_t base);

@@ -382,6 +382,26 @@ wqe_encode_send(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl,
 	return end == NULL ? 0 : RTE_PTR_DIFF(end, ctrl);
 }
 
+int
+wqe_check_sends(const struct wqe_sq *sq, const struct rte_rdma_send_wr *wrs, uint16_t n)
+{
+	uint8_t draft[WQE_MAX_SIZE + WQE_UNIT] __rte_aligned(WQE_CHUNK);
+	struct wqe_ctrl_seg *ctrl = (void *)draft;
+
+	if (!__atomic_load_n(&sq->open, __ATOMIC_RELAXED)) {
+		wqe_refuse_closed(sq->qp_num, true);
+		return -EINVAL;
+	}
+	if (n > sq->depth - (sq->head - __atomic_load_n(&sq->tail, __ATOMIC_ACQUIRE)))
+		return -ENOSPC;
+	*ctrl = (struct wqe_ctrl_seg){0};
+	for (uint16_t i = 0; i < n; i++)
+		if (!(sq->qp_type == RTE_RDMA_QPT_RC && wqe_send_is_plain(&wrs[i])) &&
+		    put_request(sq, ctrl, &wrs[i], WQE_SOFTWARE) == NULL)
+			return -EINVAL;
+	return 0;
+}
+
 bool
 wqe_blueflame_send(const struct wqe_sq *sq, uint32_t index)
 {

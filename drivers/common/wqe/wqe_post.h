@@ -34,6 +34,8 @@ extern const struct wqe_ctrl_seg wqe_plain_forms[WQE_PLAIN_OPCODES][WQE_PLAIN_FL
  */
 uint32_t wqe_encode_send(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl,
 			 const struct rte_rdma_send_wr *wr, enum wqe_reader reader);
+/** Software: as rte_rdma_check_send_burst(). */
+int wqe_check_sends(const struct wqe_sq *sq, const struct rte_rdma_send_wr *wrs, uint16_t n);
 /** Encode any receive request. @return false after logging why it is refused. */
 bool wqe_encode_recv(const struct wqe_rq *rq, struct wqe_data_seg *seg,
 		     const struct rte_rdma_recv_wr *wr);

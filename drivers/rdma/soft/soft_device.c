@@ -240,6 +240,7 @@ static struct rte_rdma_dev_ops operations = {
 	.create_qp = soft_op_create_qp,
 	.modify_qp = soft_op_modify_qp,
 	.query_qp = soft_op_query_qp,
+	.check_send = soft_op_check_send,
 	.destroy_qp = soft_op_destroy_qp,
 	.reserve_qpn_range = soft_op_reserve_qpn_range,
 	.release_qpn_range = soft_op_release_qpn_range,

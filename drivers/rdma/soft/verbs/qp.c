@@ -20,6 +20,12 @@ post_send(void *sq, const struct rte_rdma_send_wr *wrs, uint16_t n)
 	return wqe_post_send(sq, wrs, n, WQE_SOFTWARE);
 }
 
+int
+soft_op_check_send(struct rte_rdma_qp *base, const struct rte_rdma_send_wr *wrs, uint16_t n)
+{
+	return wqe_check_sends(&((struct soft_qp *)base)->sq, wrs, n);
+}
+
 static uint8_t
 service_of(enum rte_rdma_qp_type type)
 {

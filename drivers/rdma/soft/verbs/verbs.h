@@ -76,6 +76,7 @@ void soft_qp_reset(struct soft_qp *qp);
 int soft_op_create_qp(struct rte_rdma_qp *qp);
 int soft_op_modify_qp(struct rte_rdma_qp *qp, const struct rte_rdma_qp_change *change);
 int soft_op_query_qp(struct rte_rdma_qp *qp, struct rte_rdma_qp_attr *attr);
+int soft_op_check_send(struct rte_rdma_qp *qp, const struct rte_rdma_send_wr *wrs, uint16_t n);
 int soft_op_destroy_qp(struct rte_rdma_qp *qp);
 
 /** Move a QP to another shared counter set, or to none with -1. Its engine is claimed. */
