@@ -40,7 +40,7 @@ static const char usage[] =
 	"  --pcap FILE         capture frames as pcapng\n"
 	"  --telemetry         answer rdmadev-info --watch and dpdk-telemetry.py\n"
 	"  --device-args LIST  more arguments for the device, as KEY=VALUE,...\n"
-	"  --memory SIZE       room for queues, used as needed (default 1G)\n"
+	"  --memory SIZE       DPDK's memory, used as needed (default 1G)\n"
 	"  --log-level LEVEL   critical, error, warning (default), notice, info or debug\n"
 	"  -h, --help          show this text\n"
 	"  -V, --version       show the version\n";

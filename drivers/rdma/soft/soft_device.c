@@ -7,6 +7,7 @@
 
 #include <rte_errno.h>
 #include <rte_malloc.h>
+#include <rte_memory.h>
 #include <rte_string_fns.h>
 
 #include <rdma_bus.h>
@@ -28,10 +29,24 @@ soft_alloc_rings(const struct soft_dev *dev, size_t size, const char *what)
 	void *rings =
 		rte_zmalloc_socket("rdma_soft", size, RTE_CACHE_LINE_SIZE, dev->link.numa_node);
 
-	if (rings == NULL)
-		RTE_RDMA_LOG(ERR, "%s: the EAL has no %zu bytes left for %s; give it more memory",
-			     dev->base.info.name, size, what);
-	return rings;
+	if (rings != NULL)
+		return rings;
+	/* No card reads them, so the EAL's size need not limit the number or the depth of queues. */
+	rings = aligned_alloc(RTE_CACHE_LINE_SIZE, RTE_CACHE_LINE_ROUNDUP(size));
+	if (rings != NULL)
+		return memset(rings, 0, size);
+	RTE_RDMA_LOG(ERR, "%s: the process has no %zu bytes left for %s", dev->base.info.name, size,
+		     what);
+	return NULL;
+}
+
+void
+soft_free_rings(void *rings)
+{
+	if (rte_mem_virt2memseg_list(rings) != NULL)
+		rte_free(rings);
+	else
+		free(rings);
 }
 
 uint32_t

@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <sched.h>
 
-#include <rte_malloc.h>
-
 #include <wqe_poll.h>
 
 #include "verbs.h"
@@ -164,7 +162,7 @@ soft_cq_ring_of(struct rte_rdma_cq *base, const struct soft_engine *engine)
 		return NULL;
 	ring->entries = new_entries(engine->dev, base->attr.cqe, 0);
 	if (ring->entries == NULL) {
-		rte_free(ring);
+		soft_free_rings(ring);
 		return NULL;
 	}
 	ring->cq = cq;
@@ -233,13 +231,13 @@ resize_rings(const struct soft_dev *dev, struct soft_cq *cq, uint32_t wanted, ui
 	}
 	for (ring = cq->rings; ring != NULL; ring = ring->next) {
 		if (error != 0) {
-			rte_free(fresh[ring->engine]);
+			soft_free_rings(fresh[ring->engine]);
 			continue;
 		}
 		for (uint32_t i = ring->consumed; i != ring->produced; i++)
 			move_entry(fresh[ring->engine], size - 1, i,
 				   &ring->entries[i & ring->mask]);
-		rte_free(ring->entries);
+		soft_free_rings(ring->entries);
 		ring->entries = fresh[ring->engine];
 		ring->mask = size - 1;
 		ring->known_consumed = ring->consumed;
@@ -284,8 +282,8 @@ soft_op_destroy_cq(struct rte_rdma_cq *base)
 		struct soft_cq_ring *ring = cq->rings;
 
 		cq->rings = ring->next;
-		rte_free(ring->entries);
-		rte_free(ring);
+		soft_free_rings(ring->entries);
+		soft_free_rings(ring);
 	}
 	return 0;
 }

@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include <rte_malloc.h>
-
 #include <wqe_post.h>
 
 #include "soft_raw.h"
@@ -186,7 +184,7 @@ soft_op_create_qp(struct rte_rdma_qp *base)
 		soft_dev_release(dev);
 	}
 	if (error != 0) {
-		rte_free(qp->sq.ring);
+		soft_free_rings(qp->sq.ring);
 		soft_qpn_give_back(dev, init, qp->entry.id);
 		return error;
 	}
@@ -238,6 +236,6 @@ soft_op_destroy_qp(struct rte_rdma_qp *base)
 	soft_dev_release(dev);
 	soft_qpn_give_back(dev, &base->init, qp->entry.id);
 	free(qp->resp.replies);
-	rte_free(qp->sq.ring);
+	soft_free_rings(qp->sq.ring);
 	return 0;
 }

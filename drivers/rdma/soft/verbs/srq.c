@@ -4,8 +4,6 @@
 
 #include <errno.h>
 
-#include <rte_malloc.h>
-
 #include <wqe_post.h>
 
 #include "verbs.h"
@@ -80,7 +78,7 @@ resize(struct soft_srq *srq, uint32_t max_wr)
 		memcpy(wqe_rq_entry(&fresh, i), wqe_rq_entry(rq, i), (size_t)1 << rq->stride_shift);
 		fresh.wr_ids[i & fresh.mask] = rq->wr_ids[i & rq->mask];
 	}
-	rte_free(rq->ring);
+	soft_free_rings(rq->ring);
 	*rq = fresh;
 	srq->base.attr.max_wr = attr.max_wr;
 	return 0;
@@ -144,6 +142,6 @@ soft_op_destroy_srq(struct rte_rdma_srq *base)
 		evict_xrc_qps(dev, srq);
 	soft_table_remove(&dev->srqs, &srq->entry);
 	soft_dev_release(dev);
-	rte_free(srq->rq.ring);
+	soft_free_rings(srq->rq.ring);
 	return 0;
 }

@@ -16,8 +16,9 @@
 #define SOFT_CROSS_CHANNEL_OPCODES \
 	(1u << RTE_RDMA_WR_CQ_WAIT | 1u << RTE_RDMA_WR_SEND_ENABLE | 1u << RTE_RDMA_WR_RECV_ENABLE)
 
-/** Zeroed memory on the device's NUMA node. It logs the failure. */
+/** Zeroed memory: DPDK's, on the device's NUMA node, while that lasts. It logs the failure. */
 void *soft_alloc_rings(const struct soft_dev *dev, size_t size, const char *what);
+void soft_free_rings(void *rings);
 /** An unpredictable number within `mask` that is not in the table, and is at least 2. */
 uint32_t soft_new_id(const struct soft_dev *dev, const struct soft_table *table, uint32_t mask);
 
