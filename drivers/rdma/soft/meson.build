@@ -3,8 +3,8 @@
 deps = ['rdmadev', 'roce', 'wqe', 'bus']
 sources = files(
     'soft_device.c', 'soft_pool.c', 'soft_table.c',
-    'engine/deliver.c', 'engine/engine.c', 'engine/input.c', 'engine/output.c', 'engine/poll.c',
-    'engine/schedule.c',
+    'engine/deliver.c', 'engine/engine.c', 'engine/input.c', 'engine/neglect.c',
+    'engine/output.c', 'engine/poll.c', 'engine/schedule.c',
     'transport/admit.c', 'transport/complete.c', 'transport/completer.c', 'transport/congestion.c',
     'transport/datagram.c', 'transport/failure.c', 'transport/frame.c', 'transport/hold.c',
     'transport/keys.c', 'transport/middle_receive.c', 'transport/middle_send.c',

@@ -62,6 +62,7 @@ struct soft_engine {
 	bool tap_holds;
 	bool starved;		/**< The pool was empty at the last try. */
 	uint8_t timers_put_off; /**< Passes in a row that left frames unread. */
+	uint8_t missed_looks;	/**< Atomic: looks of soft_dev_look_for_neglect() since a pass. */
 	uint64_t now;		/**< Read once per pass. */
 	uint64_t next_tick;
 	uint64_t asleep_until;
@@ -152,6 +153,7 @@ struct soft_dev {
 
 	/* Far from what the engines only read. */
 	struct soft_unfinished unfinished;
+	uint64_t next_look; /**< Atomic. */
 };
 
 static inline struct soft_dev *
@@ -172,6 +174,8 @@ void soft_engine_claim(struct soft_engine *engine);
 void soft_engine_release(struct soft_engine *engine);
 void soft_dev_claim(struct soft_dev *dev);
 void soft_dev_release(struct soft_dev *dev);
+/** For any thread that waits on the device: log, once, that it was never started or is not polled. */
+void soft_dev_look_for_neglect(struct soft_dev *dev);
 
 bool soft_engine_restock(struct soft_engine *engine);
 

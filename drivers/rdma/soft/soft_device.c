@@ -68,8 +68,21 @@ configure(struct rte_rdma_dev *rdma, const struct rte_rdma_dev_conf *conf)
 			RTE_MAX(dev->max_frame_len, (uint32_t)dev->link.rx_buffer_len);
 	bool fits = conf->rx_pool != NULL && rte_pktmbuf_data_room_size(conf->rx_pool) >= room;
 
+	/* The clock may be another one now. */
+	__atomic_store_n(&dev->next_look, 0, __ATOMIC_RELAXED);
 	dev->rx_pool = fits ? conf->rx_pool : NULL;
 	return 0;
+}
+
+static void
+set_running(struct soft_dev *dev, bool running)
+{
+	for (uint16_t i = 0; i < dev->nb_engines; i++) {
+		__atomic_store_n(&soft_engine_at(dev, i)->running, running, __ATOMIC_RELAXED);
+		/* A stop is meant, and needs no warning. */
+		__atomic_store_n(&soft_engine_at(dev, i)->missed_looks, running ? 0 : UINT8_MAX,
+				 __ATOMIC_RELAXED);
+	}
 }
 
 static int
@@ -81,8 +94,7 @@ start_device(struct rte_rdma_dev *rdma)
 	if (error != 0)
 		return error;
 	soft_dev_claim(dev);
-	for (uint16_t i = 0; i < dev->nb_engines; i++)
-		soft_engine_at(dev, i)->running = true;
+	set_running(dev, true);
 	soft_engine_at(dev, 0)->next_tick = 0;
 	soft_engine_follow_link(soft_engine_at(dev, 0), dev->link.up);
 	soft_dev_release(dev);
@@ -113,8 +125,7 @@ stop_device(struct rte_rdma_dev *rdma)
 
 	soft_dev_claim(dev);
 	take_leave(dev);
-	for (uint16_t i = 0; i < dev->nb_engines; i++)
-		soft_engine_at(dev, i)->running = false;
+	set_running(dev, false);
 	soft_engine_follow_link(soft_engine_at(dev, 0), false);
 	soft_dev_release(dev);
 	if (dev->link.ops->stop != NULL)

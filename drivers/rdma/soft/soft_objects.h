@@ -117,6 +117,7 @@ struct soft_cq {
 	struct soft_cq_ring *rings; /**< Only grows. */
 	struct soft_cq_ring *turn;  /**< The poller's: where its next poll starts. */
 	bool reading;		    /**< Keeps a purge and the poller apart. */
+	uint8_t empty_polls;	    /**< The poller's; it wraps. */
 	uint8_t arming;		    /**< Atomic; enum soft_cq_arming. */
 };
 

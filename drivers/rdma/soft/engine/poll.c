@@ -35,6 +35,7 @@ tick(struct soft_engine *engine)
 		engine->maintain = dev->link.ops->tick(dev);
 	soft_engine_follow_link(engine, dev->link.up);
 	soft_net_tick(engine);
+	soft_dev_look_for_neglect(dev);
 }
 
 static void
@@ -137,9 +138,12 @@ enter(struct soft_engine *engine)
 		     !soft_engine_try_claim(engine)))
 		return false;
 	if (unlikely(!engine->running)) {
+		if (engine->nb_qps != 0)
+			soft_dev_look_for_neglect(engine->dev);
 		soft_engine_let_go(engine);
 		return false;
 	}
+	__atomic_store_n(&engine->missed_looks, 0, __ATOMIC_RELAXED);
 	engine->now = rte_rdma_dev_now(&engine->dev->base);
 	return true;
 }

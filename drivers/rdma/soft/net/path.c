@@ -237,6 +237,7 @@ soft_op_resolve_path(struct rte_rdma_dev *rdma, const struct rte_rdma_gid_attr *
 	soft_engine_claim(engine);
 	find_mac(engine, &route, &mac, &error);
 	soft_engine_release(engine);
+	soft_dev_look_for_neglect(engine->dev);
 	if (error == 0) {
 		memcpy(attr->dmac, &mac, sizeof(mac));
 		attr->vlan_id = sgid->netdev.vlan_id;

@@ -64,7 +64,7 @@ likely_cause(const struct soft_qp *qp)
 	if (!dev->link.up)
 		return "the link is down";
 	if (qp->path.reach >= SOFT_REACH_PENDING)
-		return "the neighbour is unresolved: no route, or no answer to ARP or discovery";
+		return "the neighbour is unresolved: no route, or no answer to ARP or discovery, as from a device that is not started or not polled";
 	if (of_engine[SOFT_C_TX_STALLED] != 0)
 		return "the port refuses frames: they are too large for it, or nobody reads it";
 	if (of_engine[SOFT_C_ICRC_ERRORS] != 0)
@@ -76,7 +76,7 @@ likely_cause(const struct soft_qp *qp)
 			       "nothing was ever received; the frames may be too large for a port on the way" :
 			       "the peer has gone silent; the frames may be too large for a port on the way";
 	if (qp->counters[SOFT_C_RCVD_PKTS] == 0)
-		return "nothing was ever received: check the peer's QP number, address and state";
+		return "nothing was ever received: check the peer's QP number, address and state, and that its device is started and polled";
 	return "the peer has gone silent";
 }
 

@@ -9,6 +9,8 @@
 
 #include "verbs.h"
 
+#define EMPTY_POLLS_PER_LOOK 16
+
 static void
 lock(struct soft_cq *cq)
 {
@@ -104,10 +106,9 @@ poll_ring(struct soft_cq *cq, struct soft_cq_ring *ring, struct rte_rdma_wc *wcs
 	return count;
 }
 
-static uint16_t
-poll_cq(void *queue, struct rte_rdma_wc *wcs, uint16_t n)
+static __rte_always_inline uint16_t
+poll_rings(struct soft_cq *cq, struct rte_rdma_wc *wcs, uint16_t n)
 {
-	struct soft_cq *cq = queue;
 	struct soft_cq_ring *first = __atomic_load_n(&cq->rings, __ATOMIC_ACQUIRE);
 	struct soft_cq_ring *start, *ring;
 	uint16_t count = 0;
@@ -122,6 +123,17 @@ poll_cq(void *queue, struct rte_rdma_wc *wcs, uint16_t n)
 		ring = ring->next != NULL ? ring->next : first;
 	} while (ring != start && count < n);
 	cq->turn = start->next;
+	return count;
+}
+
+static uint16_t
+poll_cq(void *queue, struct rte_rdma_wc *wcs, uint16_t n)
+{
+	struct soft_cq *cq = queue;
+	uint16_t count = poll_rings(cq, wcs, n);
+
+	if (count == 0 && unlikely(++cq->empty_polls % EMPTY_POLLS_PER_LOOK == 0))
+		soft_dev_look_for_neglect(soft_dev_of(cq->wqe.base.obj.dev));
 	return count;
 }
 

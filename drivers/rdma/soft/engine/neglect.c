@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Naming a device that was never started, or an engine that nobody polls, to those who wait for it. */
+
+#include <rte_ring.h>
+
+#include "soft.h"
+
+/* Looks are counted, not time, so that a pause of the whole process is only one. */
+#define LOOKS_BEFORE_WARNING 4
+
+static bool
+needs_a_pass(const struct soft_engine *engine)
+{
+	if (!__atomic_load_n(&engine->running, __ATOMIC_RELAXED))
+		return engine->index == 0;
+	if (__atomic_load_n(&engine->board.asleep, __ATOMIC_RELAXED))
+		return false;
+	return engine->index == 0 || engine->rx != NULL ||
+	       __atomic_load_n(&engine->board.rung, __ATOMIC_RELAXED) != NULL ||
+	       !rte_ring_empty(engine->inbox);
+}
+
+static void
+warn(const struct soft_engine *engine)
+{
+	const struct soft_dev *dev = engine->dev;
+
+	if (!__atomic_load_n(&engine->running, __ATOMIC_RELAXED))
+		RTE_RDMA_LOG(WARNING,
+			     "%s was never started, so nothing is sent or received: call "
+			     "rte_rdma_dev_start()",
+			     dev->base.info.name);
+	else
+		RTE_RDMA_LOG(WARNING, "%s: nobody polls engine %u, so its work stands still: %s",
+			     dev->base.info.name, engine->index,
+			     dev->link.ops->tx == NULL ?
+				     "call rte_rdma_engine_output()" :
+				     "call rte_rdma_engine_poll(), or run its service");
+}
+
+void
+soft_dev_look_for_neglect(struct soft_dev *dev)
+{
+	uint64_t now = rte_rdma_dev_now(&dev->base);
+	uint64_t due = __atomic_load_n(&dev->next_look, __ATOMIC_RELAXED);
+
+	if (now < due || !__atomic_compare_exchange_n(&dev->next_look, &due, now + SOFT_TICK_NS,
+						      false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+		return;
+	for (uint16_t i = 0; i < dev->nb_engines; i++) {
+		struct soft_engine *engine = soft_engine_at(dev, i);
+
+		if (needs_a_pass(engine) &&
+		    __atomic_load_n(&engine->missed_looks, __ATOMIC_RELAXED) <
+			    LOOKS_BEFORE_WARNING &&
+		    __atomic_add_fetch(&engine->missed_looks, 1, __ATOMIC_RELAXED) ==
+			    LOOKS_BEFORE_WARNING)
+			warn(engine);
+	}
+}
