@@ -186,6 +186,10 @@ main(int argc, char **argv)
 		cmocka_set_test_filter(argv[2]);
 	if (strcmp(group, "verbs") == 0)
 		return run_verbs_tests();
+	if (strcmp(group, "leaving") == 0)
+		return run_leaving_tests();
+	if (strcmp(group, "limits") == 0 || strcmp(group, "slow-limits") == 0)
+		return run_limit_tests(strcmp(group, "slow-limits") == 0);
 	if (strcmp(group, "raw") == 0)
 		return run_raw_tests();
 	if (strcmp(group, "process") == 0)

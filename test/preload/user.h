@@ -53,6 +53,8 @@ pid_t fork_child(void);
 void assert_exits_cleanly(pid_t child);
 
 int run_verbs_tests(void);
+int run_leaving_tests(void);
+int run_limit_tests(bool slow);
 int run_raw_tests(void);
 int run_process_tests(void);
 int run_connection_tests(void);

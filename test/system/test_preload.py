@@ -48,6 +48,19 @@ def test_a_program_of_the_real_libraries(built, tmp_path, group):
     assert "PASSED" in result.output
 
 
+@pytest.mark.parametrize("group", ["limits", pytest.param("slow-limits", marks=pytest.mark.slow)])
+def test_the_limits_are_those_advertised(built, tmp_path, group):
+    result = run([RUN, "--fabric", tmp_path, built("test/verbs_user"), group], timeout=200)
+    assert "PASSED" in result.output
+
+
+@pytest.mark.parametrize("loss, cases", [(0, "*"), (0.05, "by_exit*")])
+def test_a_process_that_leaves_fails_no_send(built, tmp_path, loss, cases):
+    result = run([RUN, "--fabric", tmp_path, "--loss", loss, built("test/verbs_user"), "leaving",
+                  cases], timeout=200)
+    assert "PASSED" in result.output
+
+
 def test_raw_packets_on_a_port_that_echoes(built):
     options = "--no-huge --no-pci --vdev net_ring0 --vdev rdma_soft0,port=net_ring0,ip=192.0.2.1/24"
     assert "PASSED" in run([RUN, "--eal", options, built("test/verbs_user"), "raw"]).output

@@ -11,6 +11,6 @@ def test_with_several_engines(built):
 
 
 @pytest.mark.slow
-def test_messages_of_two_gib(built):
+def test_the_longest_messages_and_the_most_objects(built):
     result = run([built("test/test_verbs"), "--slow"], timeout=240)
-    assert "[  PASSED  ] 1 test(s)." in result.output
+    assert "[  PASSED  ] 2 test(s)." in result.output

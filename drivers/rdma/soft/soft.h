@@ -174,7 +174,8 @@ void soft_engine_claim(struct soft_engine *engine);
 void soft_engine_release(struct soft_engine *engine);
 void soft_dev_claim(struct soft_dev *dev);
 void soft_dev_release(struct soft_dev *dev);
-/** For any thread that waits on the device: log, once, that it was never started or is not polled. */
+/** For any thread that waits on the device: log, once, that it was never started or is not polled.
+ */
 void soft_dev_look_for_neglect(struct soft_dev *dev);
 
 bool soft_engine_restock(struct soft_engine *engine);

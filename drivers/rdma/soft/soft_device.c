@@ -31,7 +31,8 @@ soft_alloc_rings(const struct soft_dev *dev, size_t size, const char *what)
 
 	if (rings != NULL)
 		return rings;
-	/* No card reads them, so the EAL's size need not limit the number or the depth of queues. */
+	/* No card reads them, so the EAL's size need not limit the number or the depth of queues.
+	 */
 	rings = aligned_alloc(RTE_CACHE_LINE_SIZE, RTE_CACHE_LINE_ROUNDUP(size));
 	if (rings != NULL)
 		return memset(rings, 0, size);

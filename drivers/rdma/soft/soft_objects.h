@@ -101,7 +101,8 @@ struct soft_cq_ring {
 	struct soft_cq_ring *next_written;
 
 	uint32_t consumed __rte_cache_aligned; /**< The poller's. */
-	/** The poller stops here. It moves after a pass's ACKs have left, since the poller may exit. */
+	/** The poller stops here. It moves after a pass's ACKs have left, since the poller may
+	 * exit. */
 	uint32_t announced;
 };
 
@@ -291,7 +292,7 @@ struct soft_responder {
 	uint8_t rnr_timer;
 	bool cnp_due;
 	bool acknowledged; /**< An ACK has been sent, which nothing confirms. */
-	bool repaired; /**< The last turn was for one repeated response. */
+	bool repaired;	   /**< The last turn was for one repeated response. */
 	bool synchronised;
 	bool looping; /**< The last request was forced to loop back, so its answer is too. */
 	uint32_t write_rkey;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Naming a device that was never started, or an engine that nobody polls, to those who wait for it. */
+/* Naming a device that was never started, or an engine that nobody polls, to those who wait for it.
+ */
 
 #include <rte_ring.h>
 

@@ -217,8 +217,8 @@ soft_engine_drain(struct soft_engine *engine)
 		soft_engine_answer(engine);
 		taken = soft_engine_transmit(engine);
 		total += taken;
-	} while (taken != 0 && (engine->nb_tx != 0 || !STAILQ_EMPTY(&engine->answering) ||
-				engine->tap_holds));
+	} while (taken != 0 &&
+		 (engine->nb_tx != 0 || !STAILQ_EMPTY(&engine->answering) || engine->tap_holds));
 	return total;
 }
 

@@ -141,8 +141,8 @@ static bool
 is_in_use_elsewhere(const struct soft_engine *engine, const struct soft_mw *mw)
 {
 	for (uint16_t i = 0; i < engine->dev->nb_engines; i++)
-		if (i != engine->index &&
-		    __atomic_load_n(&soft_engine_at(engine->dev, i)->window, __ATOMIC_ACQUIRE) == mw)
+		if (i != engine->index && __atomic_load_n(&soft_engine_at(engine->dev, i)->window,
+							  __ATOMIC_ACQUIRE) == mw)
 			return true;
 	return false;
 }
