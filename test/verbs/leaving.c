@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A receiver that leaves with its last completion, and whose ACK is lost. */
+/* A receiver that leaves with its last completion, while its ACK is lost or has not left. */
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <rte_eth_ring.h>
+#include <rte_ethdev.h>
+#include <rte_malloc.h>
 
 #include "verbs_tests.h"
 
@@ -78,7 +81,70 @@ a_lost_ack_is_repeated_by_a_device_that_closes(void **state)
 	assert_int_equal(rmdir(fabric), 0);
 }
 
+struct onlooker {
+	struct rte_rdma_cq *cq;
+	unsigned int looks, completions;
+};
+
+/* What a thread beside the engine's would find, just before the port gets the frames. */
+static uint16_t
+look_into_the_cq(uint16_t port __rte_unused, uint16_t queue __rte_unused,
+		 struct rte_mbuf **frames __rte_unused, uint16_t n, void *arg)
+{
+	struct onlooker *onlooker = arg;
+	struct rte_rdma_wc wc;
+
+	onlooker->looks++;
+	onlooker->completions += rte_rdma_poll_cq_burst(onlooker->cq, &wc, 1);
+	return n;
+}
+
+static void
+a_completion_is_not_seen_before_its_ack_has_left(void **state)
+{
+	const struct rte_eth_rxtx_callback *callback;
+	struct test_net *net = *state;
+	struct onlooker onlooker = {0};
+	struct rte_ring *rings[2];
+	struct rte_mbuf *frame;
+	struct test_end *a;
+	int ports[2];
+
+	need_simulation(net);
+	rings[0] = rte_ring_create("to_a", 1024, SOCKET_ID_ANY, 0);
+	rings[1] = rte_ring_create("to_b", 1024, SOCKET_ID_ANY, 0);
+	ports[0] = rte_eth_from_rings("a", &rings[0], 1, &rings[1], 1, 0);
+	ports[1] = rte_eth_from_rings("b", &rings[1], 1, &rings[0], 1, 0);
+	net = test_net_of("rdma_soft_a,port=net_ring_a,ip=192.0.2.1/24",
+			  "rdma_soft_b,port=net_ring_b,ip=192.0.2.2/24");
+	a = test_pair(net, RC, 2 * SIZE);
+	check_send(a, SIZE);
+	test_settle(net);
+
+	onlooker.cq = a->peer->recv_cq;
+	callback = rte_eth_add_tx_callback(ports[1], 0, look_into_the_cq, &onlooker);
+	test_post_recv(a->peer, 0, 0, SIZE);
+	test_post_simple(a, WR(SEND), SIZE);
+	rte_rdma_engine_poll(rte_rdma_engine_get(net->a.dev_id, 0));
+	rte_rdma_engine_poll(rte_rdma_engine_get(net->b.dev_id, 0));
+	assert_int_equal(rte_eth_remove_tx_callback(ports[1], 0, callback), 0);
+	rte_free((void *)(uintptr_t)callback);
+	assert_int_equal(onlooker.looks, 1);
+	assert_int_equal(onlooker.completions, 0);
+	test_received(a->peer, SUCCESS);
+	test_sent(a, SUCCESS);
+
+	test_net_close(net);
+	for (int i = 0; i < 2; i++) {
+		assert_int_equal(rte_eth_dev_close(ports[i]), 0);
+		while (rte_ring_dequeue(rings[i], (void **)&frame) == 0)
+			rte_pktmbuf_free(frame);
+		rte_ring_free(rings[i]);
+	}
+}
+
 static const struct CMUnitTest tests[] = {
+	VERBS_TEST(a_completion_is_not_seen_before_its_ack_has_left),
 	VERBS_TEST(a_lost_ack_is_repeated_by_a_qp_that_leaves),
 	VERBS_TEST(a_lost_ack_is_repeated_by_a_device_that_closes),
 };
