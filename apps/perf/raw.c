@@ -111,16 +111,6 @@ begin_frame(const struct raw_link *link, struct rte_mbuf *frame, uint32_t payloa
 	return data;
 }
 
-static inline void
-copy_and_seal(uint8_t *frame, const uint8_t *from, uint32_t length)
-{
-	uint8_t *l3 = frame + RTE_ETHER_HDR_LEN;
-	uint32_t state = roce_icrc_begin(ROCE_NET_IPV4, l3, HEADERS_SIZE - RTE_ETHER_HDR_LEN);
-
-	state = roce_icrc_copy(state, frame + HEADERS_SIZE, from, length);
-	roce_icrc_store(state, frame + HEADERS_SIZE + length);
-}
-
 static __rte_always_inline void
 build_frames(struct perf_end *end, struct raw_link *link, unsigned int n, bool with_crc)
 {
@@ -132,7 +122,7 @@ build_frames(struct perf_end *end, struct raw_link *link, unsigned int n, bool w
 	struct roce_icrc_job jobs[MAX_FRAMES];
 	uint64_t number = flow->posted;
 	uint32_t offset = flow->unfinished;
-	unsigned int unsealed = 0;
+	unsigned int nb_jobs = 0;
 
 	for (unsigned int i = 0; i < n; i++) {
 		uint32_t length = RTE_MIN(size - offset, mtu);
@@ -146,8 +136,10 @@ build_frames(struct perf_end *end, struct raw_link *link, unsigned int n, bool w
 			header->offset = htole32(offset);
 			perf_fill(source + position, length, number, offset);
 		}
-		if (with_crc && length > SHORT_PAYLOAD && length % 4 == 0) {
-			copy_and_seal(data, source + position, length);
+		if (with_crc && length > SHORT_PAYLOAD) {
+			roce_icrc_copy_and_store(ROCE_NET_IPV4, data + RTE_ETHER_HDR_LEN,
+						 HEADERS_SIZE - RTE_ETHER_HDR_LEN,
+						 source + position, length);
 		} else if (!with_crc && length > SHORT_PAYLOAD && end->far_from_peer) {
 			const uint8_t *next = link->pending[i + (i + 1 < n)]->buf_addr;
 
@@ -156,9 +148,9 @@ build_frames(struct perf_end *end, struct raw_link *link, unsigned int n, bool w
 		} else {
 			copy_payload(data + HEADERS_SIZE, source + position, length);
 			if (with_crc)
-				jobs[unsealed++] = (struct roce_icrc_job){data + RTE_ETHER_HDR_LEN,
-									  covered_length(length),
-									  ROCE_NET_IPV4};
+				jobs[nb_jobs++] = (struct roce_icrc_job){data + RTE_ETHER_HDR_LEN,
+									 covered_length(length),
+									 ROCE_NET_IPV4};
 		}
 		offset += length;
 		if (offset == size) {
@@ -166,8 +158,8 @@ build_frames(struct perf_end *end, struct raw_link *link, unsigned int n, bool w
 			number++;
 		}
 	}
-	if (unsealed != 0)
-		roce_icrc_seal_burst(jobs, unsealed);
+	if (nb_jobs != 0)
+		roce_icrc_store_burst(jobs, nb_jobs);
 	flow->posted = number;
 	flow->unfinished = offset;
 }

@@ -15,12 +15,6 @@ vec_multiply(vec_t a, vec_t b)
 }
 
 static inline FOLD_TARGET vec_t
-vec_multiply_low(vec_t a, vec_t b)
-{
-	return (vec_t)_mm256_clmulepi64_epi128((__m256i)a, (__m256i)b, 0x00);
-}
-
-static inline FOLD_TARGET vec_t
 vec_repeat(lane_t lane)
 {
 	return (vec_t)_mm256_broadcastsi128_si256((__m128i)lane);

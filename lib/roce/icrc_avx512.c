@@ -16,12 +16,6 @@ vec_multiply(vec_t a, vec_t b)
 }
 
 static inline FOLD_TARGET vec_t
-vec_multiply_low(vec_t a, vec_t b)
-{
-	return (vec_t)_mm512_clmulepi64_epi128((__m512i)a, (__m512i)b, 0x00);
-}
-
-static inline FOLD_TARGET vec_t
 vec_repeat(lane_t lane)
 {
 	return (vec_t)_mm512_broadcast_i32x4((__m128i)lane);

@@ -35,16 +35,13 @@ vec_multiply(vec_t a, vec_t b)
 	return lane_multiply(a, b) ^ high;
 }
 
-static inline FOLD_TARGET vec_t
-vec_repeat(lane_t lane)
-{
-	return lane;
-}
-
 static inline FOLD_TARGET lane_t
-vec_sum_lanes(vec_t v)
+lane_shuffle(lane_t v, lane_t at)
 {
-	return v;
+	lane_t picked;
+
+	__asm__("tbl %0.16b, {%1.16b}, %2.16b" : "=w"(picked) : "w"(v), "w"(at));
+	return picked;
 }
 
 #include "icrc_fold.h"

@@ -55,7 +55,7 @@ plain_copy(uint32_t state, void *dst, const void *src, size_t len)
 }
 
 static void
-plain_seal_burst(const struct roce_icrc_job *jobs, unsigned int n)
+plain_store_burst(const struct roce_icrc_job *jobs, unsigned int n)
 {
 	for (const struct roce_icrc_job *job = jobs; job != jobs + n; job++)
 		roce_icrc_store(plain_begin(job->net, job->l3, job->len), job->l3 + job->len);
@@ -82,6 +82,15 @@ plain_check_during_copy(const struct roce_icrc_job *job, void *dst, const void *
 	return plain_check_burst(job, 1) == 0;
 }
 
+static void
+plain_copy_and_store(enum roce_net net, uint8_t *l3, size_t header_len, const void *src, size_t len)
+{
+	const size_t covered = header_len + len + -len % 4;
+
+	icrc_copy_and_pad(l3 + header_len, src, len);
+	roce_icrc_store(plain_begin(net, l3, covered), l3 + covered);
+}
+
 static bool
 runs_anywhere(void)
 {
@@ -91,19 +100,18 @@ runs_anywhere(void)
 static const struct roce_icrc_kernel icrc_kernel_plain = {
 	.name = "plain",
 	.runs_here = runs_anywhere,
-	.seal_burst = plain_seal_burst,
+	.store_burst = plain_store_burst,
 	.check_burst = plain_check_burst,
 	.check_during_copy = plain_check_during_copy,
 	.begin = plain_begin,
 	.update = plain_update,
 	.copy = plain_copy,
+	.copy_and_store = plain_copy_and_store,
 };
 
 static const struct roce_icrc_kernel *const kernels[] = {
 #ifdef __x86_64__
-	&icrc_kernel_avx512,
-	&icrc_kernel_avx2,
-	&icrc_kernel_pclmul,
+	&icrc_kernel_avx512, &icrc_kernel_avx2, &icrc_kernel_pclmul_vex, &icrc_kernel_pclmul,
 #elif defined(__aarch64__)
 	&icrc_kernel_pmull,
 #endif
@@ -160,24 +168,33 @@ fill_slices(void)
 }
 
 static void
-fill_multipliers(void)
+fill_weights(void)
 {
-	const uint64_t poly = (uint64_t)ICRC_POLY << 1 | 1;
 	uint32_t weight = divide_by_x(POLY_ONE, 33);
-	uint64_t inverse = 0, remainder = 1;
 
 	for (size_t distance = 0; distance <= ICRC_MAX_DISTANCE; distance++) {
 		*icrc_weights(distance) = weight;
+		icrc_tables.weights_at[distance] = icrc_weights(distance);
 		weight = multiply_by_x(weight, 8);
 	}
-	for (unsigned int bit = 0; bit < 64; bit++) {
-		if (remainder >> bit & 1) {
-			inverse |= UINT64_C(1) << bit;
-			remainder ^= poly << bit;
-		}
+}
+
+static void
+fill_lengths(void)
+{
+	uint32_t state = icrc_tables.seed;
+
+	for (size_t len = 0; len <= ICRC_MAX_SHORT; len += 4, state = multiply_by_x(state, 32)) {
+		struct icrc_length *length = &icrc_tables.lengths[len / 4];
+		uint8_t *order = (uint8_t *)length->tail_order;
+
+		/* The ICRC goes where the reduction leaves its result: in bytes 8 to 11. */
+		memset(order, 0xff, sizeof(length->tail_order));
+		for (size_t at = 16 - (len + ICRC_LEN) % 16; at < 16; at++)
+			order[at - 4] = at;
+		length->weights = icrc_weights(len);
+		length->icrc_of_zeros = ~state;
 	}
-	icrc_tables.barrett[0] = inverse;
-	icrc_tables.barrett[1] = poly;
 }
 
 static void
@@ -210,12 +227,13 @@ icrc_init(void)
 	unsigned int best = 0;
 
 	fill_slices();
-	fill_multipliers();
+	fill_weights();
 	fill_variant_fields(ROCE_NET_V1);
 	fill_variant_fields(ROCE_NET_IPV4);
 	fill_variant_fields(ROCE_NET_IPV6);
 	memset(icrc_tables.keep_last + ICRC_MAX_VECTOR, 0xff, ICRC_MAX_VECTOR);
 	icrc_tables.seed = plain_update(UINT32_MAX, icrc_tables.keep_last + ICRC_MAX_VECTOR, 8);
+	fill_lengths();
 
 #ifdef __x86_64__
 	__builtin_cpu_init();

@@ -33,13 +33,15 @@ struct roce_icrc_job {
 struct roce_icrc_kernel {
 	const char *name;
 	bool (*runs_here)(void);
-	void (*seal_burst)(const struct roce_icrc_job *jobs, unsigned int n);
+	void (*store_burst)(const struct roce_icrc_job *jobs, unsigned int n);
 	uint64_t (*check_burst)(const struct roce_icrc_job *jobs, unsigned int n);
 	bool (*check_during_copy)(const struct roce_icrc_job *job, void *dst, const void *src,
 				  size_t len);
 	uint32_t (*begin)(enum roce_net net, const void *l3, size_t len);
 	uint32_t (*update)(uint32_t state, const void *data, size_t len);
 	uint32_t (*copy)(uint32_t state, void *dst, const void *src, size_t len);
+	void (*copy_and_store)(enum roce_net net, uint8_t *l3, size_t header_len, const void *src,
+			       size_t len);
 };
 
 /** The kernel in use, chosen when the library is loaded. */
@@ -55,11 +57,11 @@ const struct roce_icrc_kernel *roce_icrc_kernel_at(unsigned int index);
  */
 int roce_icrc_select(const char *name);
 
-/** Store the ICRC of each packet at l3 + len. */
+/** Store the ICRC of each packet at l3 + len. Those four bytes may be read, but do not count. */
 static inline void
-roce_icrc_seal_burst(const struct roce_icrc_job *jobs, unsigned int n)
+roce_icrc_store_burst(const struct roce_icrc_job *jobs, unsigned int n)
 {
-	roce_icrc_active.seal_burst(jobs, n);
+	roce_icrc_active.store_burst(jobs, n);
 }
 
 /**
@@ -126,6 +128,21 @@ static inline uint32_t
 roce_icrc_copy(uint32_t state, void *dst, const void *src, size_t len)
 {
 	return roce_icrc_active.copy(state, dst, src, len);
+}
+
+/**
+ * Finish a packet whose headers are written: copy the payload behind them, zero the pad that takes
+ * it to a multiple of 4 bytes, and store the ICRC behind that. The ICRC covers the copy, even if
+ * another thread changes src meanwhile. Payloads of less than 256 bytes are better copied and left
+ * to roce_icrc_store_burst().
+ *
+ * @param header_len From l3, at least through the BTH.
+ */
+static inline void
+roce_icrc_copy_and_store(enum roce_net net, uint8_t *l3, size_t header_len, const void *src,
+			 size_t len)
+{
+	roce_icrc_active.copy_and_store(net, l3, header_len, src, len);
 }
 
 /** Write the four wire bytes of a finished state. */

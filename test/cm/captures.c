@@ -70,7 +70,7 @@ play(struct captured *message, struct host *to)
 	const struct roce_icrc_job job = {message->packet.l3, message->packet.covered_len,
 					  message->packet.net};
 
-	roce_icrc_seal_burst(&job, 1);
+	roce_icrc_store_burst(&job, 1);
 	rig_deliver(to, message->frame, message->length);
 }
 

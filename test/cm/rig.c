@@ -275,7 +275,7 @@ rig_forge_mad(struct host *to, const char *from, const void *mad)
 	roce_store32(frame + DETH, RTE_RDMA_QP1_QKEY);
 	roce_store32(frame + DETH + 4, 1);
 	memcpy(frame + MAD, mad, ROCE_MAD_SIZE);
-	roce_icrc_seal_burst(&job, 1);
+	roce_icrc_store_burst(&job, 1);
 	rig_deliver(to, frame, sizeof(frame));
 }
 

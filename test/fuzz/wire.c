@@ -129,7 +129,7 @@ repair_checksums(struct frame *frame)
 	if (roce_parse_any(frame->bytes, frame->length, &packet) == ROCE_PACKET) {
 		const struct roce_icrc_job job = {packet.l3, packet.covered_len, packet.net};
 
-		roce_icrc_seal_burst(&job, 1);
+		roce_icrc_store_burst(&job, 1);
 	}
 }
 

@@ -26,9 +26,9 @@ static struct roce_flow_hasher hasher;
 static volatile uint64_t sink;
 
 static void
-seal(size_t unused __rte_unused)
+store(size_t unused __rte_unused)
 {
-	roce_icrc_seal_burst(jobs, BURST);
+	roce_icrc_store_burst(jobs, BURST);
 }
 
 static void
@@ -40,13 +40,9 @@ check(size_t unused __rte_unused)
 static void
 copy(size_t len)
 {
-	for (unsigned int i = 0; i < BURST; i++) {
-		uint8_t *l3 = jobs[i].l3;
-		uint32_t state = roce_icrc_begin(ROCE_NET_IPV4, l3, HEADERS);
-
-		state = roce_icrc_copy(state, l3 + HEADERS, payloads[i], len - HEADERS);
-		roce_icrc_store(state, l3 + len);
-	}
+	for (unsigned int i = 0; i < BURST; i++)
+		roce_icrc_copy_and_store(ROCE_NET_IPV4, jobs[i].l3, HEADERS, payloads[i],
+					 len - HEADERS);
 }
 
 static void
@@ -85,15 +81,15 @@ time_icrc(const char *kernel)
 	static const uint16_t lengths[] = {44, 120, HEADERS + 1024, HEADERS + 4096};
 
 	if (roce_icrc_select(kernel) != 0) {
-		printf("%-8s does not run here\n", kernel);
+		printf("%-10s does not run here\n", kernel);
 		return;
 	}
 	for (unsigned int size = 0; size < RTE_DIM(lengths); size++) {
 		for (unsigned int i = 0; i < BURST; i++)
 			jobs[i] = (struct roce_icrc_job){frames[i] + 14, lengths[size],
 							 ROCE_NET_IPV4};
-		printf("%-8s %6u", kernel, lengths[size]);
-		printf(" %8.1f", cycles_each(seal, 0, BURST));
+		printf("%-10s %6u", kernel, lengths[size]);
+		printf(" %8.1f", cycles_each(store, 0, BURST));
 		printf(" %8.1f", cycles_each(check, 0, BURST));
 		printf(" %8.1f\n", cycles_each(copy, lengths[size], BURST));
 	}
@@ -115,7 +111,7 @@ main(void)
 	const struct roce_icrc_kernel *kernel;
 	uint32_t key[RTE_DIM(converted_key)];
 
-	printf("%-8s %6s %8s %8s %8s\n", "ICRC", "bytes", "seal", "check", "copy");
+	printf("%-10s %6s %8s %8s %8s\n", "ICRC", "bytes", "store", "check", "copy");
 	memset(payloads, 0x5a, sizeof(payloads));
 	for (unsigned int i = 0; (kernel = roce_icrc_kernel_at(i)) != NULL; i++)
 		time_icrc(kernel->name);

@@ -122,7 +122,7 @@ check_packet(enum roce_net net, uint8_t *l3, size_t len)
 	uint32_t expected = outside_icrc(net, l3, len);
 
 	assert_int_equal(roce_icrc_begin(net, l3, len), (uint32_t)~expected);
-	roce_icrc_seal_burst(&job, 1);
+	roce_icrc_store_burst(&job, 1);
 	assert_int_equal(wire_value(l3 + len), expected);
 	assert_int_equal(roce_icrc_check_burst(&job, 1), 0);
 	l3[len + len % ICRC_LEN] ^= 1 << len % 8;
@@ -150,7 +150,7 @@ check_during_copy(enum roce_net net, size_t len, size_t copied)
 	const struct roce_icrc_job job = {source, len, net};
 	uint8_t *from = source + FENCED_LEN - copied, *to = target + FENCED_LEN - copied;
 
-	roce_icrc_seal_burst(&job, 1);
+	roce_icrc_store_burst(&job, 1);
 	for (int good = 1; good >= 0; good--) {
 		memset(to - 1, 0, copied + 1);
 		assert_int_equal(roce_icrc_check_during_copy(&job, to, from, copied), good);
@@ -172,6 +172,36 @@ packets_are_checked_during_copies_of_every_length(void **state __rte_unused)
 			check_during_copy(net, usual[i], len);
 			if (len >= nets[net].through_bth)
 				check_during_copy(net, len, usual[i]);
+		}
+	}
+}
+
+static void
+check_copy_and_store(enum roce_net net, size_t header_len, const uint8_t *src, size_t len)
+{
+	const size_t covered = header_len + RTE_ALIGN_CEIL(len, 4);
+	uint8_t *l3 = target + FENCED_LEN - ICRC_LEN - covered;
+
+	memset(l3, 0x5a, covered + ICRC_LEN);
+	memcpy(l3, source + len, header_len);
+	roce_icrc_copy_and_store(net, l3, header_len, src, len);
+	assert_int_equal(memcmp(l3, source + len, header_len), 0);
+	assert_int_equal(memcmp(l3 + header_len, src, len), 0);
+	for (size_t at = header_len + len; at < covered; at++)
+		assert_int_equal(l3[at], 0);
+	assert_int_equal(wire_value(l3 + covered), outside_icrc(net, l3, covered));
+}
+
+static void
+payloads_of_every_length_are_copied_and_padded(void **state __rte_unused)
+{
+	use_kernel_or_skip();
+	for (unsigned int net = 0; net < RTE_DIM(nets); net++) {
+		for (size_t len = 0; len <= LONGEST; len++) {
+			const size_t header_len = nets[net].through_bth + len / 4 % 25 * 4;
+
+			check_copy_and_store(net, header_len, source, len);
+			check_copy_and_store(net, header_len, source + FENCED_LEN - len, len);
 		}
 	}
 }
@@ -201,13 +231,13 @@ bursts_of_equal_packets_of_every_length(void **state __rte_unused)
 
 	use_kernel_or_skip();
 	for (unsigned int net = 0; net < RTE_DIM(nets); net++) {
-		for (size_t len = nets[net].through_bth; len <= 600; len++) {
+		for (size_t len = nets[net].through_bth; len <= 700; len++) {
 			size_t n = 2 + len % (RTE_DIM(jobs) - 1), checked = RTE_MIN(n, 64ul);
 
 			for (size_t i = 0; i < n; i++)
-				jobs[i] = (struct roce_icrc_job){source + 641 * i, len, net};
+				jobs[i] = (struct roce_icrc_job){source + 741 * i, len, net};
 			jobs[n - 1].l3 = source + FENCED_LEN - ICRC_LEN - len;
-			roce_icrc_seal_burst(jobs, n);
+			roce_icrc_store_burst(jobs, n);
 			for (size_t i = 0; i < n; i++)
 				assert_int_equal(wire_value(jobs[i].l3 + len),
 						 outside_icrc(net, jobs[i].l3, len));
@@ -243,7 +273,7 @@ only_variant_bits_may_change(void **state __rte_unused)
 	for (unsigned int net = 0; net < RTE_DIM(nets); net++) {
 		const struct roce_icrc_job job = {source, 120, net};
 
-		roce_icrc_seal_burst(&job, 1);
+		roce_icrc_store_burst(&job, 1);
 		for (size_t bit = 0; bit < (size_t)8 * (job.len + ICRC_LEN); bit++) {
 			size_t byte = bit / 8;
 			uint8_t flip = 1 << bit % 8;
@@ -268,7 +298,7 @@ a_mixed_burst_names_its_bad_packets(void **state __rte_unused)
 	for (size_t i = 0; i < RTE_DIM(jobs); i++)
 		jobs[i] = (struct roce_icrc_job){source + 2048 * i + 14,
 						 nets[i % 3].through_bth + i * i % 23 * 40, i % 3};
-	roce_icrc_seal_burst(jobs, RTE_DIM(jobs));
+	roce_icrc_store_burst(jobs, RTE_DIM(jobs));
 	for (size_t n = 0; n <= RTE_DIM(jobs); n++)
 		assert_int_equal(roce_icrc_check_burst(jobs, n), 0);
 	for (size_t i = 0; i < RTE_DIM(jobs); i++)
@@ -302,6 +332,10 @@ the_crc_covers_the_copy_of_a_changing_source(void **state __rte_unused)
 		uint32_t crc = roce_icrc_copy(0, target, source, len);
 
 		mismatches += crc != roce_icrc_update(0, target, len);
+		roce_icrc_copy_and_store(ROCE_NET_IPV4, target, 40, source, len);
+		mismatches += roce_icrc_check_burst(
+			&(struct roce_icrc_job){target, 40 + RTE_ALIGN_CEIL(len, 4), ROCE_NET_IPV4},
+			1);
 	}
 	__atomic_store_n(&stop, true, __ATOMIC_RELAXED);
 	assert_int_equal(pthread_join(writer, NULL), 0);
@@ -330,6 +364,7 @@ run_icrc_tests(void)
 		cmocka_unit_test(data_of_every_length_and_alignment),
 		cmocka_unit_test(packets_of_every_length_and_alignment),
 		cmocka_unit_test(packets_are_checked_during_copies_of_every_length),
+		cmocka_unit_test(payloads_of_every_length_are_copied_and_padded),
 		cmocka_unit_test(bursts_of_equal_packets_of_every_length),
 		cmocka_unit_test(a_packet_may_be_split_anywhere),
 		cmocka_unit_test(only_variant_bits_may_change),

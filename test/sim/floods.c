@@ -89,7 +89,8 @@ make_unknown_qp(const struct flood *flood, uint8_t *frame)
 		qpn = 2 + rte_rand_max(ROCE_24_BITS - 2);
 	while (qpn == known);
 	packet.bth->qpn = rte_cpu_to_be_32(qpn);
-	roce_icrc_seal_burst(&(struct roce_icrc_job){packet.l3, packet.covered_len, packet.net}, 1);
+	roce_icrc_store_burst(&(struct roce_icrc_job){packet.l3, packet.covered_len, packet.net},
+			      1);
 	return flood->model_len;
 }
 
@@ -244,7 +245,8 @@ a_stray_packet_far_ahead_is_never_executed(void **state __rte_unused)
 	test_sent(writer, SUCCESS);
 	packet = forge(&flood, rte_pktmbuf_mtod(frame, uint8_t *));
 	packet.bth->psn = rte_cpu_to_be_32((writer->attr.sq_psn + 40 * 16 - 1) & ROCE_24_BITS);
-	roce_icrc_seal_burst(&(struct roce_icrc_job){packet.l3, packet.covered_len, packet.net}, 1);
+	roce_icrc_store_burst(&(struct roce_icrc_job){packet.l3, packet.covered_len, packet.net},
+			      1);
 	frame->pkt_len = frame->data_len = flood.model_len;
 	assert_int_equal(rte_rdma_engine_input(rte_rdma_engine_get(net->b.dev_id, 0), &frame, 1),
 			 0);

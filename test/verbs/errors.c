@@ -610,7 +610,7 @@ turn_acks_into_responses(struct test_host *from __rte_unused, uint8_t *frame, ui
 	if (roce_parse(frame, length, &packet) == ROCE_PACKET && packet.op.kind == ROCE_KIND_ACK) {
 		packet.bth->opcode = ROCE_READ_RESPONSE_ONLY;
 		packet.bth->psn = rte_cpu_to_be_32(*(uint32_t *)psn & ROCE_24_BITS);
-		roce_icrc_seal_burst(
+		roce_icrc_store_burst(
 			&(struct roce_icrc_job){packet.l3, packet.covered_len, packet.net}, 1);
 	}
 	return true;

@@ -10,7 +10,7 @@ soft_frames_seal(struct soft_engine *engine)
 {
 	if (engine->nb_unsealed == 0)
 		return;
-	roce_icrc_seal_burst(engine->unsealed, engine->nb_unsealed);
+	roce_icrc_store_burst(engine->unsealed, engine->nb_unsealed);
 	engine->nb_unsealed = 0;
 }
 

@@ -177,22 +177,14 @@ soft_frame_put_pad(struct soft_frame *frame, uint32_t payload_len)
 static __rte_always_inline void
 soft_frame_put_payload(struct soft_frame *frame, const uint8_t *data, uint32_t length)
 {
-	uint32_t crc, pad = roce_pad_len(length);
-
 	if (length < SOFT_FUSED_MIN) {
 		soft_copy(frame->at, data, length);
 		frame->at += length;
 		soft_frame_put_pad(frame, length);
 		return;
 	}
-	crc = roce_icrc_begin(frame->net, frame->l3, frame->at - frame->l3);
-	crc = roce_icrc_copy(crc, frame->at, data, length);
-	frame->at += length;
-	if (unlikely(pad != 0)) {
-		soft_frame_put_pad(frame, length);
-		crc = roce_icrc_update(crc, frame->at - pad, pad);
-	}
-	roce_icrc_store(crc, frame->at);
+	roce_icrc_copy_and_store(frame->net, frame->l3, frame->at - frame->l3, data, length);
+	frame->at += length + roce_pad_len(length);
 	frame->sealed = true;
 }
 
