@@ -16,7 +16,7 @@ directories = {
                 'net/host', 'net/rdma'],
     'apps': ['common', 'perf', 'info', 'fwd', 'run', 'examples'],
     'test': ['common', 'roce', 'wqe', 'class', 'verbs', 'port', 'cm', 'packets', 'host', 'perf',
-             'hw', 'preload', 'sim', 'fuzz'],
+             'hw', 'memory', 'preload', 'sim', 'fuzz'],
 }
 
 subdir('config')

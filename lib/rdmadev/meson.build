@@ -8,6 +8,8 @@ sources = files(
     'rdma_engine.c',
     'rdma_event.c',
     'rdma_gid.c',
+    'rdma_guard.c',
+    'rdma_hook.c',
     'rdma_mapping.c',
     'rdma_mcast.c',
     'rdma_memory.c',
@@ -21,6 +23,8 @@ sources = files(
     'rdma_steering.c',
     'rdma_telemetry.c',
     'rdma_trace.c',
+    'rdma_unmap.c',
+    'rdma_watch.c',
     'rdma_xstats.c',
 )
 headers = files(
@@ -35,6 +39,7 @@ headers = files(
     'rte_rdma_queue.h',
     'rte_rdma_steering.h',
     'rte_rdma_types.h',
+    'rte_rdma_watch.h',
     'rte_rdmadev.h',
     'rte_rdmadev_driver.h',
 )

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Asking the kernel about the rights of a range of memory, without reading or writing it. */
+/* Asking the kernel about a range of memory, without reading or writing it. */
 
 #include "rdma_mapping.h"
 
@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -20,16 +21,21 @@
 /* Linux 6.11's PROCMAP_QUERY, which older headers lack. */
 struct mapping_query {
 	uint64_t size;
-	uint64_t required_rights;
+	uint64_t flags;
 	uint64_t addr;
 	uint64_t start;
 	uint64_t end;
-	uint64_t unused[8];
+	uint64_t rights;
+	uint64_t page_size;
+	uint64_t offset;
+	uint64_t inode;
+	uint64_t unused[4];
 };
 
 #define MAPPING_QUERY _IOWR('f', 17, struct mapping_query)
 #define MAPPING_READABLE 1
 #define MAPPING_WRITABLE 2
+#define MAPPING_SHARED 8
 
 /* Linux 5.14's MADV_POPULATE_READ and MADV_POPULATE_WRITE. */
 #define POPULATE_READ 22
@@ -37,8 +43,20 @@ struct mapping_query {
 /* Populating allocates pages, so it is kept to ranges for which it beats reading the list. */
 #define POPULATE_LIMIT (1u << 20)
 
-int
-rdma_mapping_by_query(uintptr_t start, uintptr_t end, bool write)
+struct mapping {
+	uintptr_t start, end;
+	uint64_t rights; /* MAPPING_*. */
+	uint64_t offset;
+	bool has_file;
+	bool is_segment; /* Of System V. Only the list tells. */
+};
+
+/* @return Whether to go on to the next mapping. */
+typedef bool (*visitor_t)(const struct mapping *mapping, void *arg);
+
+/* Both walks give 0, -EFAULT at a hole or if the visitor stops them, or -ENOTSUP. */
+static int
+walk_by_query(uintptr_t start, uintptr_t end, visitor_t visit, void *arg)
 {
 	/* Opened each time: a kept descriptor would describe the parent after a fork. */
 	int fd = open(MAPS_PATH, O_RDONLY | O_CLOEXEC);
@@ -47,18 +65,74 @@ rdma_mapping_by_query(uintptr_t start, uintptr_t end, bool write)
 	if (fd < 0)
 		return -ENOTSUP;
 	while (start < end && ret == 0) {
-		struct mapping_query query = {
-			.size = sizeof(query),
-			.required_rights = MAPPING_READABLE | (write ? MAPPING_WRITABLE : 0),
-			.addr = start,
-		};
+		struct mapping_query query = {.size = sizeof(query), .addr = start};
 
 		if (ioctl(fd, MAPPING_QUERY, &query) < 0)
 			ret = errno == ENOENT ? -EFAULT : -ENOTSUP;
+		else if (!visit(&(struct mapping){.start = query.start,
+						  .end = query.end,
+						  .rights = query.rights,
+						  .offset = query.offset,
+						  .has_file = query.inode != 0},
+				arg))
+			ret = -EFAULT;
 		start = query.end;
 	}
 	close(fd);
 	return ret;
+}
+
+/* A line is "start-end rwxp offset device inode name". */
+static struct mapping
+parse_mapping(char *line)
+{
+	struct mapping mapping = {.start = strtoull(line, &line, 16)};
+
+	mapping.end = strtoull(line + 1, &line, 16);
+	mapping.rights = (line[1] == 'r' ? MAPPING_READABLE : 0) |
+			 (line[2] == 'w' ? MAPPING_WRITABLE : 0) |
+			 (line[4] == 's' ? MAPPING_SHARED : 0);
+	mapping.offset = strtoull(line + 5, &line, 16);
+	mapping.has_file = strtoull(strchrnul(line + 1, ' '), &line, 10) != 0;
+	mapping.is_segment = strncmp(line + strspn(line, " "), "/SYSV", 5) == 0;
+	return mapping;
+}
+
+static int
+walk_by_listing(uintptr_t start, uintptr_t end, visitor_t visit, void *arg)
+{
+	FILE *maps = fopen(MAPS_PATH, "rce");
+	char *line = NULL;
+	size_t room = 0;
+
+	if (maps == NULL)
+		return -ENOTSUP;
+	while (start < end && getline(&line, &room, maps) > 0) {
+		struct mapping mapping = parse_mapping(line);
+
+		if (mapping.end <= start)
+			continue;
+		if (mapping.start > start || !visit(&mapping, arg))
+			break;
+		start = mapping.end;
+	}
+	free(line);
+	fclose(maps);
+	return start < end ? -EFAULT : 0;
+}
+
+static bool
+has_rights(const struct mapping *mapping, void *write)
+{
+	uint64_t needed = MAPPING_READABLE | (*(bool *)write ? MAPPING_WRITABLE : 0);
+
+	return (mapping->rights & needed) == needed;
+}
+
+int
+rdma_mapping_by_query(uintptr_t start, uintptr_t end, bool write)
+{
+	return walk_by_query(start, end, has_rights, &write);
 }
 
 static void *
@@ -82,27 +156,7 @@ rdma_mapping_by_populating(uintptr_t start, uintptr_t end, bool write)
 int
 rdma_mapping_by_listing(uintptr_t start, uintptr_t end, bool write)
 {
-	FILE *maps = fopen(MAPS_PATH, "re");
-	char *line = NULL;
-	size_t room = 0;
-
-	if (maps == NULL)
-		return -ENOTSUP;
-	/* Lines are "first-last rwxp ...", in the order of their addresses. */
-	while (start < end && getline(&line, &room, maps) > 0) {
-		char *rest;
-		uintptr_t first = strtoull(line, &rest, 16);
-		uintptr_t last = strtoull(rest + 1, &rest, 16);
-
-		if (last <= start)
-			continue;
-		if (first > start || rest[1] != 'r' || (write && rest[2] != 'w'))
-			break;
-		start = last;
-	}
-	free(line);
-	fclose(maps);
-	return start < end ? -EFAULT : 0;
+	return walk_by_listing(start, end, has_rights, &write);
 }
 
 /* Without /proc the rights stay unknown, but holes can still be found. */
@@ -133,4 +187,47 @@ rdma_check_mapping(const void *addr, size_t length, bool write)
 		return 0;
 	return RTE_RDMA_REFUSE(EFAULT, "the %zu bytes at %p are not all mapped and %s", length,
 			       addr, write ? "writable" : "readable");
+}
+
+static bool
+note_backing(const struct mapping *mapping, void *arg)
+{
+	struct rdma_backing *backing = arg;
+
+	/* The first System V segment has the inode 0. */
+	backing->has_file |= mapping->has_file || (mapping->rights & MAPPING_SHARED);
+	backing->is_private |= !(mapping->rights & MAPPING_SHARED);
+	return true;
+}
+
+struct rdma_backing
+rdma_mapping_backing(uintptr_t start, uintptr_t end)
+{
+	struct rdma_backing backing = {0};
+	int ret = walk_by_query(start, end, note_backing, &backing);
+
+	if (ret == -ENOTSUP)
+		ret = walk_by_listing(start, end, note_backing, &backing);
+	return ret == 0 ? backing : (struct rdma_backing){true, true};
+}
+
+/* A segment whose rights vary is several mappings. */
+static bool
+extend_segment(const struct mapping *mapping, void *arg)
+{
+	struct mapping *segment = arg;
+
+	if (!mapping->is_segment || mapping->start - mapping->offset != segment->start)
+		return false;
+	segment->end = mapping->end;
+	return true;
+}
+
+size_t
+rdma_mapping_segment_length(uintptr_t start)
+{
+	struct mapping segment = {.start = start, .end = start};
+
+	walk_by_listing(start, UINTPTR_MAX, extend_segment, &segment);
+	return segment.end - start;
 }

@@ -15,4 +15,14 @@ int rdma_mapping_by_query(uintptr_t start, uintptr_t end, bool write);
 int rdma_mapping_by_populating(uintptr_t start, uintptr_t end, bool write);
 int rdma_mapping_by_listing(uintptr_t start, uintptr_t end, bool write);
 
+/* What any part of a mapped range is. Where the kernel does not tell, it may be both. */
+struct rdma_backing {
+	bool has_file; /* All shared memory has one. */
+	bool is_private;
+};
+
+struct rdma_backing rdma_mapping_backing(uintptr_t start, uintptr_t end);
+/* How many bytes shmdt() would unmap at this address. */
+size_t rdma_mapping_segment_length(uintptr_t start);
+
 #endif /* RDMA_MAPPING_H */

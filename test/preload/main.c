@@ -198,6 +198,8 @@ main(int argc, char **argv)
 		return run_connection_tests();
 	if (strcmp(group, "dpdk-first") == 0 || strcmp(group, "dpdk-last") == 0)
 		return run_with_own_dpdk(strcmp(group, "dpdk-first") == 0);
+	if (strcmp(group, "unmapping") == 0 || strcmp(group, "unmapping-after-ucx") == 0)
+		return run_unmapping_tests(strcmp(group, "unmapping") != 0);
 	fprintf(stderr, "no test group '%s'\n", group);
 	return EXIT_FAILURE;
 }

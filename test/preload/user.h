@@ -58,6 +58,7 @@ int run_limit_tests(bool slow);
 int run_raw_tests(void);
 int run_process_tests(void);
 int run_connection_tests(void);
+int run_unmapping_tests(bool ucx_first);
 int run_with_own_dpdk(bool dpdk_first);
 
 #endif /* TEST_PRELOAD_USER_H */

@@ -31,12 +31,13 @@ struct soft_key {
 
 /* Two rights that every plain region has. Asking for both keeps other keys off the common path. */
 #define SOFT_KEY_REGION (UINT32_C(1) << 30)
-#define SOFT_KEY_RESIDENT (UINT32_C(1) << 31)
+#define SOFT_KEY_RESIDENT (UINT32_C(1) << 31) /* The state of its watch is 0. */
 
 struct soft_mr {
 	struct rte_rdma_mr base;
 	struct soft_key key;
 	uint32_t windows; /**< Atomic: how many are bound to it. */
+	struct rte_rdma_watch *watch;
 };
 
 /** Any engine may bind a window, so its table entry has the allocated key, and a lock guards the
@@ -353,6 +354,7 @@ struct soft_qp {
 	bool established;
 	bool takes_mbufs;
 	bool checks_pkey;
+	bool guarded; /**< It has resolved a key whose memory may fault. */
 	TAILQ_ENTRY(soft_qp) turn;
 	STAILQ_ENTRY(soft_qp) next_answering;
 	uint64_t timer_at;

@@ -83,6 +83,8 @@ place_response(struct soft_qp *qp, const struct soft_send *send, const struct so
 	to = soft_seg_resolve(qp, qp->pd, segs, part->offset, length, RTE_RDMA_ACCESS_LOCAL_WRITE);
 	if (unlikely(to == NULL))
 		return WQE_ERR_LOCAL_PROTECTION;
+	if (unlikely(qp->guarded))
+		return soft_guarded_write(to, data, length) ? WQE_OK : WQE_ERR_LOCAL_PROTECTION;
 	soft_place_ordered(qp->engine, to, data, length);
 	return WQE_OK;
 }

@@ -65,4 +65,20 @@ soft_place_ordered(struct soft_engine *engine, uint8_t *to, const uint8_t *from,
 		soft_place_with_last(NULL, to, from, 1, sizeof(uint8_t));
 }
 
+/* guarded.c, for a QP that is `guarded`. Each gives false if the registered memory faults. */
+bool soft_guarded_read(uint8_t *to, const uint8_t *from, size_t length);
+/** As soft_place_ordered(), for at most a page. A fault leaves every byte as it was. */
+bool soft_guarded_write(uint8_t *to, const uint8_t *from, size_t length);
+
+/** An atomic operation on a word of registered memory. */
+struct soft_atomic {
+	enum { SOFT_FETCH_ADD, SOFT_COMPARE_SWAP, SOFT_STORE } operation;
+	uint64_t *word;
+	uint64_t operand;
+	uint64_t original; /**< Before: what to compare with. */
+};
+
+/** @return false if the word faults. */
+bool soft_atomic_execute(struct soft_atomic *atomic, bool guarded);
+
 #endif /* COPY_H */

@@ -94,23 +94,22 @@ soft_frame_gather_rare(struct soft_qp *qp, struct soft_frame *frame, const struc
 		       const struct wqe_data_seg *data, uint32_t offset, uint32_t length)
 {
 	const struct soft_link *link = &qp->engine->dev->link;
-	struct soft_gather gather = soft_gather_from(data, offset);
+	struct soft_gather gather = soft_gather_from(data, offset), ahead = gather;
 	const uint8_t *piece;
-	uint32_t first;
 
 	if ((send->flags & SOFT_SEND_MBUFS) && length >= BY_REFERENCE_MIN && link->foreign_mbufs &&
 	    link->max_segs > 2 && chain_by_reference(qp, frame, gather, length))
 		return true;
-	first = soft_gather_next(qp, &gather, length, &piece);
-	if (first == length) {
+	if (soft_gather_next(qp, &ahead, length, &piece) == length) {
+		if (qp->guarded)
+			return soft_frame_put_guarded(frame, piece, length);
 		soft_frame_put_payload(frame, piece, length);
 		return true;
 	}
-	if (first == 0 || !soft_gather_copy(qp, &gather, frame->at + first, length - first)) {
+	if (!soft_gather_copy(qp, &gather, frame->at, length)) {
 		rte_pktmbuf_free(frame->mbuf);
 		return false;
 	}
-	soft_copy(frame->at, piece, first);
 	frame->at += length;
 	soft_frame_put_pad(frame, length);
 	return true;

@@ -188,6 +188,19 @@ soft_frame_put_payload(struct soft_frame *frame, const uint8_t *data, uint32_t l
 	frame->sealed = true;
 }
 
+/** The same for a QP that is `guarded`. @return false, with the frame freed, after a fault. */
+static inline bool
+soft_frame_put_guarded(struct soft_frame *frame, const uint8_t *data, uint32_t length)
+{
+	if (!soft_guarded_read(frame->at, data, length)) {
+		rte_pktmbuf_free(frame->mbuf);
+		return false;
+	}
+	frame->at += length;
+	soft_frame_put_pad(frame, length);
+	return true;
+}
+
 bool soft_frame_gather_rare(struct soft_qp *qp, struct soft_frame *frame,
 			    const struct soft_send *send, const struct wqe_data_seg *data,
 			    uint32_t offset, uint32_t length);
@@ -213,7 +226,7 @@ soft_frame_gather(struct soft_qp *qp, struct soft_frame *frame, const struct sof
 	if (likely(soft_send_is_one_buffer(send, data))) {
 		const uint8_t *from = soft_seg_resolve(qp, qp->pd, data, offset, length, 0);
 
-		if (likely(from != NULL)) {
+		if (likely(from != NULL && !qp->guarded)) {
 			soft_frame_put_payload(frame, from, length);
 			return true;
 		}

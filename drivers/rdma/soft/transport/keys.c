@@ -2,65 +2,38 @@
 
 #include <errno.h>
 #include <sys/mman.h>
-
 #include <unistd.h>
+#include <rte_rdma_watch.h>
 
 #include "keys.h"
-
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22
-#define MADV_POPULATE_WRITE 23
-#endif
 
 #define WRITING \
 	(RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
 #define REMOTE \
 	(RTE_RDMA_ACCESS_REMOTE_READ | RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
 
-static void *
-page_of(const void *at)
-{
-	return RTE_PTR_ALIGN_FLOOR((void *)(uintptr_t)at, (uintptr_t)getpagesize());
-}
-
-/* The software's page fault: it costs a system call, but an access to a hole is refused, not fatal.
- */
-static bool
-fault_in(const uint8_t *at, uint64_t length, bool writing)
-{
-	void *start = page_of(at);
-
-	return madvise(start, RTE_PTR_DIFF(at, start) + length,
-		       writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
-}
-
-bool
-soft_on_demand_works(void)
-{
-	uint8_t on_the_stack = 0;
-
-	return fault_in(&on_the_stack, sizeof(on_the_stack), true);
-}
-
 bool
 soft_memory_persist(uint8_t *at, uint64_t length)
 {
-	void *start = page_of(at);
+	void *start = RTE_PTR_ALIGN_FLOOR(at, (uintptr_t)getpagesize());
 
 	return msync(start, RTE_PTR_DIFF(at, start) + length, MS_SYNC) == 0;
 }
 
 static uint8_t *
-open_range(const struct soft_key *key, const struct rte_rdma_pd *pd, uint64_t va, uint64_t length,
-	   uint32_t access)
+open_range(struct soft_qp *qp, const struct soft_mr *mr, const struct soft_key *key,
+	   const struct rte_rdma_pd *pd, uint64_t va, uint64_t length, uint32_t access)
 {
 	uint8_t *at;
 
 	if (key->pd != pd || (key->access & access) != access || !soft_key_covers(key, va, length))
 		return NULL;
 	at = (uint8_t *)(key->host + (va - key->iova));
-	return (key->access & SOFT_KEY_RESIDENT) || fault_in(at, length, access & WRITING) ? at :
-											     NULL;
+	if (mr->key.access & SOFT_KEY_RESIDENT)
+		return at;
+	if (rte_rdma_watch_state(mr->watch) & RTE_RDMA_WATCH_MAY_FAULT)
+		qp->guarded = true;
+	return rte_rdma_watch_covers(mr->watch, at, length) ? at : NULL;
 }
 
 struct soft_mw *
@@ -87,12 +60,15 @@ soft_key_resolve_rare(struct soft_qp *qp, const struct rte_rdma_pd *pd, uint32_t
 
 	if (mw == NULL) {
 		region = SOFT_TABLE_GET(&dev->keys, key, struct soft_key);
-		return region == NULL ? NULL : open_range(region, pd, va, length, access);
+		if (region == NULL)
+			return NULL;
+		return open_range(qp, container_of(region, const struct soft_mr, key), region, pd,
+				  va, length, access);
 	}
 	rte_spinlock_lock(&mw->lock);
 	if ((access & REMOTE) && mw->mr != NULL && mw->rkey == key &&
 	    (mw->qp == NULL || mw->qp == qp))
-		at = open_range(&mw->view, pd, va, length, access);
+		at = open_range(qp, mw->mr, &mw->view, pd, va, length, access);
 	if (at != NULL)
 		__atomic_store_n(&qp->engine->window, mw, __ATOMIC_RELEASE);
 	rte_spinlock_unlock(&mw->lock);
@@ -181,7 +157,7 @@ soft_window_bind(struct soft_qp *qp, const struct wqe_bind_seg *seg)
 			.iova = zero_based ? 0 : va,
 			.length = length,
 			.host = mr->key.host + (va - mr->key.iova),
-			.access = rights_of(seg) | (mr->key.access & SOFT_KEY_RESIDENT),
+			.access = rights_of(seg),
 		};
 	}
 	if (allowed && type_2) {

@@ -10,7 +10,7 @@
 
 #include "soft_objects.h"
 
-/** Windows, on-demand regions and every refusal. */
+/** Windows, regions with holes, every refusal, and memory that may fault, which sets `guarded`. */
 uint8_t *soft_key_resolve_rare(struct soft_qp *qp, const struct rte_rdma_pd *pd, uint32_t key,
 			       uint64_t va, uint64_t length, uint32_t access);
 
@@ -74,7 +74,5 @@ bool soft_window_invalidate(struct soft_qp *qp, uint32_t rkey);
 void soft_window_unbind(struct soft_mw *mw);
 /** Make a range of a file mapping durable. */
 bool soft_memory_persist(uint8_t *at, uint64_t length);
-/** Whether this kernel lets us find out that memory is mapped without touching it. */
-bool soft_on_demand_works(void);
 
 #endif /* KEYS_H */

@@ -114,7 +114,10 @@ soft_scatter(struct soft_qp *qp, const struct rte_rdma_pd *pd, const struct wqe_
 		pieces[nb_pieces++].length = used;
 	}
 	for (uint32_t i = 0; i < nb_pieces; i++) {
-		soft_copy(pieces[i].to, data, pieces[i].length);
+		if (likely(!qp->guarded))
+			soft_copy(pieces[i].to, data, pieces[i].length);
+		else if (!soft_guarded_write(pieces[i].to, data, pieces[i].length))
+			return WQE_ERR_LOCAL_PROTECTION;
 		data += pieces[i].length;
 	}
 	return WQE_OK;

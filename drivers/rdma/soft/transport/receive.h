@@ -115,7 +115,10 @@ soft_receive_place(struct soft_qp *qp, struct rte_mbuf **frame, const uint8_t *d
 			return WQE_ERR_LOCAL_PROTECTION;
 		if (unlikely(length > capacity - receive->placed))
 			return WQE_ERR_LOCAL_LENGTH;
-		soft_place(qp->engine, buffer + receive->placed, data, length);
+		if (likely(!qp->guarded))
+			soft_place(qp->engine, buffer + receive->placed, data, length);
+		else if (!soft_guarded_write(buffer + receive->placed, data, length))
+			return WQE_ERR_LOCAL_PROTECTION;
 		receive->placed += length;
 		return WQE_OK;
 	}

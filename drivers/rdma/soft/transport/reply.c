@@ -177,7 +177,10 @@ send_response(struct soft_qp *qp, struct soft_reply *reply)
 			  reply->psn, ROCE_AETH_ACK_NO_CREDITS, reply->msn, length, &frame))
 		return false;
 	if (likely(data != NULL)) {
-		soft_frame_put_payload(&frame, data, length);
+		if (likely(!qp->guarded))
+			soft_frame_put_payload(&frame, data, length);
+		else if (!soft_frame_put_guarded(&frame, data, length))
+			return refuse_read(qp, reply);
 	} else if (reply->atomic) {
 		roce_store64(frame.at, reply->va);
 		frame.at += sizeof(reply->va);

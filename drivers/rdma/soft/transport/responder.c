@@ -98,8 +98,10 @@ execute_write(struct soft_qp *qp, const struct roce_packet *packet)
 	}
 	if (unlikely(flags & ROCE_HAS_IMM) && !soft_receive_take(qp))
 		return NOT_READY;
-	if (likely(to != NULL))
+	if (likely(to != NULL && !qp->guarded))
 		soft_place_ordered(qp->engine, to, roce_packet_payload(packet), length);
+	else if (!soft_guarded_write(to, roce_packet_payload(packet), length))
+		return ACCESS_VIOLATION;
 	resp->write_va += length;
 	resp->write_left -= length;
 	if (likely(!(flags & ROCE_HAS_IMM)))
@@ -153,20 +155,19 @@ execute_atomic(struct soft_qp *qp, const struct roce_packet *packet, struct soft
 {
 	const struct roce_atomic_eth *eth = roce_packet_eth(packet);
 	struct soft_replies *replies = qp->resp.replies;
-	uint64_t *word, operand = rte_be_to_cpu_64(eth->swap_add),
-			original = rte_be_to_cpu_64(eth->compare);
-	enum outcome outcome = find_word(qp, reply, RTE_RDMA_ACCESS_REMOTE_ATOMIC, &word);
+	bool adds = (packet->bth->opcode & ~ROCE_SERVICE_MASK) == ROCE_FETCH_ADD;
+	struct soft_atomic atomic = {adds ? SOFT_FETCH_ADD : SOFT_COMPARE_SWAP, NULL,
+				     rte_be_to_cpu_64(eth->swap_add),
+				     rte_be_to_cpu_64(eth->compare)};
+	enum outcome outcome = find_word(qp, reply, RTE_RDMA_ACCESS_REMOTE_ATOMIC, &atomic.word);
 
 	if (outcome != EXECUTED)
 		return outcome;
-	if ((packet->bth->opcode & ~ROCE_SERVICE_MASK) == ROCE_FETCH_ADD)
-		original = __atomic_fetch_add(word, operand, __ATOMIC_SEQ_CST);
-	else
-		__atomic_compare_exchange_n(word, &original, operand, false, __ATOMIC_SEQ_CST,
-					    __ATOMIC_SEQ_CST);
+	if (!soft_atomic_execute(&atomic, qp->guarded))
+		return ACCESS_VIOLATION;
 	replies->atomics[replies->nb_atomics++ & (replies->depth - 1)] =
-		(struct soft_atomic_result){original, reply->psn};
-	reply->va = original;
+		(struct soft_atomic_result){atomic.original, reply->psn};
+	reply->va = atomic.original;
 	reply->atomic = true;
 	return EXECUTED;
 }
@@ -176,17 +177,16 @@ execute_atomic_write(struct soft_qp *qp, const struct roce_packet *packet,
 		     const struct soft_reply *reply)
 {
 	const struct roce_reth *reth = roce_packet_eth(packet);
-	uint64_t *word, value;
+	struct soft_atomic atomic = {.operation = SOFT_STORE};
 	enum outcome outcome;
 
-	if (packet->payload_len != sizeof(value) || reth->length != RTE_BE32(sizeof(value)))
+	if (packet->payload_len != sizeof(uint64_t) || reth->length != RTE_BE32(sizeof(uint64_t)))
 		return INVALID_REQUEST;
-	outcome = find_word(qp, reply, RTE_RDMA_ACCESS_REMOTE_WRITE, &word);
-	if (outcome == EXECUTED) {
-		memcpy(&value, roce_packet_payload(packet), sizeof(value));
-		__atomic_store_n(word, value, __ATOMIC_RELEASE);
-	}
-	return outcome;
+	outcome = find_word(qp, reply, RTE_RDMA_ACCESS_REMOTE_WRITE, &atomic.word);
+	if (outcome != EXECUTED)
+		return outcome;
+	memcpy(&atomic.operand, roce_packet_payload(packet), sizeof(atomic.operand));
+	return soft_atomic_execute(&atomic, qp->guarded) ? EXECUTED : ACCESS_VIOLATION;
 }
 
 static enum outcome

@@ -82,7 +82,10 @@ soft_gather_copy(struct soft_qp *qp, struct soft_gather *gather, uint8_t *to, ui
 
 		if (piece_len == 0)
 			return false;
-		soft_copy(to, piece, piece_len);
+		if (likely(!qp->guarded))
+			soft_copy(to, piece, piece_len);
+		else if (!soft_guarded_read(to, piece, piece_len))
+			return false;
 		to += piece_len;
 		length -= piece_len;
 	}
