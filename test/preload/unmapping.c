@@ -86,7 +86,7 @@ static void
 beside_ucx(void **state)
 {
 	static unsigned int events;
-	void *ucx = dlopen("libucm.so.0", RTLD_NOW);
+	void *ucx = dlopen("libucs.so.0", RTLD_NOW);
 	int (*subscribe)(int events, int priority, void *handler, void *arg);
 	unsigned int before;
 
