@@ -213,7 +213,11 @@ route_sigaction(int number, const struct sigaction *action, struct sigaction *ol
 	return 0;
 }
 
-enum { HOOK_SYSCALL, HOOK_BRK, HOOK_SIGACTION };
+enum {
+	HOOK_SYSCALL,
+	HOOK_BRK,
+	HOOK_SIGACTION
+};
 
 static struct hook {
 	const char *name;

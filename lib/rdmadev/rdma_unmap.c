@@ -238,9 +238,10 @@ rdma_unmap_follow_program(void)
 	if (ret == 0) {
 		follow_ucx();
 	} else if (!warned) {
-		RTE_RDMA_LOG(WARNING,
-			     "cannot hook the C library (%s): deregister memory before unmapping it",
-			     strerror(-ret));
+		RTE_RDMA_LOG(
+			WARNING,
+			"cannot hook the C library (%s): deregister memory before unmapping it",
+			strerror(-ret));
 		warned = true;
 	}
 	pthread_mutex_unlock(&lock);

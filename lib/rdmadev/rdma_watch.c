@@ -20,9 +20,9 @@
 #define WRITER (UINT32_C(1) << 31)
 
 struct rte_rdma_watch {
-	uint32_t state;	     /* Atomic. */
-	bool guards_in_use;  /* Atomic: the driver has acted on MAY_FAULT. */
-	bool is_all_shared;  /* No page of it belongs to a private mapping. */
+	uint32_t state;	      /* Atomic. */
+	bool guards_in_use;   /* Atomic: the driver has acted on MAY_FAULT. */
+	bool is_all_shared;   /* No page of it belongs to a private mapping. */
 	uintptr_t first, end; /* Page numbers. */
 	rte_rdma_watch_cb_t changed;
 	void *arg;
@@ -156,7 +156,8 @@ mark_gone(struct rte_rdma_watch *watch, uintptr_t first, uintptr_t end)
 	     bit = (bit | (WORD_BITS - 1)) + 1) {
 		uint64_t bits = bits_from(bit, last);
 
-		if (~__atomic_fetch_or(&watch->gone[bit / WORD_BITS], bits, __ATOMIC_SEQ_CST) & bits)
+		if (~__atomic_fetch_or(&watch->gone[bit / WORD_BITS], bits, __ATOMIC_SEQ_CST) &
+		    bits)
 			any = true;
 	}
 	return any;

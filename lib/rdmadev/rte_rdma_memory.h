@@ -70,7 +70,7 @@ enum rte_rdma_rereg_mask {
 };
 
 /**
- * Register any memory of the process. It must stay mapped until the region is gone.
+ * Register any memory of the process. The keys never reach what is later mapped in its place.
  *
  * @param pd The protection domain.
  * @param addr The first byte.

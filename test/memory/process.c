@@ -303,8 +303,8 @@ run_process_tests(void)
 	struct CMUnitTest by_scene[RTE_DIM(scenes)];
 
 	for (size_t i = 0; i < RTE_DIM(scenes); i++)
-		by_scene[i] = (struct CMUnitTest){scenes[i].name, scene_in_a_new_process, NULL, NULL,
-						  (void *)(uintptr_t)&scenes[i]};
+		by_scene[i] = (struct CMUnitTest){scenes[i].name, scene_in_a_new_process, NULL,
+						  NULL, (void *)(uintptr_t)&scenes[i]};
 	return cmocka_run_group_tests(by_scene, NULL, NULL) |
 	       cmocka_run_group_tests(tests, NULL, NULL);
 }

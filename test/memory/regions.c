@@ -28,8 +28,8 @@ fresh(void)
 static void
 expect_remote_refusals(uint8_t *area, uint32_t rkey)
 {
-	static const enum rte_rdma_wr_opcode atomics[] = {
-		WR(ATOMIC_FETCH_AND_ADD), WR(ATOMIC_CMP_AND_SWP), WR(ATOMIC_WRITE)};
+	static const enum rte_rdma_wr_opcode atomics[] = {WR(ATOMIC_FETCH_AND_ADD),
+							  WR(ATOMIC_CMP_AND_SWP), WR(ATOMIC_WRITE)};
 	struct test_end *a;
 
 	for (size_t i = 0; i < RTE_DIM(lengths); i++) {
@@ -251,7 +251,10 @@ window_closes_with_its_memory(void **state __rte_unused)
 static void
 each_of_many_regions_hears_only_of_its_own_pages(void **state __rte_unused)
 {
-	enum { PAGES = 64, REGIONS = 150 };
+	enum {
+		PAGES = 64,
+		REGIONS = 150
+	};
 	uint8_t *area = mmap(NULL, PAGES * PAGE, PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct rte_rdma_mr *mrs[REGIONS];
@@ -266,7 +269,8 @@ each_of_many_regions_hears_only_of_its_own_pages(void **state __rte_unused)
 		size_t last = i * 37 % (PAGES - 8) + i % 8, page = last - (i % 8 != 0 && i % 5 < 2);
 
 		if (i % 3 != 0)
-			(page % 2 == 0 ? expect_closed : expect_open)(mrs[i], area + page * PAGE, 8);
+			(page % 2 == 0 ? expect_closed : expect_open)(mrs[i], area + page * PAGE,
+								      8);
 	}
 }
 
@@ -337,9 +341,9 @@ run_region_tests(void)
 	size_t count;
 
 	for (count = 0; losses[count].name != NULL; count++)
-		by_loss[count] = (struct CMUnitTest){losses[count].name, key_dies_with_its_memory,
-						     open_net, close_net,
-						     (void *)(uintptr_t)&losses[count]};
+		by_loss[count] =
+			(struct CMUnitTest){losses[count].name, key_dies_with_its_memory, open_net,
+					    close_net, (void *)(uintptr_t)&losses[count]};
 	return _cmocka_run_group_tests("losses", by_loss, count, NULL, NULL) |
 	       cmocka_run_group_tests(tests, NULL, NULL);
 }

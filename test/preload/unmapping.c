@@ -44,14 +44,23 @@ lose_and_try(const struct loss *loss, enum ibv_wr_opcode opcode, bool replace)
 }
 
 static void
-every_loss_kills_the_key(void **state __attribute__((unused)))
+try_losses(bool with_ucx)
 {
 	for (const struct loss *loss = losses; loss->name != NULL; loss++) {
+		/* The mremap() of UCX 1.13 forgets its target. */
+		if (with_ucx && strncmp(loss->name, "mremap_fixed", 12) == 0)
+			continue;
 		print_message("%s\n", loss->name);
 		lose_and_try(loss, IBV_WR_RDMA_WRITE, false);
 		lose_and_try(loss, IBV_WR_RDMA_WRITE, true);
 		lose_and_try(loss, IBV_WR_RDMA_READ, true);
 	}
+}
+
+static void
+every_loss_kills_the_key(void **state __attribute__((unused)))
+{
+	try_losses(false);
 }
 
 static void
@@ -83,7 +92,7 @@ count_event(int type __attribute__((unused)), void *event __attribute__((unused)
 }
 
 static void
-beside_ucx(void **state)
+beside_ucx(void **state __attribute__((unused)))
 {
 	static unsigned int events;
 	void *ucx = dlopen("libucs.so.0", RTLD_NOW);
@@ -96,7 +105,7 @@ beside_ucx(void **state)
 	}
 	subscribe = dlsym(ucx, "ucm_set_event_handler");
 	assert_int_equal(subscribe(UCX_EVENT_UNMAPPED, 0, count_event, &events), 0);
-	every_loss_kills_the_key(state);
+	try_losses(true);
 	before = __atomic_load_n(&events, __ATOMIC_RELAXED);
 	munmap(map_private(), AREA_SIZE);
 	assert_int_not_equal(__atomic_load_n(&events, __ATOMIC_RELAXED), before);

@@ -72,7 +72,11 @@ bool soft_guarded_write(uint8_t *to, const uint8_t *from, size_t length);
 
 /** An atomic operation on a word of registered memory. */
 struct soft_atomic {
-	enum { SOFT_FETCH_ADD, SOFT_COMPARE_SWAP, SOFT_STORE } operation;
+	enum {
+		SOFT_FETCH_ADD,
+		SOFT_COMPARE_SWAP,
+		SOFT_STORE
+	} operation;
 	uint64_t *word;
 	uint64_t operand;
 	uint64_t original; /**< Before: what to compare with. */

@@ -86,8 +86,9 @@ memory_changes(void *arg)
 static int
 watch_memory(struct soft_mr *mr, const struct rte_rdma_mr_attr *attr, struct rte_rdma_watch **watch)
 {
-	*watch = rte_rdma_watch_create(attr->addr, attr->length,
-				       attr->access & RTE_RDMA_ACCESS_ON_DEMAND, memory_changes, mr);
+	*watch =
+		rte_rdma_watch_create(attr->addr, attr->length,
+				      attr->access & RTE_RDMA_ACCESS_ON_DEMAND, memory_changes, mr);
 	return *watch != NULL ? 0 : RTE_RDMA_REFUSE(ENOMEM, "no memory to watch a region");
 }
 
