@@ -17,7 +17,7 @@
 /* The C library gives a block this large a mapping of its own, whatever its heap holds. */
 #define LARGE_BLOCK ((size_t)64 << 20)
 
-static void *block;
+static void *volatile block;
 static int file;
 
 static uint8_t *
@@ -124,6 +124,9 @@ static void
 release(uint8_t *area)
 {
 	assert_ptr_equal(area, next_page(block));
+	free(block);
+	/* Valgrind lets go of it at the next allocation. */
+	block = malloc(1);
 	free(block);
 }
 
