@@ -166,7 +166,12 @@ engine_thread(void *unused UNUSED)
 static int
 load_and_start(void)
 {
+#ifdef PRELOAD_SANITIZED
+	/* A sanitizer's run-time library cannot be loaded into a second linker namespace. */
+	void *library = dlopen(engine_path, RTLD_NOW);
+#else
 	void *library = dlmopen(LM_ID_NEWLM, engine_path, RTLD_NOW);
+#endif
 	pthread_t thread;
 	int error;
 

@@ -31,14 +31,9 @@ if not have_preload
     subdir_done()
 endif
 
-# A sanitizer's run-time library cannot be loaded into a second linker namespace.
-if sanitizers != 'none'
-    have_preload = false
-    subdir_done()
-endif
-
 # It takes the headers of the real libraries, and loads those only for a real device.
 shared_library('rdmadev-preload', preload_sources, include_directories: preload_includes,
+    c_args: sanitizers == 'none' ? [] : ['-DPRELOAD_SANITIZED'],
     dependencies: [threads_dep, dl_dep, ibverbs_dep.partial_dependency(compile_args: true),
                    rdmacm_dep.partial_dependency(compile_args: true)],
     link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'preload.map',

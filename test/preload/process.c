@@ -47,7 +47,8 @@ one_sided_operations_reach_a_sleeping_child(void **state __attribute__((unused))
 	pid_t child = fork_connected(&end, &peer, &socket);
 
 	if (child == 0)
-		exit(read(socket, &byte, 1) != 0 || end.buffer[BUFFER_SIZE - 1] != 0x5a);
+		exit(read(socket, &byte, 1) != 0 || ibv_dereg_mr(end.mr) != 0 ||
+		     end.buffer[BUFFER_SIZE - 1] != 0x5a);
 	memset(end.buffer, 0x5a, BUFFER_SIZE);
 	assert_int_equal(post(&end, IBV_WR_RDMA_WRITE, BUFFER_SIZE, peer), 0);
 	assert_int_equal(next_completion(end.cq).status, IBV_WC_SUCCESS);

@@ -153,7 +153,7 @@ a_channel_is_readable_only_while_an_event_waits(void **state __attribute__((unus
 	assert_int_equal(ibv_destroy_cq(b.cq), 0);
 	assert_false(is_readable(b.channel->fd, 0));
 	assert_int_equal(ibv_destroy_comp_channel(b.channel), 0);
-	assert_int_equal(ibv_close_device(b.context), 0);
+	assert_false(ibv_dereg_mr(b.mr) || ibv_dealloc_pd(b.pd) || ibv_close_device(b.context));
 	free(b.buffer);
 	end_close(&a);
 }

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -21,6 +21,10 @@ ROOT = Path(__file__).resolve().parents[2]
 JOBS = len(os.sched_getaffinity(0))
 SANITIZED = ("-Doptimization=1", "-Db_lundef=false", "-Ddebug=false",
              "-Dc_args=-gline-tables-only -fno-omit-frame-pointer")
+
+SANITIZED_PRELOAD = ROOT / "test/system/preload_sanitized.py"
+PRELOAD_TARGETS = ("lib/preload/librdmadev-preload.so", "lib/preload/librdmadev-engine.so",
+                   "test/verbs_user")
 
 
 @dataclass
@@ -118,18 +122,19 @@ def run_c_tests(build: Build, programs: list[Program]) -> list[Result]:
         return [result for batch in batches for result in batch]
 
 
-def run_system_tests(files: list[Path], slow: bool) -> list[Result]:
+def run_system_tests(build: Build, files: list[Path], slow: bool) -> list[Result]:
+    environment = {**os.environ, "RDMADEV_BUILD": build.folder} if build.options else None
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.xml")
         status = subprocess.call(
             [sys.executable, "-m", "pytest", f"--junitxml={report}", "--durations=10",
              "--continue-on-collection-errors", *(["--slow"] if slow else []), *files],
-            cwd=ROOT, stdin=subprocess.DEVNULL)
+            cwd=ROOT, stdin=subprocess.DEVNULL, env=environment)
         return parse_pytest(report, status)
 
 
-def compile_programs(build: Build, programs: list[Program], everything: bool = False) -> None:
-    targets = ["all"] if everything else [f"test/{program.name}" for program in programs]
+def compile_programs(build: Build, programs: list[Program], more: Sequence[str]) -> None:
+    targets = [*(f"test/{program.name}" for program in programs), *more]
     if targets:
         started = time.monotonic()
         print(f"Building in {build.folder}/", flush=True)
@@ -143,6 +148,7 @@ def run_all(options: argparse.Namespace) -> Iterator[Result]:
     builds = [PLAIN, ASAN, TSAN] if options.sanitize or not options.names else [PLAIN]
     programs = {build.folder: list_programs(build) for build in builds}
     known = [path.stem for path in files] + [p.name for group in programs.values() for p in group]
+    known += [SANITIZED_PRELOAD.stem] if len(builds) > 1 else []
     for name in options.names:
         if not any(is_chosen(test, [name]) for test in known):
             sys.exit(f"dev test: no test's name starts with '{name}' (fuzzers need --sanitize)")
@@ -153,17 +159,22 @@ def run_all(options: argparse.Namespace) -> Iterator[Result]:
                              and (not build.only_suite or build.only_suite in program.suites)]
               for build in builds}
 
-    compile_programs(PLAIN, chosen[PLAIN.folder], everything=bool(files))
+    with_preload = is_chosen(SANITIZED_PRELOAD.stem, options.names)
+
+    compile_programs(PLAIN, chosen[PLAIN.folder], ["all"] if files else [])
     yield from run_c_tests(PLAIN, chosen[PLAIN.folder])
     # The system tests wait much of the time, so the other builds compile meanwhile.
     with ThreadPoolExecutor(1) as background:
-        compiling = [background.submit(compile_programs, build, chosen[build.folder])
+        compiling = [background.submit(compile_programs, build, chosen[build.folder],
+                                       PRELOAD_TARGETS if with_preload else [])
                      for build in builds[1:]]
         if files:
-            yield from run_system_tests(files, options.slow)
+            yield from run_system_tests(PLAIN, files, options.slow)
     for build, compiled in zip(builds[1:], compiling):
         compiled.result()
         yield from run_c_tests(build, chosen[build.folder])
+        if with_preload:
+            yield from run_system_tests(build, [SANITIZED_PRELOAD], options.slow)
 
 
 def main() -> int:
