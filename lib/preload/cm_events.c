@@ -70,6 +70,12 @@ rdma_create_event_channel(void)
 	return channel;
 }
 
+static void
+free_channel(struct event_queue *queue)
+{
+	free(CONTAINER(queue, struct cm_channel, queue));
+}
+
 void
 cm_channel_release(struct rdma_event_channel *cma)
 {
@@ -77,8 +83,7 @@ cm_channel_release(struct rdma_event_channel *cma)
 
 	if (--channel->users == 0) {
 		LIST_REMOVE(channel, link);
-		event_queue_close(&channel->queue);
-		free(channel);
+		event_queue_close(&channel->queue, free_channel);
 	}
 }
 

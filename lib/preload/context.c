@@ -153,6 +153,12 @@ context_release(struct context *context)
 		free(context);
 }
 
+static void
+release_after_events(struct event_queue *queue)
+{
+	context_release(CONTAINER(queue, struct context, async));
+}
+
 int
 ibv_close_device(struct ibv_context *ibv)
 {
@@ -171,8 +177,7 @@ ibv_close_device(struct ibv_context *ibv)
 		context->holds++;
 	}
 	pthread_mutex_unlock(&lock);
-	event_queue_close(&context->async);
-	context_release(context);
+	event_queue_close(&context->async, release_after_events);
 	return 0;
 }
 

@@ -28,6 +28,12 @@ ibv_create_comp_channel(struct ibv_context *context)
 	return &channel->ibv;
 }
 
+static void
+free_channel(struct event_queue *queue)
+{
+	free(CONTAINER(queue, struct channel, queue));
+}
+
 int
 ibv_destroy_comp_channel(struct ibv_comp_channel *ibv)
 {
@@ -36,9 +42,8 @@ ibv_destroy_comp_channel(struct ibv_comp_channel *ibv)
 	FORWARD(ibv->context, ibv_destroy_comp_channel, ibv);
 	if (__atomic_load_n(&ibv->refcnt, __ATOMIC_SEQ_CST) > 0)
 		return fail_code(EBUSY);
-	event_queue_close(&channel->queue);
 	context_release(to_context(ibv->context));
-	free(channel);
+	event_queue_close(&channel->queue, free_channel);
 	return 0;
 }
 

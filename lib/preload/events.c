@@ -23,6 +23,7 @@ event_queue_open(struct event_queue *queue)
 	if (queue->fd < 0)
 		return errno;
 	TAILQ_INIT(&queue->events);
+	queue->users = 1;
 	pthread_mutex_lock(&lock);
 	LIST_INSERT_HEAD(&queues, queue, link);
 	pthread_mutex_unlock(&lock);
@@ -41,14 +42,26 @@ free_events(struct event_list *list)
 	TAILQ_INIT(list);
 }
 
+static void
+leave(void *arg)
+{
+	struct event_queue *queue = arg;
+
+	if (--queue->users == 0) {
+		close(queue->fd);
+		queue->release(queue);
+	}
+}
+
 void
-event_queue_close(struct event_queue *queue)
+event_queue_close(struct event_queue *queue, void (*release)(struct event_queue *queue))
 {
 	pthread_mutex_lock(&lock);
 	LIST_REMOVE(queue, link);
 	free_events(&queue->events);
 	pthread_mutex_unlock(&lock);
-	close(queue->fd);
+	queue->release = release;
+	leave(queue);
 }
 
 void
@@ -66,8 +79,8 @@ event_queue_add(struct event_queue *queue, struct event *event)
 	syscall(SYS_write, fd, &one, sizeof(one));
 }
 
-struct event *
-event_queue_take(struct event_queue *queue)
+static struct event *
+wait_for_event(struct event_queue *queue)
 {
 	struct event *event = NULL;
 	uint64_t one;
@@ -84,6 +97,18 @@ event_queue_take(struct event_queue *queue)
 		}
 		pthread_mutex_unlock(&lock);
 	}
+	return event;
+}
+
+struct event *
+event_queue_take(struct event_queue *queue)
+{
+	struct event *volatile event;
+
+	queue->users++;
+	pthread_cleanup_push(leave, queue);
+	event = wait_for_event(queue);
+	pthread_cleanup_pop(true);
 	return event;
 }
 
@@ -158,6 +183,7 @@ part_from_parent(struct event_queue *queue)
 	int fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE | nonblocking);
 
 	free_events(&queue->events);
+	queue->users = 1;
 	if (fd >= 0 && fd != queue->fd) {
 		dup3(fd, queue->fd, O_CLOEXEC);
 		close(fd);

@@ -135,10 +135,13 @@ struct event_queue {
 	LIST_ENTRY(event_queue) link;
 	TAILQ_HEAD(event_list, event) events;
 	int fd;
+	atomic_uint users; /**< Its owner until the close, and each thread that waits. */
+	void (*release)(struct event_queue *queue);
 };
 
 int event_queue_open(struct event_queue *queue);
-void event_queue_close(struct event_queue *queue);
+/** Threads that wait go on waiting, as in the kernel. `release` frees it after the last. */
+void event_queue_close(struct event_queue *queue, void (*release)(struct event_queue *queue));
 void event_queue_add(struct event_queue *queue, struct event *event);
 /** Wait as read() would. @return The caller's event, or NULL with errno set. */
 struct event *event_queue_take(struct event_queue *queue);

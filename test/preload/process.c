@@ -3,11 +3,14 @@
 /* Forks, threads, signals, exits and a DPDK of the program's own. */
 
 #include <fcntl.h>
+#include <glob.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -234,6 +237,55 @@ threads_can_be_cancelled(void **state __attribute__((unused)))
 	end_close(&b);
 }
 
+static bool
+a_thread_reads(int fd)
+{
+	bool found = false;
+	glob_t threads;
+
+	assert_int_equal(glob("/proc/self/task/*/syscall", 0, NULL, &threads), 0);
+	for (size_t i = 0; i < threads.gl_pathc; i++) {
+		FILE *file = fopen(threads.gl_pathv[i], "r");
+		char line[64], *rest;
+
+		if (file == NULL)
+			continue;
+		found |= fgets(line, sizeof(line), file) != NULL &&
+			 strtol(line, &rest, 10) == SYS_read && strtol(rest, NULL, 16) == fd;
+		fclose(file);
+	}
+	globfree(&threads);
+	return found;
+}
+
+/* rping destroys its channel so. The count is that of an event which has been withdrawn since. */
+static void
+a_thread_goes_on_waiting_when_its_channel_is_destroyed(void **state __attribute__((unused)))
+{
+	time_t limit = time(NULL) + PATIENCE_MS / 1000;
+	struct end end = {.context = open_device()};
+	pthread_t thread;
+	void *result;
+	int fd, copy;
+
+	assert_non_null(end.channel = ibv_create_comp_channel(end.context));
+	fd = end.channel->fd;
+	copy = dup(fd);
+	pthread_create(&thread, NULL, wait_for_event, &end);
+	while (!a_thread_reads(fd))
+		assert_true(time(NULL) < limit);
+	assert_int_equal(ibv_destroy_comp_channel(end.channel), 0);
+	assert_int_equal(eventfd_write(copy, 1), 0);
+	while (is_readable(copy, 0) || !a_thread_reads(fd))
+		assert_true(time(NULL) < limit);
+	pthread_cancel(thread);
+	pthread_join(thread, &result);
+	assert_ptr_equal(result, PTHREAD_CANCELED);
+	assert_int_equal(fcntl(fd, F_GETFD), -1);
+	close(copy);
+	ibv_close_device(end.context);
+}
+
 static void
 exit_now(int number __attribute__((unused)))
 {
@@ -321,6 +373,7 @@ run_process_tests(void)
 		cmocka_unit_test(a_signal_interrupts_a_wait_for_an_event),
 		cmocka_unit_test(a_signal_that_the_program_blocks_stays_pending),
 		cmocka_unit_test(threads_can_be_cancelled),
+		cmocka_unit_test(a_thread_goes_on_waiting_when_its_channel_is_destroyed),
 		cmocka_unit_test(a_process_ends_with_the_last_thread_of_its_own),
 		cmocka_unit_test(a_process_can_exit_from_a_handler_while_threads_poll),
 	};

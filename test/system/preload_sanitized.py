@@ -119,7 +119,8 @@ def test_rping(spawn, debian):
     assert run_pair(spawn, [*command, "-s"], [*command, "-cv"]).stdout.count("ping data") == 20
 
 
-@pytest.mark.parametrize("words", [["ucmatose", "-m", "-c", "4"], ["udaddy", "-c", "4"]],
+# udaddy reads its one buffer while further messages land there, which is a race of its own.
+@pytest.mark.parametrize("words", [["ucmatose", "-m", "-c", "4"], ["udaddy", "-c", "4", "-C", "1"]],
                          ids=" ".join)
 def test_librdmacm_example(spawn, debian, words):
     client = run_pair(spawn, [*debian, *words], [*debian, *words, "-s", "127.0.0.1"])
