@@ -116,8 +116,8 @@ static struct {
 	uint64_t wr_ids[ENTRIES];
 	struct wqe_sq sq;
 	enum wqe_reader reader;
-	struct wqe_bell_board board;
-	struct wqe_bell bell;
+	struct wqe_doorbell_list doorbells;
+	struct wqe_doorbell doorbell;
 	rte_be32_t reg;
 } q;
 
@@ -128,9 +128,9 @@ open_sq(void **state, enum rte_rdma_qp_type type, uint8_t stride_shift)
 
 	memset(&q, 0, sizeof(q));
 	q.reader = *(const enum wqe_reader *)*state;
-	q.bell.board = &q.board;
+	q.doorbell.list = &q.doorbells;
 	q.sq = (struct wqe_sq){.wr_ids = q.wr_ids, .qp_num = QPN, .open = true};
-	q.sq.doorbell = q.reader == WQE_HARDWARE ? (void *)&q.reg : &q.bell;
+	q.sq.doorbell = q.reader == WQE_HARDWARE ? (void *)&q.reg : &q.doorbell;
 	wqe_sq_set_type(&q.sq, type, q.reader);
 	wqe_sq_adopt(&q.sq, q.ring, ENTRIES, stride_shift, &cap);
 	wqe_sq_clear(&q.sq, q.reader);
@@ -158,13 +158,13 @@ is_posted(uint32_t index)
 static bool
 take_doorbell(void)
 {
-	struct wqe_bell *bell = wqe_bell_board_take(&q.board);
+	struct wqe_doorbell *doorbell = wqe_doorbell_list_take(&q.doorbells);
 	rte_be32_t value = q.reg;
 
 	q.reg = 0;
 	assert_true(value == 0 || value == htobe32(QPN << 8));
-	assert_true(bell == NULL || wqe_bell_rearm(bell) == NULL);
-	return bell != NULL || value != 0;
+	assert_true(doorbell == NULL || wqe_doorbell_rearm(doorbell) == NULL);
+	return doorbell != NULL || value != 0;
 }
 
 static void
@@ -233,7 +233,9 @@ check_inline(uint32_t index, size_t offset, const uint8_t *bytes, uint32_t lengt
 
 		offset += sizeof(struct mlx4_wqe_inline_seg);
 		assert_true(word & MLX4_INLINE_SEG);
-		assert_int_equal(piece, RTE_MIN((size_t)length, 64 - offset % 64));
+		assert_int_equal(piece, q.reader == WQE_SOFTWARE ?
+						length :
+						RTE_MIN((size_t)length, 64 - offset % 64));
 		assert_memory_equal(wqe + offset, bytes, piece);
 		offset += piece;
 		bytes += piece;
@@ -243,7 +245,7 @@ check_inline(uint32_t index, size_t offset, const uint8_t *bytes, uint32_t lengt
 }
 
 static void
-inline_data_is_split_at_each_chunk(void **state)
+inline_data_is_split_only_for_the_card(void **state)
 {
 	static const struct wqe_ah ah;
 	static const struct {
@@ -274,6 +276,102 @@ inline_data_is_split_at_each_chunk(void **state)
 			if (length <= WQE_MAX_INLINE)
 				check_inline(q.sq.tail++, cases[i].offset, bytes, length);
 		}
+	}
+}
+
+/* Post a request, and again by the general code alone: both refuse it or write the same. */
+static void
+check_both_encodings(const struct rte_rdma_send_wr *wr, uint32_t length)
+{
+	uint8_t *usual = wqe_sq_entry(&q.sq, 0), *general = wqe_sq_entry(&q.sq, 1);
+	const bool is_datagram = q.sq.qp_type == RTE_RDMA_QPT_UD;
+	const bool is_inline = (wr->send_flags & RTE_RDMA_SEND_INLINE) && length != 0;
+	bool posted;
+	size_t size;
+
+	memset(q.ring, 0, 2 * q.sq.stride);
+	q.sq.head = q.sq.tail = ENTRIES;
+	posted = post(wr, 1);
+	assert_int_equal(posted, wqe_post_any_send(&q.sq, ENTRIES + 1, wr, q.reader));
+	if (!posted)
+		return;
+	assert_true(is_posted(ENTRIES) && q.wr_ids[0] == wr->wr_id && take_doorbell());
+	size = (ctrl_at(1)->fence_size & WQE_SIZE_MASK) * WQE_UNIT;
+	/* Nobody reads the end of an inline unit, nor does software all of an address vector. */
+	if (is_inline && (q.reader == WQE_SOFTWARE || length < 28))
+		size -= -(length + 4) % WQE_UNIT;
+	else if (is_inline)
+		size -= WQE_UNIT;
+	if (is_datagram && q.reader == WQE_SOFTWARE)
+		memset(usual + 20, 0, 8);
+	assert_memory_equal(usual, general, size);
+}
+
+static void
+the_forms_agree_with_the_general_code(void **state)
+{
+	static const uint8_t types[] = {RTE_RDMA_QPT_RC,       RTE_RDMA_QPT_UC,
+					RTE_RDMA_QPT_UD,       RTE_RDMA_QPT_XRC_SEND,
+					RTE_RDMA_QPT_XRC_RECV, RTE_RDMA_QPT_RAW_PACKET};
+	static const struct wqe_ah ah = {.av.port_pd = 77};
+	static struct rte_mbuf mbuf, *const mbufs[] = {&mbuf};
+	const int level = rte_log_get_global_level();
+	uint8_t bytes[256];
+
+	test_fill(bytes, sizeof(bytes), 2);
+	rte_log_set_global_level(RTE_LOG_CRIT);
+	for (size_t type = 0; type < RTE_DIM(types); type++) {
+		open_sq(state, types[type], 8);
+		for (uint32_t i = 0; i < 7 * 256 * 64; i++) {
+			const uint32_t round = i / (7 * 256),
+				       length = round < 4 ? 8 : (round * 37 + i) % 230;
+			const struct rte_rdma_sge sge = {(uintptr_t)bytes, length, 0xfe + i % 11};
+			struct rte_rdma_send_wr wr = {i,
+						      {&sge},
+						      1,
+						      i % 7,
+						      i / 7 % 256,
+						      {0x01020304},
+						      .remote = {0x1122334455667788, 0x99aabb,
+								 0xccddee, 0x123456789a,
+								 0xfedcba9876}};
+
+			mbuf.pkt_len = length;
+			if (wr.send_flags & RTE_RDMA_SEND_MBUF)
+				wr.mbufs = mbufs;
+			if (types[type] == RTE_RDMA_QPT_UD) {
+				wr.ud.ah = round % 9 == 8 ? NULL :
+							    (struct rte_rdma_ah *)(uintptr_t)&ah;
+				wr.ud.qpn |= (round % 9 == 7) << 24;
+			}
+			q.sq.signal_all = round % 2 ? WQE_CTRL_SIGNALED : 0;
+			check_both_encodings(&wr, length);
+		}
+	}
+	rte_log_set_global_level(level);
+}
+
+static void
+a_mixed_burst_passes_the_end_of_the_ring(void **state)
+{
+	const struct rte_rdma_sge sge = {0x1000, 5, 0xa00};
+	struct rte_rdma_send_wr wrs[13];
+
+	open_sq(state, RTE_RDMA_QPT_RC, 7);
+	for (uint32_t round = 0; round < 3 * ENTRIES; round++) {
+		const uint32_t head = q.sq.head;
+
+		for (uint32_t i = 0; i < RTE_DIM(wrs); i++)
+			wrs[i] = (struct rte_rdma_send_wr){head + i, {&sge}, i != round % 17};
+		assert_int_equal(post(wrs, RTE_DIM(wrs)), RTE_DIM(wrs));
+		for (uint32_t i = 0; i < RTE_DIM(wrs); i++) {
+			assert_true(is_posted(head + i));
+			assert_int_equal(q.wr_ids[(head + i) % ENTRIES], head + i);
+			assert_int_equal(ctrl_at(head + i)->fence_size, 2 + wrs[i].num_sge);
+		}
+		assert_true(!is_posted(q.sq.head) && take_doorbell());
+		q.sq.tail += RTE_DIM(wrs);
+		assert_int_equal(q.sq.head, q.sq.tail);
 	}
 }
 
@@ -430,7 +528,9 @@ main(void)
 		FOR_BOTH(the_owner_bit_flips_on_each_pass),
 		FOR_BOTH(a_burst_rings_once_and_a_refusal_not_at_all),
 		FOR_BOTH(a_completion_frees_the_unsignalled_before_it),
-		FOR_BOTH(inline_data_is_split_at_each_chunk),
+		FOR_BOTH(inline_data_is_split_only_for_the_card),
+		FOR_BOTH(the_forms_agree_with_the_general_code),
+		FOR_BOTH(a_mixed_burst_passes_the_end_of_the_ring),
 		FOR_BOTH(a_gather_list_drops_empty_entries_and_splits_2_gib),
 		FOR_BOTH(a_short_scatter_list_ends_with_the_invalid_key),
 		FOR_CARD(free_wqes_are_stamped_also_after_a_refusal),

@@ -31,26 +31,6 @@ const uint8_t wqe_opcode_of_wr[32] = {
 	[RTE_RDMA_WR_RECV_ENABLE] = WQE_OP_RECV_ENABLE,
 };
 
-#define FORM(opcode, units, imm_mask, flags)                                              \
-	{                                                                                 \
-		RTE_BE32(WQE_OP_##opcode), {.fence_size = WQE_FENCE_OF(flags) | (units)}, \
-			RTE_BE32(WQE_CTRL_FLAGS_OF(flags)), imm_mask                      \
-	}
-#define FORMS(...)                                                                        \
-	{                                                                                 \
-		FORM(__VA_ARGS__, 0), FORM(__VA_ARGS__, 1), FORM(__VA_ARGS__, 2),         \
-			FORM(__VA_ARGS__, 3), FORM(__VA_ARGS__, 4), FORM(__VA_ARGS__, 5), \
-			FORM(__VA_ARGS__, 6), FORM(__VA_ARGS__, 7)                        \
-	}
-
-const struct wqe_ctrl_seg wqe_plain_forms[WQE_PLAIN_OPCODES][WQE_PLAIN_FLAGS] = {
-	[RTE_RDMA_WR_RDMA_WRITE] = FORMS(WRITE, 3, 0),
-	[RTE_RDMA_WR_RDMA_WRITE_WITH_IMM] = FORMS(WRITE_IMM, 3, UINT32_MAX),
-	[RTE_RDMA_WR_SEND] = FORMS(SEND, 2, 0),
-	[RTE_RDMA_WR_SEND_WITH_IMM] = FORMS(SEND_IMM, 2, UINT32_MAX),
-	[RTE_RDMA_WR_RDMA_READ] = FORMS(READ, 3, 0),
-};
-
 uint16_t
 wqe_refuse_closed(uint32_t qp_num, bool send)
 {
@@ -94,9 +74,24 @@ list_length(const struct rte_rdma_send_wr *wr)
 	return length;
 }
 
-/* Each 64-byte chunk of inline data has a length of its own. */
 static uint8_t *
 put_inline(uint8_t *at, const struct rte_rdma_send_wr *wr, uint32_t length)
+{
+	if (length == 0)
+		return at;
+	*(rte_be32_t *)at = rte_cpu_to_be_32(WQE_INLINE | length);
+	at += sizeof(rte_be32_t);
+	for (const struct rte_rdma_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
+		if (sge->length != 0)
+			wqe_copy(at, (const void *)(uintptr_t)sge->addr, sge->length);
+		at += sge->length;
+	}
+	return RTE_PTR_ALIGN_CEIL(at, WQE_UNIT);
+}
+
+/* For the card, each 64-byte chunk of inline data has a length of its own. */
+static uint8_t *
+put_inline_chunks(uint8_t *at, const struct rte_rdma_send_wr *wr, uint32_t length)
 {
 	const struct rte_rdma_sge *sge = wr->sg_list;
 	uint32_t used = 0;
@@ -127,7 +122,8 @@ put_inline(uint8_t *at, const struct rte_rdma_send_wr *wr, uint32_t length)
 }
 
 static void *
-put_list(const struct wqe_sq *sq, void *at, const struct rte_rdma_send_wr *wr)
+put_list(const struct wqe_sq *sq, void *at, const struct rte_rdma_send_wr *wr,
+	 enum wqe_reader reader)
 {
 	bool is_inline = wr->send_flags & RTE_RDMA_SEND_INLINE;
 	bool is_mbuf = wr->send_flags & RTE_RDMA_SEND_MBUF;
@@ -146,7 +142,8 @@ put_list(const struct wqe_sq *sq, void *at, const struct rte_rdma_send_wr *wr)
 		return REFUSE(sq, "a length of %" PRIu64 " bytes; a message has at most 2 GiB",
 			      length);
 	if (is_inline)
-		return put_inline(at, wr, length);
+		return reader == WQE_HARDWARE ? put_inline_chunks(at, wr, length) :
+						put_inline(at, wr, length);
 	for (unsigned int i = 0; i < wr->num_sge; i++) {
 		if (is_mbuf)
 			wqe_set_data(seg++, (uintptr_t)wr->mbufs[i], wr->mbufs[i]->pkt_len,
@@ -162,17 +159,11 @@ static void *
 put_datagram(const struct wqe_sq *sq, struct wqe_datagram_seg *seg,
 	     const struct rte_rdma_send_wr *wr, enum wqe_reader reader)
 {
-	const struct wqe_ah *ah = (const struct wqe_ah *)wr->ud.ah;
-
-	if (ah == NULL)
+	if (wr->ud.ah == NULL)
 		return REFUSE(sq, "ud.ah is NULL; a datagram needs an address handle");
 	if (wr->ud.qpn > WQE_QPN_MASK)
 		return REFUSE(sq, "ud.qpn is %#x; a QP number has 24 bits", wr->ud.qpn);
-	seg->av = ah->av;
-	seg->dqpn = rte_cpu_to_be_32(wr->ud.qpn);
-	seg->qkey = rte_cpu_to_be_32(wr->ud.qkey);
-	seg->vlan = reader == WQE_HARDWARE ? ah->vlan : rte_cpu_to_be_16(wr->ud.pkey_index);
-	memcpy(seg->mac, ah->mac, sizeof(seg->mac));
+	wqe_set_datagram(seg, wr, reader);
 	return seg + 1;
 }
 
@@ -186,12 +177,9 @@ put_remote(struct wqe_raddr_seg *seg, const struct rte_rdma_send_wr *wr)
 static void *
 put_atomic(const struct wqe_sq *sq, struct wqe_atomic_seg *seg, const struct rte_rdma_send_wr *wr)
 {
-	bool swaps = wr->opcode == RTE_RDMA_WR_ATOMIC_CMP_AND_SWP;
-
 	if (wr->num_sge != 1 || wr->sg_list->length < sizeof(uint64_t))
 		return REFUSE(sq, "an atomic needs an sg_list of one entry that holds 8 bytes");
-	seg->swap_add = rte_cpu_to_be_64(swaps ? wr->remote.swap : wr->remote.compare_add);
-	seg->compare = swaps ? rte_cpu_to_be_64(wr->remote.compare_add) : 0;
+	wqe_set_atomic(seg, wr);
 	return put_sge((void *)(seg + 1), wr->sg_list->addr, sizeof(uint64_t), wr->sg_list->lkey);
 }
 
@@ -271,16 +259,16 @@ put_segments(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl, const struct rt
 	switch (wr->opcode) {
 	case RTE_RDMA_WR_SEND_WITH_INV:
 		ctrl->imm = rte_cpu_to_be_32(wr->invalidate_rkey);
-		return put_list(sq, at, wr);
+		return put_list(sq, at, wr, reader);
 	case RTE_RDMA_WR_SEND:
 	case RTE_RDMA_WR_SEND_WITH_IMM:
 		if (sq->qp_type == RTE_RDMA_QPT_UD || sq->qp_type == RTE_RDMA_QPT_GSI)
 			at = put_datagram(sq, at, wr, reader);
-		return at == NULL ? NULL : put_list(sq, at, wr);
+		return at == NULL ? NULL : put_list(sq, at, wr, reader);
 	case RTE_RDMA_WR_RDMA_WRITE:
 	case RTE_RDMA_WR_RDMA_WRITE_WITH_IMM:
 	case RTE_RDMA_WR_RDMA_READ:
-		return put_list(sq, put_remote(at, wr), wr);
+		return put_list(sq, put_remote(at, wr), wr, reader);
 	case RTE_RDMA_WR_ATOMIC_CMP_AND_SWP:
 	case RTE_RDMA_WR_ATOMIC_FETCH_AND_ADD:
 		return put_atomic(sq, put_remote(at, wr), wr);
@@ -355,7 +343,7 @@ encode_for_card(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl,
 	const void *end;
 	uint32_t size;
 
-	memcpy(draft, ctrl, WQE_CHUNK);
+	memcpy(draft, ctrl, sizeof(*ctrl));
 	end = put_request(sq, (void *)draft, wr, WQE_HARDWARE);
 	if (end == NULL ||
 	    (sq->qp_type == RTE_RDMA_QPT_RAW_PACKET && mark_frame(sq, (void *)draft, wr) == NULL))
@@ -387,16 +375,16 @@ wqe_check_sends(const struct wqe_sq *sq, const struct rte_rdma_send_wr *wrs, uin
 {
 	uint8_t draft[WQE_MAX_SIZE + WQE_UNIT] __rte_aligned(WQE_CHUNK);
 	struct wqe_ctrl_seg *ctrl = (void *)draft;
+	uint64_t first = 0;
 
 	if (!__atomic_load_n(&sq->open, __ATOMIC_RELAXED)) {
 		wqe_refuse_closed(sq->qp_num, true);
 		return -EINVAL;
 	}
-	if (n > sq->depth - (sq->head - __atomic_load_n(&sq->tail, __ATOMIC_ACQUIRE)))
+	if (n > wqe_sq_room(sq, sq->head))
 		return -ENOSPC;
-	*ctrl = (struct wqe_ctrl_seg){0};
 	for (uint16_t i = 0; i < n; i++)
-		if (!(sq->qp_type == RTE_RDMA_QPT_RC && wqe_send_is_plain(&wrs[i])) &&
+		if (!wqe_put_common(sq, ctrl, &wrs[i], &first, WQE_SOFTWARE) &&
 		    put_request(sq, ctrl, &wrs[i], WQE_SOFTWARE) == NULL)
 			return -EINVAL;
 	return 0;

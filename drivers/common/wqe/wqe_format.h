@@ -11,7 +11,7 @@
 #include <rte_byteorder.h>
 
 #define WQE_UNIT 16  /**< A WQE's size counts in these. */
-#define WQE_CHUNK 64 /**< Least stride, and where inline data is split. */
+#define WQE_CHUNK 64 /**< Least stride, and where the card wants inline data split. */
 #define WQE_MAX_SIZE 1008
 #define WQE_MAX_DEPTH 32768 /**< A CQE has 16 bits for a WQE's index. */
 #define WQE_PREFETCH 2048   /**< How far the card reads ahead in a send ring. */

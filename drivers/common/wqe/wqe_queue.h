@@ -14,7 +14,7 @@
 #include <rte_spinlock.h>
 #include <rte_rdmadev_driver.h>
 
-#include "wqe_bell.h"
+#include "wqe_doorbell.h"
 #include "wqe_format.h"
 
 #define WQE_MAX_SGE 32
@@ -38,27 +38,59 @@ struct wqe_blueflame {
 	rte_spinlock_t lock; /**< The queues of a device share the register. */
 };
 
+/** What a WQE needs besides its control segment, a remote address and data. */
+enum wqe_form_kind {
+	WQE_FORM_NONE = 0, /**< The request is not common on this queue. */
+	WQE_FORM_PLAIN = 1,
+	WQE_FORM_DATAGRAM = 2,
+	WQE_FORM_ATOMIC = 4,
+	WQE_FORM_XRC = 8, /**< Adds to PLAIN or ATOMIC. */
+};
+
+/** What the type of a QP, an opcode and the first three send flags settle of a WQE. */
+struct wqe_form {
+	uint64_t first; /**< WQE_FIRST_WORDS() with one unit of data. */
+	rte_be32_t srcrb_flags;
+	uint8_t kind; /**< enum wqe_form_kind. */
+	uint8_t data_offset;
+	int8_t imm_mask; /**< All ones if the opcode has an immediate. */
+};
+
+#define WQE_FORM_OPCODES 8
+#define WQE_FORM_FLAGS RTE_RDMA_SEND_INLINE /**< Those below this one. */
+/** The start of a control segment as one little-endian number, without the owner bit. */
+#define WQE_FIRST_WORDS(opcode, fence_size) \
+	((uint64_t)(opcode) << 24 | (uint64_t)(fence_size) << 56)
+
 struct wqe_sq {
 	uint8_t *ring;
 	uint64_t *wr_ids;
+	const struct wqe_form *forms; /**< By opcode, then by send flags. */
+	size_t stride;
 	uint32_t mask;
 	uint32_t depth;	  /**< Most requests outstanding. */
 	uint32_t opcodes; /**< A bit per enum rte_rdma_wr_opcode that this queue takes. */
-	uint32_t qp_num;
+	union {
+		struct {
+			uint8_t no_srqn[3];
+			uint8_t signal_all; /**< WQE_CTRL_SIGNALED or 0. */
+		};
+		rte_be32_t ctrl_flags; /**< The same, as a control segment has it. */
+	};
 	uint16_t send_flags; /**< Those that this queue takes. */
 	uint16_t max_inline;
 	uint8_t stride_shift;
 	uint8_t max_sge;
 	uint8_t qp_type;
-	uint8_t signal_all; /**< WQE_CTRL_SIGNALED or 0. */
-	bool open;	    /**< The QP's state allows a post. */
-	uint16_t spare;	    /**< Hardware: WQEs kept free and stamped for its prefetch. */
-	void *doorbell;	    /**< The card's register, or a struct wqe_bell. */
-	struct wqe_blueflame *blueflame; /**< Hardware; may be NULL. */
+	bool open;	/**< The QP's state allows a post. */
+	void *doorbell; /**< The card's register, or a struct wqe_doorbell. */
 
 	uint32_t head __rte_cache_aligned;
 	uint32_t tail;
 	uint32_t stamp_until; /**< Hardware: from here on, no WQE has overwritten a stamp. */
+	uint32_t qp_num;
+	uint16_t spare; /**< Hardware: WQEs kept free and stamped for its prefetch. */
+	struct wqe_blueflame *blueflame; /**< Hardware; may be NULL. */
 };
 
 struct wqe_rq {
@@ -70,8 +102,9 @@ struct wqe_rq {
 	uint8_t stride_shift;
 	uint8_t max_sge;
 	bool open;
-	bool flushing; /**< Software: the reader wants the bell rung, since it flushes each post. */
-	void *doorbell; /**< The card's counter in memory, or a struct wqe_bell. */
+	bool flushing;	/**< Software: the reader wants the doorbell rung, since it flushes each
+			   post. */
+	void *doorbell; /**< The card's counter in memory, or a struct wqe_doorbell. */
 
 	uint32_t head __rte_cache_aligned;
 	uint32_t tail;

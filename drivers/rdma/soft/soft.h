@@ -14,7 +14,7 @@
 #include <rte_mbuf.h>
 #include <rte_spinlock.h>
 
-#include <wqe_bell.h>
+#include <wqe_doorbell.h>
 
 #include "soft_args.h"
 #include "soft_counters.h"
@@ -70,8 +70,8 @@ struct soft_engine {
 	uint64_t tx_stalled_since;
 	const struct soft_mw *window; /**< Atomic: the last that this pass has gone through. */
 
-	struct soft_qp_list runnable;	  /**< QPs with packets to send, served in turn. */
-	struct soft_qp_list parked;	  /**< QPs that wait for something that rings no bell. */
+	struct soft_qp_list runnable; /**< QPs with packets to send, served in turn. */
+	struct soft_qp_list parked;   /**< QPs that wait for something that rings no doorbell. */
 	STAILQ_HEAD(, soft_qp) answering; /**< QPs that owe an ACK, a NAK or a CNP. */
 	struct soft_cq_ring *written;	  /**< Rings written in this pass. */
 	struct soft_qp **timers;	  /**< A heap, by time. */
@@ -103,7 +103,8 @@ struct soft_engine {
 	struct rte_mbuf *looped[SOFT_TX_RING];
 	struct roce_icrc_job unsealed[SOFT_TX_RING];
 
-	struct wqe_bell_board board __rte_cache_aligned; /**< Written by the posting threads. */
+	struct wqe_doorbell_list
+		doorbells __rte_cache_aligned; /**< Written by the posting threads. */
 	bool woken; /**< Atomic: the next sleep, or this one, is to end at once. */
 };
 

@@ -376,8 +376,8 @@ struct soft_qp {
 	LIST_HEAD(, soft_mw) windows;
 	struct soft_raw_qp *raw; /**< The steering code's own. */
 
-	struct wqe_bell bell; /**< Posters write it, so it lies among members that the engine rarely
-				 reads. */
+	struct wqe_doorbell doorbell; /**< Posters write it, so it lies among members that the
+				 engine rarely reads. */
 	struct wqe_sq sq;
 	struct wqe_rq rq;
 };

@@ -70,7 +70,7 @@ soft_engine_create(struct soft_dev *dev, uint16_t index)
 	engine->dev = dev;
 	engine->index = index;
 	engine->rx = index < link->nb_queues ? link->ops->rx : NULL;
-	engine->board.wake_fd = -1;
+	engine->doorbells.wake_fd = -1;
 	engine->next_tick = SOFT_NEVER;
 	/* Only sending empties a stash, so together they must leave the link most of the pool. */
 	engine->stash_room =
@@ -104,8 +104,8 @@ soft_engine_free(struct soft_engine *engine)
 		rte_mempool_put_bulk(engine->dev->pool, (void **)engine->stash, engine->nb_stashed);
 	free_ring(engine->inbox);
 	free_ring(engine->outbox);
-	if (engine->board.wake_fd >= 0)
-		close(engine->board.wake_fd);
+	if (engine->doorbells.wake_fd >= 0)
+		close(engine->doorbells.wake_fd);
 	rte_free(engine->ah_paths);
 	free(engine->held_pool);
 	free(engine->timers);
@@ -144,7 +144,7 @@ deadline_of(const struct soft_engine *engine)
 	if (!engine->running)
 		return SOFT_NEVER;
 	if (engine->nb_looped != 0 ||
-	    __atomic_load_n(&engine->board.rung, __ATOMIC_SEQ_CST) != NULL ||
+	    __atomic_load_n(&engine->doorbells.rung, __ATOMIC_SEQ_CST) != NULL ||
 	    (engine->inbox != NULL && !rte_ring_empty(engine->inbox)) ||
 	    (wants_to_send && (!blocked || (embedded && engine->nb_tx != 0))))
 		return engine->now;
@@ -161,11 +161,11 @@ soft_engine_release(struct soft_engine *engine)
 
 	if (engine->written != NULL)
 		soft_cq_announce(engine);
-	has_work = __atomic_load_n(&engine->board.asleep, __ATOMIC_RELAXED) &&
+	has_work = __atomic_load_n(&engine->doorbells.asleep, __ATOMIC_RELAXED) &&
 		   deadline_of(engine) < engine->asleep_until;
 	soft_engine_let_go(engine);
 	if (has_work)
-		wqe_bell_board_nudge(&engine->board);
+		wqe_doorbell_list_wake(&engine->doorbells);
 }
 
 void
@@ -203,7 +203,7 @@ prepare_sleep(struct soft_engine *engine, uint64_t timeout_ns, int *link_fd)
 	uint64_t at, nap;
 
 	/* Said before the last look for work: a poster then either is seen or sees us. */
-	__atomic_store_n(&engine->board.asleep, true, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&engine->doorbells.asleep, true, __ATOMIC_SEQ_CST);
 	at = __atomic_exchange_n(&engine->woken, false, __ATOMIC_SEQ_CST) ? 0 : deadline_of(engine);
 	timeout_ns = at <= engine->now ? 0 : RTE_MIN(timeout_ns, at - engine->now);
 	*link_fd = -ENOTSUP;
@@ -228,11 +228,11 @@ soft_op_engine_wait(struct rte_rdma_engine *handle, uint64_t timeout_ns)
 	eventfd_t wakes;
 
 	/* Made here, so that a simulation's thousand devices need no descriptors. */
-	if (engine->board.wake_fd < 0)
-		engine->board.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (engine->board.wake_fd < 0)
+	if (engine->doorbells.wake_fd < 0)
+		engine->doorbells.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (engine->doorbells.wake_fd < 0)
 		return -errno;
-	fds[0].fd = engine->board.wake_fd;
+	fds[0].fd = engine->doorbells.wake_fd;
 	soft_engine_claim(engine);
 	timeout_ns = prepare_sleep(engine, RTE_MIN(timeout_ns, (uint64_t)INT64_MAX), &fds[1].fd);
 	engine->asleep_until = engine->now + timeout_ns;
@@ -243,7 +243,7 @@ soft_op_engine_wait(struct rte_rdma_engine *handle, uint64_t timeout_ns)
 		      &(struct timespec){(time_t)(timeout_ns / second),
 					 (long)(timeout_ns % second)},
 		      NULL);
-	__atomic_store_n(&engine->board.asleep, false, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&engine->doorbells.asleep, false, __ATOMIC_SEQ_CST);
 	if (fds[0].revents != 0) {
 		eventfd_read(fds[0].fd, &wakes);
 		__atomic_store_n(&engine->woken, false, __ATOMIC_SEQ_CST);
@@ -262,5 +262,5 @@ soft_op_engine_wake(struct rte_rdma_engine *handle)
 	struct soft_engine *engine = (struct soft_engine *)handle;
 
 	__atomic_store_n(&engine->woken, true, __ATOMIC_SEQ_CST);
-	wqe_bell_board_nudge(&engine->board);
+	wqe_doorbell_list_wake(&engine->doorbells);
 }

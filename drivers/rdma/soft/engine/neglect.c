@@ -15,10 +15,10 @@ needs_a_pass(const struct soft_engine *engine)
 {
 	if (!__atomic_load_n(&engine->running, __ATOMIC_RELAXED))
 		return engine->index == 0;
-	if (__atomic_load_n(&engine->board.asleep, __ATOMIC_RELAXED))
+	if (__atomic_load_n(&engine->doorbells.asleep, __ATOMIC_RELAXED))
 		return false;
 	return engine->index == 0 || engine->rx != NULL ||
-	       __atomic_load_n(&engine->board.rung, __ATOMIC_RELAXED) != NULL ||
+	       __atomic_load_n(&engine->doorbells.rung, __ATOMIC_RELAXED) != NULL ||
 	       !rte_ring_empty(engine->inbox);
 }
 

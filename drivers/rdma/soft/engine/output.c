@@ -48,7 +48,7 @@ hand_over(struct soft_engine *to, struct rte_ring *ring, struct rte_mbuf **frame
 
 	/* The ring's tail must be visible before we ask whether its reader sleeps. */
 	rte_smp_mb();
-	wqe_bell_board_nudge(&to->board);
+	wqe_doorbell_list_wake(&to->doorbells);
 	return taken;
 }
 

@@ -117,7 +117,7 @@ pass(struct soft_engine *engine)
 		work += receive_from_ourselves(engine);
 	received = receive_from_link(engine);
 	work += received + run_timers(engine, received >= FULL_BURST);
-	work += soft_engine_answer_bells(engine);
+	work += soft_engine_take_doorbells(engine);
 	if (!TAILQ_EMPTY(&engine->runnable) || !TAILQ_EMPTY(&engine->parked))
 		work += soft_engine_run_qps(engine);
 	if (!STAILQ_EMPTY(&engine->answering))

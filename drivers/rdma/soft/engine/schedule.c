@@ -104,15 +104,16 @@ soft_timers_run(struct soft_engine *engine)
 }
 
 unsigned int
-soft_engine_answer_bells(struct soft_engine *engine)
+soft_engine_take_doorbells(struct soft_engine *engine)
 {
 	struct soft_qp *latest_first = NULL;
 	unsigned int count = 0;
 
-	for (struct wqe_bell *bell = wqe_bell_board_take(&engine->board); bell != NULL; count++) {
-		struct soft_qp *qp = container_of(bell, struct soft_qp, bell);
+	for (struct wqe_doorbell *doorbell = wqe_doorbell_list_take(&engine->doorbells);
+	     doorbell != NULL; count++) {
+		struct soft_qp *qp = container_of(doorbell, struct soft_qp, doorbell);
 
-		bell = wqe_bell_rearm(bell);
+		doorbell = wqe_doorbell_rearm(doorbell);
 		if (unlikely(qp->state == RTE_RDMA_QPS_ERR || qp->state == RTE_RDMA_QPS_SQE)) {
 			soft_qp_flush(qp);
 		} else if (qp->place == SOFT_QP_IDLE && latest_first != NULL) {

@@ -78,7 +78,7 @@ unsigned int soft_timers_run(struct soft_engine *engine);
 /** Make room for one more QP in the heap. */
 int soft_timers_reserve(struct soft_engine *engine);
 /** Schedule the QPs whose doorbells have rung, and return how many. */
-unsigned int soft_engine_answer_bells(struct soft_engine *engine);
+unsigned int soft_engine_take_doorbells(struct soft_engine *engine);
 /** Take the QP off every list, and stop its timers. */
 void soft_qp_unschedule(struct soft_qp *qp);
 

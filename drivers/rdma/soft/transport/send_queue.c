@@ -165,7 +165,7 @@ execute_enable(struct soft_qp *qp, bool sends, const struct wqe_sync_seg *seg)
 	__atomic_add_fetch(sends ? &target->req.enabled : &target->resp.enabled,
 			   rte_be_to_cpu_32(seg->count), __ATOMIC_RELEASE);
 	if (sends)
-		wqe_bell_ring(&target->bell);
+		wqe_doorbell_ring(&target->doorbell);
 	return WQE_OK;
 }
 

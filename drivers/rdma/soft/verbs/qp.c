@@ -164,8 +164,8 @@ soft_op_create_qp(struct rte_rdma_qp *base)
 	qp->srq = (struct soft_srq *)init->srq;
 	qp->takes_mbufs = init->flags & RTE_RDMA_QP_RECV_MBUF;
 	qp->counter_set = -1;
-	qp->bell.board = &qp->engine->board;
-	qp->sq.doorbell = qp->rq.doorbell = &qp->bell;
+	qp->doorbell.list = &qp->engine->doorbells;
+	qp->sq.doorbell = qp->rq.doorbell = &qp->doorbell;
 	qp->sq.signal_all = init->flags & RTE_RDMA_QP_SIGNAL_ALL ? WQE_CTRL_SIGNALED : 0;
 	qp->sq.qp_num = qp->rq.number = qp->entry.id;
 	base->fp = (struct rte_rdma_qp_fp){post_send, &qp->sq, soft_post_recv, &qp->rq};
@@ -199,8 +199,8 @@ drop_work(struct soft_qp *qp)
 	struct soft_engine *engine = qp->engine;
 
 	soft_qp_take_leave(qp);
-	/* That takes the QP's bell off the board. */
-	soft_engine_answer_bells(engine);
+	/* That takes the QP's doorbell off the list. */
+	soft_engine_take_doorbells(engine);
 	soft_qp_unschedule(qp);
 	soft_sq_abandon(qp);
 	soft_receive_restart(qp);
