@@ -125,7 +125,8 @@ parameters_of(const struct perf_end *end)
 {
 	uint8_t reads = RTE_MIN(end->local.read_depth, end->peer.read_depth);
 	struct rte_rdma_cm_conn_param parameters =
-		RTE_RDMA_INIT(parameters, .responder_resources = reads, .initiator_depth = reads);
+		RTE_RDMA_INIT(parameters, .responder_resources = reads, .initiator_depth = reads,
+			      .flags = RTE_RDMA_CM_CONN_EXACT);
 
 	return parameters;
 }

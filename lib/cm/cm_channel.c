@@ -21,47 +21,6 @@ static struct {
 	bool has_close_hook;
 } devices[RTE_RDMA_MAX_DEVS];
 
-int
-cm_copy_in(void *ours, size_t size, const void *theirs, const char *name)
-{
-	uint32_t given = *(const uint32_t *)theirs;
-
-	if (given < size)
-		return RTE_RDMA_REFUSE(EINVAL, "%s: size is %u, not %zu; use RTE_RDMA_INIT", name,
-				       given, size);
-	for (size_t i = size; i < given; i++)
-		if (((const uint8_t *)theirs)[i] != 0)
-			return RTE_RDMA_REFUSE(E2BIG, "%s: a member of a later release is set",
-					       name);
-	memcpy(ours, theirs, size);
-	return 0;
-}
-
-static int
-check_output(const void *theirs, size_t size, const char *name)
-{
-	if (theirs == NULL || *(const uint32_t *)theirs < size)
-		return RTE_RDMA_REFUSE(EINVAL, "%s: size must be %zu; use RTE_RDMA_INIT", name,
-				       size);
-	return 0;
-}
-
-int
-cm_copy_out(void *theirs, const void *ours, size_t size, const char *name)
-{
-	int error = check_output(theirs, size, name);
-
-	if (error != 0)
-		return error;
-
-	uint32_t given = *(uint32_t *)theirs;
-
-	memcpy(theirs, ours, size);
-	memset((char *)theirs + size, 0, given - size);
-	*(uint32_t *)theirs = given;
-	return 0;
-}
-
 /* Call with the wake lock. */
 static void
 disarm(struct rte_rdma_cm_channel *channel, bool notify)
@@ -214,11 +173,17 @@ cm_id_free(struct rte_rdma_cm_id *id)
 	free(id);
 }
 
+static bool
+is_full(struct rte_rdma_cm_id *listener)
+{
+	return listener->nb_requests >= listener->backlog;
+}
+
 static struct rte_rdma_cm_id *
 admit_request(struct rte_rdma_cm_id *listener, void *endpoint,
 	      const struct rte_rdma_cm_event *event)
 {
-	if (listener->nb_requests >= listener->backlog)
+	if (is_full(listener))
 		return NULL;
 
 	struct rte_rdma_cm_id *id = cm_id_alloc(listener->channel, listener->port_space,
@@ -374,6 +339,7 @@ create_hub(struct rte_rdma_dev *dev)
 	hub->sink = (struct rte_rdma_cm_sink){
 		.deliver = deliver,
 		.request = admit_request,
+		.is_full = is_full,
 		.wake = wake_all,
 		.has_received = cm_qp_has_received,
 	};
@@ -406,7 +372,7 @@ open_channel(uint16_t dev_id, const struct rte_rdma_cm_channel_conf *given,
 {
 	struct rte_rdma_cm_channel_conf conf = {0};
 	struct rte_rdma_dev *dev = rte_rdma_dev_get(dev_id);
-	int error = given != NULL ? cm_copy_in(&conf, sizeof(conf), given, "channel conf") : 0;
+	int error = given != NULL ? rte_rdma_sized_read("conf", &conf, sizeof(conf), given) : 0;
 
 	if (error != 0)
 		return error;
@@ -506,7 +472,7 @@ rte_rdma_cm_poll(struct rte_rdma_cm_channel *channel)
 int
 rte_rdma_cm_get_event(struct rte_rdma_cm_channel *channel, struct rte_rdma_cm_event *event)
 {
-	int error = channel != NULL ? check_output(event, sizeof(*event), "event") :
+	int error = channel != NULL ? rte_rdma_sized_check("event", event) :
 				      refuse_null_channel(__func__);
 
 	if (error != 0)
@@ -524,7 +490,7 @@ rte_rdma_cm_get_event(struct rte_rdma_cm_channel *channel, struct rte_rdma_cm_ev
 		queued->event.context = id->context;
 		queued->event.listen_id = id->listener;
 		leave_backlog(id);
-		error = cm_copy_out(event, &queued->event, sizeof(*event), "event");
+		error = rte_rdma_sized_write("event", event, &queued->event, sizeof(*event));
 		cm_drop_event(queued);
 	}
 	cm_unlock(channel->hub);

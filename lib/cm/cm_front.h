@@ -106,9 +106,6 @@ struct rte_rdma_cm_id *cm_id_alloc(struct rte_rdma_cm_channel *channel, uint16_t
 				   uint8_t qp_type, void *context);
 void cm_id_free(struct rte_rdma_cm_id *id);
 void cm_drop_event(struct cm_queued_event *queued);
-/* Copy a caller's sized structure into ours. Members that we do not know must be zero. */
-int cm_copy_in(void *ours, size_t size, const void *theirs, const char *name);
-int cm_copy_out(void *theirs, const void *ours, size_t size, const char *name);
 
 /* cm_qp.c */
 

@@ -21,7 +21,7 @@ leave(struct rte_rdma_cm_id *id, int result)
 static int
 read_id_attr(const struct rte_rdma_cm_id_attr *given, struct rte_rdma_cm_id_attr *attr)
 {
-	int error = given != NULL ? cm_copy_in(attr, sizeof(*attr), given, "id attr") : 0;
+	int error = given != NULL ? rte_rdma_sized_read("attr", attr, sizeof(*attr), given) : 0;
 
 	if (error != 0)
 		return error;
@@ -174,7 +174,7 @@ rte_rdma_cm_query_id(struct rte_rdma_cm_id *id, struct rte_rdma_cm_id_info *info
 	ours.dev_id = id->hub->dev_id;
 	ours.port_space = id->port_space;
 	ours.qp_type = id->qp_type;
-	return leave(id, cm_copy_out(info, &ours, sizeof(ours), "id info"));
+	return leave(id, rte_rdma_sized_write("info", info, &ours, sizeof(ours)));
 }
 
 int
@@ -255,25 +255,37 @@ settle_depth(uint8_t *depth, uint8_t most, uint8_t device_limit, const char *nam
 	return 0;
 }
 
+static void
+fill_in_defaults(struct rte_rdma_cm_conn_param *param)
+{
+	if (param->responder_resources == 0)
+		param->responder_resources = RTE_RDMA_CM_MAX_DEPTH;
+	if (param->initiator_depth == 0)
+		param->initiator_depth = RTE_RDMA_CM_MAX_DEPTH;
+	if (param->retry_count == 0)
+		param->retry_count = MAX_RETRY_COUNT;
+	if (param->rnr_retry_count == 0)
+		param->rnr_retry_count = MAX_RETRY_COUNT;
+}
+
 /* Complete a caller's parameters. The two depths are what RTE_RDMA_CM_MAX_DEPTH stands for. */
 static int
 read_param(struct rte_rdma_cm_id *id, const struct rte_rdma_cm_conn_param *given,
 	   uint8_t responder_resources, uint8_t initiator_depth,
 	   struct rte_rdma_cm_conn_param *param)
 {
-	*param = (struct rte_rdma_cm_conn_param){
-		.size = sizeof(*param),
-		.responder_resources = RTE_RDMA_CM_MAX_DEPTH,
-		.initiator_depth = RTE_RDMA_CM_MAX_DEPTH,
-		.retry_count = MAX_RETRY_COUNT,
-		.rnr_retry_count = MAX_RETRY_COUNT,
-	};
+	*param = (struct rte_rdma_cm_conn_param){.size = sizeof(*param)};
 
-	int error = given != NULL ? cm_copy_in(param, sizeof(*param), given, "conn param") : 0;
+	int error = given != NULL ? rte_rdma_sized_read("param", param, sizeof(*param), given) : 0;
 
-	if (error == 0)
-		error = settle_depth(&param->responder_resources, responder_resources,
-				     id->hub->max_responder_resources, "responder_resources");
+	if (error != 0)
+		return error;
+	if ((param->flags & ~(uint32_t)RTE_RDMA_CM_CONN_EXACT) != 0 || param->reserved != 0)
+		return RTE_RDMA_REFUSE(EINVAL, "param: flags has unknown bits, or reserved is set");
+	if (!(param->flags & RTE_RDMA_CM_CONN_EXACT))
+		fill_in_defaults(param);
+	error = settle_depth(&param->responder_resources, responder_resources,
+			     id->hub->max_responder_resources, "responder_resources");
 	if (error == 0)
 		error = settle_depth(&param->initiator_depth, initiator_depth,
 				     id->hub->max_initiator_depth, "initiator_depth");

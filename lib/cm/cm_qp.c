@@ -57,14 +57,19 @@ rte_rdma_cm_init_qp_attr(struct rte_rdma_cm_id *id, struct rte_rdma_qp_attr *att
 	if (attr == NULL || mask == NULL)
 		return RTE_RDMA_REFUSE(EINVAL, "%s: attr or mask is NULL", __func__);
 
-	struct rte_rdma_qp_attr ours = {.qp_state = attr->qp_state};
-	int error = cm_enter(id, __func__);
+	struct rte_rdma_qp_attr ours = {0};
+	int error = rte_rdma_sized_check("attr", attr);
 
+	if (error == 0)
+		error = cm_enter(id, __func__);
 	if (error != 0)
 		return error;
+	/* All else in it is output. */
+	if (attr->size > offsetof(struct rte_rdma_qp_attr, qp_state))
+		ours.qp_state = attr->qp_state;
 	error = get_qp_attr(id, &ours, mask);
 	cm_unlock(id->hub);
-	return error != 0 ? error : cm_copy_out(attr, &ours, sizeof(ours), "QP attr");
+	return error != 0 ? error : rte_rdma_sized_write("attr", attr, &ours, sizeof(ours));
 }
 
 static int

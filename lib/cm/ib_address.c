@@ -9,6 +9,7 @@
 #include "ib_cm.h"
 
 #define FIRST_EPHEMERAL_PORT 32768u
+#define LISTEN_EXPECTED 16 /* For 268 ms, as an exponent. */
 #define NB_EPHEMERAL_PORTS (65536u - FIRST_EPHEMERAL_PORT)
 #define RANDOM_PORT_TRIES 64
 /* A neighbour's answer raises no event, so it is looked for: after 16 us at first, then less often.
@@ -256,7 +257,25 @@ ib_bind(void *handle, const struct sockaddr *address)
 
 	if (endpoint->has_local)
 		return RTE_RDMA_REFUSE(EINVAL, "the id is bound already");
-	return bind_to(endpoint, &ip, port);
+
+	int error = bind_to(endpoint, &ip, port);
+
+	/*
+	 * A server that lets us choose its port must tell its client, and qperf's does so before it
+	 * listens. A card takes so long to make the client's QP that the listen comes first.
+	 */
+	if (error == 0 && port == 0 && cm_is_wildcard(&ip))
+		ib_start_timer(endpoint, LISTEN_EXPECTED);
+	return error;
+}
+
+struct ib_endpoint *
+ib_find_future_listener(struct ib_manager *manager, uint64_t service_id)
+{
+	struct ib_port *port = find_port(manager, service_id);
+	struct ib_endpoint *bound = port != NULL ? LIST_FIRST(&port->bound) : NULL;
+
+	return bound != NULL && bound->state == IB_IDLE && bound->timer.running ? bound : NULL;
 }
 
 int
@@ -281,6 +300,7 @@ ib_listen(void *handle, uint32_t backlog __rte_unused)
 	LIST_REMOVE(endpoint, port_link);
 	LIST_INSERT_HEAD(&endpoint->port->bound, endpoint, port_link);
 	endpoint->state = IB_LISTENING;
+	ib_answer_early_request(endpoint);
 	return 0;
 }
 
@@ -367,6 +387,7 @@ ib_resolve_addr(void *handle, const struct sockaddr *source, const struct sockad
 		return error;
 	if (cm_is_wildcard(&peer.ip))
 		peer.ip = cm_is_wildcard(&local.ip) ? cm_loopback_ip(ipv4) : local.ip;
+	ib_answer_early_request(endpoint);
 	endpoint->peer = peer;
 	endpoint->has_peer = true;
 	if (endpoint->sgid == NULL && !choose_source(endpoint)) {

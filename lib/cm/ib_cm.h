@@ -103,6 +103,7 @@ struct ib_endpoint {
 	uint64_t give_up_ns;	 /* On the next hop, and later on a listener. */
 	bool awaits_listener;	 /* The REQ was refused, and goes again when the timer expires. */
 	uint64_t rate_credit_ns; /* A listener's: the time up to which its rate is spent. */
+	struct ib_early_request *early; /* Kept while the timer of an idle endpoint runs. */
 
 	struct cm_node by_local_id;
 	struct cm_node by_remote_id;
@@ -156,6 +157,12 @@ struct ib_arrival {
 	uint16_t pkey_index;
 };
 
+/* A request that came between a bind and the listen. */
+struct ib_early_request {
+	struct ib_arrival arrival;
+	struct rte_rdma_ah_attr path;
+};
+
 #define IB_FIND(table, key, member) \
 	ib_endpoint_at(cm_table_find(table, key), offsetof(struct ib_endpoint, member))
 
@@ -206,6 +213,7 @@ int ib_join_multicast(void *handle, const struct sockaddr *group, uint32_t flags
 		      void *join_context);
 struct ib_endpoint *ib_find_listener(struct ib_manager *manager, uint64_t service_id,
 				     const union rte_rdma_gid *ip);
+struct ib_endpoint *ib_find_future_listener(struct ib_manager *manager, uint64_t service_id);
 void ib_release_port(struct ib_endpoint *endpoint);
 /* Whether the peer is another process behind the addresses of our device. */
 bool ib_peer_shares_host(const struct ib_endpoint *endpoint);
@@ -214,7 +222,10 @@ uint16_t ib_pkey(const struct ib_endpoint *endpoint);
 
 /* ib_request.c */
 
-void ib_receive_request(struct ib_manager *manager, const struct ib_arrival *arrival);
+/* False if it filled a backlog: the listener's user should have its turn before the next. */
+bool ib_receive_request(struct ib_manager *manager, const struct ib_arrival *arrival);
+/* An endpoint that was idle now listens, or is no longer expected to. */
+void ib_answer_early_request(struct ib_endpoint *endpoint);
 
 /* ib_connection.c */
 

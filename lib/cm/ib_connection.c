@@ -352,6 +352,9 @@ ib_destroy(void *handle)
 	struct ib_endpoint *endpoint = handle;
 
 	switch (endpoint->state) {
+	case IB_IDLE:
+		ib_answer_early_request(endpoint);
+		break;
 	case IB_REQ_SENT:
 		ib_send_reject(endpoint, RTE_RDMA_CM_REJECT_TIMEOUT, NULL, 0);
 		break;
@@ -390,17 +393,25 @@ give_up(struct ib_endpoint *endpoint)
 		ib_send_reject(endpoint, RTE_RDMA_CM_REJECT_TIMEOUT, NULL, 0);
 }
 
+static bool
+is_patient(const struct ib_endpoint *endpoint)
+{
+	struct rte_rdma_dev *dev = endpoint->manager->dev;
+
+	return rte_rdma_dev_time_ns(dev->dev_id) < endpoint->patient_until_ns ||
+	       rte_rdma_dev_peer_is_stopped(dev, &endpoint->path.grh.dgid, endpoint->last_sent,
+					    cm_exponent_ns(endpoint->timer.exponent));
+}
+
 static void
 answer_overdue(struct ib_endpoint *endpoint)
 {
 	unsigned int waited = endpoint->timer.exponent;
 	unsigned int agreed = endpoint->options.response_timeout;
-	bool is_patient =
-		rte_rdma_dev_time_ns(endpoint->manager->dev->dev_id) < endpoint->patient_until_ns;
 
 	if (waited < agreed && waited < FIRST_REPEAT) {
 		ib_start_timer(endpoint, RTE_MIN(waited + DATA_PROBE_STEP, agreed));
-	} else if (waited >= agreed && !is_patient && endpoint->retries_left-- == 0) {
+	} else if (waited >= agreed && !is_patient(endpoint) && endpoint->retries_left-- == 0) {
 		give_up(endpoint);
 	} else {
 		ib_resend(endpoint, false);
@@ -412,6 +423,9 @@ void
 ib_timer_expired(struct ib_endpoint *endpoint)
 {
 	switch (endpoint->state) {
+	case IB_IDLE:
+		ib_answer_early_request(endpoint);
+		break;
 	case IB_RESOLVING:
 		ib_continue_resolving(endpoint);
 		break;

@@ -299,7 +299,7 @@ retry_unresolved(struct ib_gsi *gsi)
 	gsi->unresolved.count = 0;
 }
 
-static void
+static bool
 receive(struct ib_gsi *gsi, const struct rte_rdma_wc *wc)
 {
 	const struct recv_buffer *buffer = &gsi->buffers.recv[wc->wr_id];
@@ -307,31 +307,34 @@ receive(struct ib_gsi *gsi, const struct rte_rdma_wc *wc)
 
 	if (wc->status == RTE_RDMA_WC_SUCCESS && wc->byte_len == sizeof(*buffer) &&
 	    rte_rdma_init_ah_from_wc(gsi->dev_id, gsi->port, wc, &buffer->grh, &path) == 0)
-		gsi->user.receive(gsi->user.arg, buffer->mad, &path, wc->pkey_index);
-	else
-		++*gsi->user.dropped;
+		return gsi->user.receive(gsi->user.arg, buffer->mad, &path, wc->pkey_index);
+	++*gsi->user.dropped;
+	return true;
 }
 
 static void
 take_completions(struct ib_gsi *gsi, bool closing)
 {
-	struct rte_rdma_wc wcs[POLL_BURST];
-	uint16_t count = rte_rdma_poll_cq_burst(gsi->cq, wcs, POLL_BURST);
+	struct rte_rdma_wc wc;
+	bool go_on = true;
 
-	gsi->more_completions = count == POLL_BURST;
-	for (const struct rte_rdma_wc *wc = wcs; wc < wcs + count; wc++) {
-		bool is_send = wc->wr_id == SEND_WR_ID;
+	for (unsigned int i = 0; i < POLL_BURST && go_on; i++) {
+		gsi->more_completions = rte_rdma_poll_cq_burst(gsi->cq, &wc, 1) != 0;
+		if (!gsi->more_completions)
+			return;
 
-		if (is_send ? wc->status != RTE_RDMA_WC_SUCCESS :
-			      wc->status == RTE_RDMA_WC_WR_FLUSH_ERR) {
-			restart_qp(gsi, wc->status);
+		bool is_send = wc.wr_id == SEND_WR_ID;
+
+		if (is_send ? wc.status != RTE_RDMA_WC_SUCCESS :
+			      wc.status == RTE_RDMA_WC_WR_FLUSH_ERR) {
+			restart_qp(gsi, wc.status);
 			return;
 		}
 		if (is_send) {
 			complete_send(gsi);
 		} else if (!closing) {
-			receive(gsi, wc);
-			post_receive(gsi, (uint32_t)wc->wr_id);
+			go_on = receive(gsi, &wc);
+			post_receive(gsi, (uint32_t)wc.wr_id);
 		}
 	}
 }

@@ -10,8 +10,8 @@
 struct ib_gsi;
 
 struct ib_gsi_user {
-	/* `path` leads back to the sender. */
-	void (*receive)(void *arg, const void *mad, const struct rte_rdma_ah_attr *path,
+	/* `path` leads back to the sender. False leaves later datagrams for the next poll. */
+	bool (*receive)(void *arg, const void *mad, const struct rte_rdma_ah_attr *path,
 			uint16_t pkey_index);
 	/* After ib_gsi_arm(), from any thread. */
 	void (*wake)(void *arg);

@@ -13,7 +13,7 @@
 #define TIMERS_PER_POLL 64
 #define ECN_BITS 3u
 
-static void
+static bool
 receive(void *arg, const void *mad, const struct rte_rdma_ah_attr *path, uint16_t pkey_index)
 {
 	struct ib_manager *manager = arg;
@@ -23,7 +23,7 @@ receive(void *arg, const void *mad, const struct rte_rdma_ah_attr *path, uint16_
 	if (!roce_cm_decode(mad, &arrival.message) || rte_rdma_gid_is_multicast(&path->grh.dgid) ||
 	    cm_is_wildcard(&path->grh.dgid)) {
 		manager->counters[IB_COUNT_DROPPED]++;
-		return;
+		return true;
 	}
 	manager->counters[IB_COUNT_RECEIVED]++;
 	way_back.grh.hop_limit = IB_HOP_LIMIT;
@@ -31,9 +31,9 @@ receive(void *arg, const void *mad, const struct rte_rdma_ah_attr *path, uint16_
 	way_back.sl = 0;
 	way_back.grh.traffic_class &= ~ECN_BITS;
 	if (arrival.message.kind == ROCE_CM_REQ || arrival.message.kind == ROCE_CM_SIDR_REQ)
-		ib_receive_request(manager, &arrival);
-	else
-		ib_receive_answer(manager, &arrival);
+		return ib_receive_request(manager, &arrival);
+	ib_receive_answer(manager, &arrival);
+	return true;
 }
 
 static void
@@ -347,7 +347,7 @@ xstats_get(void *handle, struct rte_rdma_xstat *xstats, unsigned int n)
 		[IB_COUNT_ESTABLISHED] = "cm_established",
 		[IB_COUNT_TIMEOUTS] = "cm_timeouts",
 		[IB_COUNT_NO_LISTENER] = "cm_rejected_no_listener",
-		[IB_COUNT_OVER_BACKLOG] = "cm_rejected_backlog",
+		[IB_COUNT_OVER_BACKLOG] = "cm_ignored_backlog",
 		[IB_COUNT_OVER_RATE] = "cm_rejected_rate",
 		[IB_COUNT_STALE] = "cm_rejected_stale",
 		[IB_COUNT_ENDPOINTS] = "cm_endpoints",

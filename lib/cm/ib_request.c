@@ -2,6 +2,7 @@
 
 /* Admission: a REQ or a SIDR_REQ becomes an endpoint, or is refused with no state kept. */
 
+#include <stdlib.h>
 #include <rte_common.h>
 #include <rte_rdma_cm.h>
 
@@ -11,6 +12,9 @@
 /* A peer's wishes are kept between 1 ms and 17 s, which bounds what it can make us send or hold. */
 #define MIN_RESPONSE_TIMEOUT 8
 #define MAX_RESPONSE_TIMEOUT 22
+
+/* Beside 0 and the reasons to reject: no answer, so that the sender repeats its request. */
+#define IGNORED (-1)
 
 /* A request on its way through the checks. */
 struct candidate {
@@ -174,7 +178,36 @@ offer_to_listener(struct ib_manager *manager, const struct candidate *candidate)
 	return false;
 }
 
-/* 0, or the reason to reject. */
+/* @return False if nobody is about to listen. */
+static bool
+keep_for_listener(struct ib_manager *manager, const struct candidate *candidate)
+{
+	const struct ib_arrival *arrival = candidate->arrival;
+	struct ib_endpoint *bound = ib_find_future_listener(manager, arrival->message.service_id);
+
+	if (bound == NULL)
+		return false;
+	if (bound->early == NULL && (bound->early = malloc(sizeof(*bound->early))) != NULL) {
+		bound->early->arrival = *arrival;
+		bound->early->path = *arrival->path;
+		bound->early->arrival.path = &bound->early->path;
+	}
+	return true;
+}
+
+void
+ib_answer_early_request(struct ib_endpoint *endpoint)
+{
+	struct ib_early_request *early = endpoint->early;
+
+	cm_timer_stop(&endpoint->manager->timers, &endpoint->timer);
+	endpoint->early = NULL;
+	if (early != NULL)
+		ib_receive_request(endpoint->manager, &early->arrival);
+	free(early);
+}
+
+/* 0, IGNORED, or the reason to reject. */
 static int
 admit(struct ib_manager *manager, struct candidate *candidate)
 {
@@ -185,20 +218,23 @@ admit(struct ib_manager *manager, struct candidate *candidate)
 	if (reason != 0)
 		return reason;
 	candidate->listener = ib_find_listener(manager, request->service_id, &candidate->local.ip);
+	if (candidate->listener == NULL && keep_for_listener(manager, candidate))
+		return IGNORED;
 	if (candidate->listener == NULL ||
 	    is_lookup != (candidate->listener->qp_type == RTE_RDMA_QPT_UD)) {
 		manager->counters[IB_COUNT_NO_LISTENER]++;
 		return RTE_RDMA_CM_REJECT_NO_LISTENER;
+	}
+	if (manager->sink->is_full(candidate->listener->owner)) {
+		manager->counters[IB_COUNT_OVER_BACKLOG]++;
+		return IGNORED;
 	}
 	if (!within_rate(candidate->listener)) {
 		manager->counters[IB_COUNT_OVER_RATE]++;
 		return RTE_RDMA_CM_REJECT_NO_RESOURCES;
 	}
 	reason = is_lookup ? 0 : check_connection(manager, candidate);
-	if (reason != 0 || offer_to_listener(manager, candidate))
-		return reason;
-	manager->counters[IB_COUNT_OVER_BACKLOG]++;
-	return RTE_RDMA_CM_REJECT_NO_RESOURCES;
+	return reason != 0 || offer_to_listener(manager, candidate) ? reason : IGNORED;
 }
 
 static void
@@ -217,7 +253,7 @@ refuse(struct ib_manager *manager, const struct candidate *candidate, int reason
 	ib_reply(manager, candidate->arrival, &reply);
 }
 
-void
+bool
 ib_receive_request(struct ib_manager *manager, const struct ib_arrival *arrival)
 {
 	/* Look-ups and connections may be numbered apart, so their keys differ. */
@@ -234,16 +270,17 @@ ib_receive_request(struct ib_manager *manager, const struct ib_arrival *arrival)
 
 	if (known != NULL) {
 		ib_receive_repeated_request(known, arrival);
-		return;
+		return true;
 	}
 	candidate.sgid = rte_rdma_get_gid_attr(manager->dev->dev_id, manager->port_num,
 					       arrival->path->grh.sgid_index);
 	if (candidate.sgid == NULL)
-		return;
+		return true;
 
 	int reason = admit(manager, &candidate);
 
-	if (reason != 0)
+	if (reason > 0)
 		refuse(manager, &candidate, reason);
 	rte_rdma_put_gid_attr(candidate.sgid);
+	return reason != 0 || !manager->sink->is_full(candidate.listener->owner);
 }

@@ -132,7 +132,8 @@ int rte_rdma_cm_resolve_route(struct rte_rdma_cm_id *id, uint32_t timeout_ms);
 
 /**
  * Take requests, as CONNECT_REQUEST events. An unbound id gets the IPv4 wildcard and a free port.
- * While `backlog` such events wait, more requests are rejected; 0 gives the default.
+ * While `backlog` such events wait, more requests get no answer, so that their senders repeat them;
+ * on iWARP they are rejected. 0 gives the default.
  */
 int rte_rdma_cm_listen(struct rte_rdma_cm_id *id, uint32_t backlog);
 
@@ -154,13 +155,14 @@ int rte_rdma_cm_init_qp_attr(struct rte_rdma_cm_id *id, struct rte_rdma_qp_attr 
 /**
  * Connect, or in the UDP port space look up the peer's QP. Ends with ESTABLISHED (with no QP
  * attached, CONNECT_RESPONSE), REJECTED, UNREACHABLE or CONNECT_ERROR.
- * A NULL `param` gives the device's READ depths and 7 retries of either kind.
+ * `param` may be NULL. The defaults are the device's READ depths and 7 retries of either kind.
  */
 int rte_rdma_cm_connect(struct rte_rdma_cm_id *id, const struct rte_rdma_cm_conn_param *param);
 
 /**
  * Accept a request. Ends with ESTABLISHED, REJECTED or UNREACHABLE; a look-up has no further event.
- * A NULL `param` gives the depths that the peer asked for, as far as the device has them.
+ * `param` may be NULL. The default depths are those that the peer asked for, as far as the device
+ * has them.
  */
 int rte_rdma_cm_accept(struct rte_rdma_cm_id *id, const struct rte_rdma_cm_conn_param *param);
 

@@ -49,7 +49,7 @@ extern struct manager {
 	struct rte_rdma_cm_channel *channel; /**< One for the process; NULL until needed. */
 	/** Grows when the engine's ids are lost: in a child, and at exit. */
 	uint32_t generation;
-	struct sockaddr_storage last_server; /**< That accepted a connection of ours. */
+	const struct cm_id *last_client; /**< The latest to be accepted, while it is connected. */
 } manager;
 
 /** @return 0 or a positive errno. */

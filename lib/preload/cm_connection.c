@@ -4,8 +4,7 @@
 
 #include "cm.h"
 
-#define LISTENER_WAIT_MS 300
-#define KNOWN_SERVER_WAIT_MS 2000
+#define LISTENER_WAIT_MS 250
 
 /* For the calls that differ in nothing but their name. */
 #define ON_ID(id, native_name, kernel_name, ...)                               \
@@ -35,7 +34,8 @@ offer_to_native(struct rte_rdma_cm_conn_param *to, const struct rdma_conn_param 
 	if (from == NULL)
 		return NULL;
 	*to = (struct rte_rdma_cm_conn_param)RTE_RDMA_INIT(
-		*to, .qp_num = from->qp_num, .private_data = from->private_data,
+		*to, .flags = RTE_RDMA_CM_CONN_EXACT, .qp_num = from->qp_num,
+		.private_data = from->private_data,
 		.private_data_len = from->private_data != NULL ? from->private_data_len : 0);
 	if (type == IBV_QPT_UD)
 		return to;
@@ -50,20 +50,20 @@ offer_to_native(struct rte_rdma_cm_conn_param *to, const struct rdma_conn_param 
 }
 
 /*
- * qperf's server names its port before it listens, and perftest's listens anew after a handshake.
- * With a kernel the client is slow enough to lose that race, and they count on it.
+ * perftest's server listens anew after a handshake over a first connection to the same port.
+ * A card takes so long to make the client's next QP that the listen comes first.
  */
 static void
-allow_for_a_late_listener(struct cm_id *id)
+allow_for_a_second_listen(struct cm_id *id)
 {
-	const struct sockaddr_storage *peer = &id->cma.route.addr.dst_storage;
+	const struct cm_id *first;
 
 	pthread_mutex_lock(&manager.lock);
-	if (!is_stale(id))
-		ENGINE(cm_set_option, id->native, RTE_RDMA_CM_OPT_LISTENER_WAIT,
-		       memcmp(&manager.last_server, peer, sizeof(*peer)) == 0 ?
-			       KNOWN_SERVER_WAIT_MS :
-			       LISTENER_WAIT_MS);
+	first = manager.last_client;
+	if (first != NULL && !is_stale(id) &&
+	    memcmp(&first->cma.route.addr.dst_storage, &id->cma.route.addr.dst_storage,
+		   sizeof(struct sockaddr_storage)) == 0)
+		ENGINE(cm_set_option, id->native, RTE_RDMA_CM_OPT_LISTENER_WAIT, LISTENER_WAIT_MS);
 	pthread_mutex_unlock(&manager.lock);
 }
 
@@ -76,7 +76,7 @@ rdma_connect(struct rdma_cm_id *cma, struct rdma_conn_param *offer)
 
 	FORWARD_CM(cma, rdma_connect, cma, offer);
 	if (id->native != NULL)
-		allow_for_a_late_listener(id);
+		allow_for_a_second_listen(id);
 	id->is_client = true;
 	error = cm_id_attach_qp(id);
 	if (error == 0 && id->native == NULL)

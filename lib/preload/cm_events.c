@@ -170,7 +170,9 @@ pass_on_event(void)
 	}
 	if (id->is_client && (native.type == RTE_RDMA_CM_EVENT_ESTABLISHED ||
 			      native.type == RTE_RDMA_CM_EVENT_CONNECT_RESPONSE))
-		manager.last_server = id->cma.route.addr.dst_storage;
+		manager.last_client = id;
+	else if (manager.last_client == id && native.type == RTE_RDMA_CM_EVENT_DISCONNECTED)
+		manager.last_client = NULL;
 	event->cma.id = &id->cma;
 	event->cma.event = native.type;
 	/* To programs a peer that died is one that disconnected, as Linux reports it. */
@@ -368,6 +370,7 @@ cm_after_fork(bool in_child)
 {
 	if (in_child) {
 		manager.channel = NULL;
+		manager.last_client = NULL;
 		manager.generation++;
 		kernel_cm_after_fork();
 	}

@@ -161,6 +161,8 @@ rdma_destroy_id(struct rdma_cm_id *cma)
 	if (!is_stale(id))
 		event_wait_acknowledged(&id->events);
 	pthread_mutex_lock(&manager.lock);
+	if (manager.last_client == id)
+		manager.last_client = NULL;
 	cm_channel_release(cma->channel);
 	pthread_mutex_unlock(&manager.lock);
 	free(id->request_qp);

@@ -131,6 +131,26 @@ rdma_copy_out(void *theirs, const void *ours, size_t our_size)
 	*(uint32_t *)theirs = their_size;
 }
 
+int
+rte_rdma_sized_check(const char *structure, const void *theirs)
+{
+	return rdma_check_sized(structure, theirs);
+}
+
+int
+rte_rdma_sized_read(const char *structure, void *ours, size_t our_size, const void *theirs)
+{
+	return rdma_copy_in(structure, ours, our_size, theirs);
+}
+
+int
+rte_rdma_sized_write(const char *structure, void *theirs, const void *ours, size_t our_size)
+{
+	RDMA_TRY(rdma_check_sized(structure, theirs));
+	rdma_copy_out(theirs, ours, our_size);
+	return 0;
+}
+
 static const char *
 skip_spaces(const char *text)
 {

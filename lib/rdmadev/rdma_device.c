@@ -526,3 +526,13 @@ rte_rdma_dev_claim_service(struct rte_rdma_dev *dev, uint64_t service_id, bool c
 	rdma_lock(dev);
 	return rdma_unlock(dev, dev->ops->claim_service(dev, service_id, claim));
 }
+
+bool
+rte_rdma_dev_peer_is_stopped(struct rte_rdma_dev *dev, const union rte_rdma_gid *dgid,
+			     const void *mad, uint64_t waited_ns)
+{
+	if (dev->ops->peer_is_stopped == NULL)
+		return false;
+	rdma_lock(dev);
+	return rdma_unlock(dev, dev->ops->peer_is_stopped(dev, dgid, mad, waited_ns)) != 0;
+}

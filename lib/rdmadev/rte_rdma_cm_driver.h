@@ -36,6 +36,8 @@ struct rte_rdma_cm_sink {
 	 */
 	struct rte_rdma_cm_id *(*request)(struct rte_rdma_cm_id *listener, void *endpoint,
 					  const struct rte_rdma_cm_event *event);
+	/** Whether a listener's backlog has no room for another request. */
+	bool (*is_full)(struct rte_rdma_cm_id *listener);
 	/** Tell that `poll` has work. From any thread; it takes only a lock of its own. */
 	void (*wake)(const struct rte_rdma_cm_sink *sink);
 	/** From inside an operation: whether data has reached the attached QP since an accept. */

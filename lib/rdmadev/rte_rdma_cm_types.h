@@ -64,7 +64,7 @@ enum rte_rdma_cm_event_type {
 
 /** The commoner reasons for a reject, as the InfiniBand specification numbers them. */
 enum rte_rdma_cm_reject_reason {
-	RTE_RDMA_CM_REJECT_NO_RESOURCES = 3, /**< The backlog or the request rate is exceeded. */
+	RTE_RDMA_CM_REJECT_NO_RESOURCES = 3, /**< The request rate is exceeded. */
 	RTE_RDMA_CM_REJECT_TIMEOUT = 4,	     /**< The peer gave up. */
 	RTE_RDMA_CM_REJECT_UNSUPPORTED = 5,
 	RTE_RDMA_CM_REJECT_INVALID_COMM_ID = 6,
@@ -76,7 +76,16 @@ enum rte_rdma_cm_reject_reason {
 	RTE_RDMA_CM_REJECT_CONSUMER = 28, /**< The peer's program refused. */
 };
 
-/** What one side offers in a connect or an accept. */
+/** Flags of a connect or an accept. */
+enum rte_rdma_cm_conn_flags {
+	/** A depth or a retry count of 0 means none, as in librdmacm. */
+	RTE_RDMA_CM_CONN_EXACT = 1 << 0,
+};
+
+/**
+ * What one side offers in a connect or an accept. A depth that is left at 0 is
+ * RTE_RDMA_CM_MAX_DEPTH, and a retry count 7.
+ */
 struct rte_rdma_cm_conn_param {
 	uint32_t size;
 	uint32_t qp_num; /**< Only with no QP attached. */
@@ -88,6 +97,8 @@ struct rte_rdma_cm_conn_param {
 	uint8_t retry_count;	 /**< 0 to 7, for both sides; ignored in an accept. */
 	uint8_t rnr_retry_count; /**< 0 to 7, for the peer's sends; 7 never runs out. */
 	uint8_t srq;		 /**< Only with no QP attached: the QP has an SRQ. */
+	uint32_t flags;		 /**< enum rte_rdma_cm_conn_flags. */
+	uint32_t reserved;
 };
 
 /** An event. The depths are given from our side, ready to be passed to an accept. */

@@ -258,6 +258,9 @@ struct rte_rdma_dev_ops {
 	 * the connection manager. -EADDRINUSE if another holds it.
 	 */
 	int (*claim_service)(struct rte_rdma_dev *dev, uint64_t service_id, bool claim);
+	/** Optional, likewise: see rte_rdma_dev_peer_is_stopped(). */
+	bool (*peer_is_stopped)(struct rte_rdma_dev *dev, const union rte_rdma_gid *dgid,
+				const void *mad, uint64_t waited_ns);
 };
 
 /** A device. The driver fills in the first part and registers it. */
@@ -305,6 +308,16 @@ int rte_rdma_dev_on_close(uint16_t dev_id, void (*hook)(uint16_t dev_id, void *a
 uint64_t rte_rdma_dev_now(const struct rte_rdma_dev *dev);
 /** Claim or release a connection manager's port through the driver, if that cares. */
 int rte_rdma_dev_claim_service(struct rte_rdma_dev *dev, uint64_t service_id, bool claim);
+/** Whether a CM message has had no answer only because its process lives but does not run. */
+bool rte_rdma_dev_peer_is_stopped(struct rte_rdma_dev *dev, const union rte_rdma_gid *dgid,
+				  const void *mad, uint64_t waited_ns);
+
+/** Refuse a caller's structure that is NULL or whose `size` is no size. */
+int rte_rdma_sized_check(const char *structure, const void *theirs);
+/** Check and read it. What an older caller's lacks is zero; what a newer one's adds must be. */
+int rte_rdma_sized_read(const char *structure, void *ours, size_t our_size, const void *theirs);
+/** Check it, and fill it as far as its `size` goes. */
+int rte_rdma_sized_write(const char *structure, void *theirs, const void *ours, size_t our_size);
 
 /**
  * Raise an object's event. Raising takes no lock, allocates nothing and makes no system call, so an

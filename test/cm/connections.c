@@ -2,6 +2,7 @@
 
 /* Connections, look-ups and groups on a wire that loses nothing. */
 
+#include <netinet/in.h>
 #include <roce_wire.h>
 
 #include "cm_tests.h"
@@ -372,6 +373,168 @@ connect_can_wait_for_a_listener(void **state __rte_unused)
 }
 
 static void
+a_crowd_gets_through_a_small_backlog(void **state __rte_unused)
+{
+	enum {
+		CROWD = 64
+	};
+	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
+	struct rte_rdma_cm_channel *channel = rig.server.channel;
+	struct end clients[CROWD];
+	unsigned int accepted = 0;
+
+	listen_on("0.0.0.0", RC, 2);
+	for (int i = 0; i < CROWD; i++)
+		clients[i] = prepare_client(rig.server.ipv4, RC);
+	for (int i = 0; i < CROWD; i++)
+		assert_ok(rte_rdma_cm_connect(clients[i].id, NULL));
+	rig_advance(300 * MS);
+	assert_int_equal(rte_rdma_cm_poll(channel), 2);
+	expect_silence(&rig.client);
+
+	/* From here on the server polls for itself. One repeat is enough for all. */
+	rig.server.channel = NULL;
+	for (uint64_t end = rig.now + 500 * MS; rig.now < end; rig_advance(MS)) {
+		while (rte_rdma_cm_get_event(channel, &event) == 0) {
+			if (event.type != RTE_RDMA_CM_EVENT_CONNECT_REQUEST)
+				continue;
+			give_qp(&(struct end){&rig.server, event.id, NULL}, RC);
+			assert_ok(rte_rdma_cm_accept(event.id, NULL));
+			accepted++;
+		}
+	}
+	rig.server.channel = channel;
+	assert_int_equal(accepted, CROWD);
+	for (int i = 0; i < CROWD; i++)
+		expect(&rig.client, ESTABLISHED);
+}
+
+/* @return A server's id that has a port of our choosing, to which a client has sent its request. */
+static struct rte_rdma_cm_id *
+request_before_the_listen(uint64_t ns_after_bind)
+{
+	struct end client = {.host = &rig.client, .id = new_id(&rig.client, RC)};
+	struct rte_rdma_cm_id *server = new_id(&rig.server, RC);
+	struct rte_rdma_cm_id_info info = RTE_RDMA_INIT(info);
+	uint16_t port;
+
+	assert_ok(rte_rdma_cm_bind(server, address("0.0.0.0", 0)));
+	assert_ok(rte_rdma_cm_query_id(server, &info));
+	port = ntohs(((const struct sockaddr_in *)&info.local)->sin_port);
+	rig_advance(ns_after_bind);
+	assert_ok(rte_rdma_cm_resolve_addr(client.id, NULL, address(rig.server.ipv4, port), 0));
+	expect(&rig.client, ADDR_RESOLVED);
+	assert_ok(rte_rdma_cm_resolve_route(client.id, 0));
+	expect(&rig.client, ROUTE_RESOLVED);
+	give_qp(&client, RC);
+	assert_ok(rte_rdma_cm_connect(client.id, NULL));
+	rig_settle();
+	return server;
+}
+
+static void
+a_server_may_name_its_port_just_before_it_listens(void **state __rte_unused)
+{
+	struct rte_rdma_cm_id *server = request_before_the_listen(0);
+	uint64_t start = rig.now;
+
+	assert_int_equal(rte_rdma_cm_poll(rig.client.channel), 0);
+	assert_ok(rte_rdma_cm_listen(server, 0));
+	assert_ok(rte_rdma_cm_accept(take_request(RC).id, NULL));
+	expect(&rig.client, ESTABLISHED);
+	assert_ok(rte_rdma_cm_destroy_id(request_before_the_listen(0)));
+	assert_int_equal(expect(&rig.client, REJECTED).status, 8);
+	assert_in_range(rig.now - start, 0, 10 * MS);
+
+	request_before_the_listen(0);
+	assert_int_equal(expect(&rig.client, REJECTED).status, 8);
+	assert_in_range(rig.now - start, 0, 290 * MS);
+	request_before_the_listen(300 * MS);
+	assert_int_equal(rte_rdma_cm_poll(rig.client.channel), 1);
+}
+
+/* Both sides offer `param`. @return The client's end. */
+static struct end
+connect_with(const struct rte_rdma_cm_conn_param *param, struct end *server)
+{
+	struct end client = prepare_client(rig.server.ipv4, RC);
+
+	assert_ok(rte_rdma_cm_connect(client.id, param));
+	*server = take_request(RC);
+	assert_ok(rte_rdma_cm_accept(server->id, param));
+	expect(&rig.client, ESTABLISHED);
+	expect(&rig.server, ESTABLISHED);
+	return client;
+}
+
+static void
+assert_terms(const struct end *end, uint8_t depth, uint8_t retries)
+{
+	const struct rte_rdma_qp_attr attr = qp_attr_of(end);
+
+	assert_int_equal(attr.max_rd_atomic, depth);
+	assert_int_equal(attr.max_dest_rd_atomic, depth);
+	assert_int_equal(attr.retry_cnt, retries);
+	assert_int_equal(attr.rnr_retry, retries);
+}
+
+static void
+unset_parameters_take_the_defaults(void **state __rte_unused)
+{
+	struct rte_rdma_cm_conn_param param =
+		RTE_RDMA_INIT(param, .private_data = "hello", .private_data_len = 5);
+	struct rte_rdma_dev_info info = RTE_RDMA_INIT(info);
+	struct end client, server;
+
+	assert_ok(rte_rdma_dev_info_get(rig.client.dev, &info));
+	listen_on("0.0.0.0", RC, 0);
+	client = connect_with(&param, &server);
+	assert_terms(&client, info.max_qp_rd_atom, 7);
+	assert_terms(&server, info.max_qp_rd_atom, 7);
+
+	param.flags = RTE_RDMA_CM_CONN_EXACT;
+	client = connect_with(&param, &server);
+	assert_terms(&client, 0, 0);
+	assert_terms(&server, 0, 0);
+
+	/* What lies past an older caller's size is not its own. */
+	param.size = offsetof(struct rte_rdma_cm_conn_param, flags);
+	client = connect_with(&param, &server);
+	assert_terms(&client, info.max_qp_rd_atom, 7);
+}
+
+static void
+sizes_count_as_in_the_rest_of_the_api(void **state __rte_unused)
+{
+	static struct {
+		struct rte_rdma_cm_id_info info;
+		uint8_t beyond[8192];
+	} room;
+	struct rte_rdma_cm_id_attr attr = {.size = offsetof(struct rte_rdma_cm_id_attr, context),
+					   .context = &room};
+	struct rte_rdma_cm_event event = {.size = offsetof(struct rte_rdma_cm_event, listen_id),
+					  .qkey = 7};
+	struct rte_rdma_cm_id *id = rte_rdma_cm_create_id(rig.client.channel, &attr);
+
+	assert_non_null(id);
+	assert_null(rte_rdma_cm_get_context(id));
+	assert_ok(rte_rdma_cm_resolve_addr(id, NULL, address(rig.server.ipv4, RIG_PORT), 0));
+	rig_advance(10 * MS);
+	assert_ok(rte_rdma_cm_get_event(rig.client.channel, &event));
+	assert_ptr_equal(event.id, id);
+	assert_int_equal(event.qkey, 7);
+
+	memset(room.beyond, 0xa5, sizeof(room.beyond));
+	room.info.size = sizeof(room);
+	assert_int_equal(rte_rdma_cm_query_id(id, &room.info), -EINVAL);
+	assert_int_equal(room.beyond[0], 0xa5);
+	room.info.size = sizeof(room.info) + 8;
+	assert_ok(rte_rdma_cm_query_id(id, &room.info));
+	assert_int_equal(room.beyond[7], 0);
+	assert_int_equal(room.beyond[8], 0xa5);
+}
+
+static void
 send_datagram(const struct end *from, const struct rte_rdma_cm_event *to)
 {
 	const struct rte_rdma_sge sge = {(uintptr_t)from->host->memory, 100,
@@ -528,6 +691,10 @@ run_connection_tests(void)
 		RIG_TEST(users_move_their_own_qps),
 		RIG_TEST(nobody_listens),
 		RIG_TEST(connect_can_wait_for_a_listener),
+		RIG_TEST(a_crowd_gets_through_a_small_backlog),
+		RIG_TEST(a_server_may_name_its_port_just_before_it_listens),
+		RIG_TEST(unset_parameters_take_the_defaults),
+		RIG_TEST(sizes_count_as_in_the_rest_of_the_api),
 		RIG_TEST(looks_up_a_datagram_qp),
 		RIG_TEST(joins_and_leaves_groups),
 		RIG_TEST(thousand_cycles_leave_nothing),

@@ -426,9 +426,8 @@ backlog_and_rate_are_kept(void **state __rte_unused)
 
 	flood(2000);
 	assert_int_equal(counter(&rig.server, "cm_endpoints"), 1 + 10);
-	assert_int_equal(counter(&rig.server, "cm_rejected_backlog"), 1990);
-	assert_int_equal(rig.seen[ROCE_CM_REJ], 1990);
-	assert_int_equal(rig_last(ROCE_CM_REJ)->fields.reason, RTE_RDMA_CM_REJECT_NO_RESOURCES);
+	assert_int_equal(counter(&rig.server, "cm_ignored_backlog"), 1990);
+	assert_int_equal(rig.seen[ROCE_CM_REJ], 0);
 	assert_int_equal(reject_all_requests(), 10);
 
 	rig_advance(SECOND);
