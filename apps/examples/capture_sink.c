@@ -182,10 +182,10 @@ main(int argc, char **argv)
 		errx(EXIT_FAILURE, "usage: capture_sink FILE [RING_BYTES, a power of two from %u]",
 		     MIN_RING);
 	MUST(sink.ring = calloc(1, sink.size));
-	MUST(sink.file = fopen(argv[1], "wb"));
-	MUST(fwrite(&pcap_header, sizeof(pcap_header), 1, sink.file) == 1);
 	MUST(channel = rdma_create_event_channel());
 	accept_writer(&sink, channel);
+	MUST(sink.file = fopen(argv[1], "wb"));
+	MUST(fwrite(&pcap_header, sizeof(pcap_header), 1, sink.file) == 1);
 	MUST(fcntl(channel->fd, F_SETFL, O_NONBLOCK) == 0);
 
 	while (read_ring(&sink) || !writer_has_left(channel))

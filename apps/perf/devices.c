@@ -192,22 +192,17 @@ find_devices(const struct perf_options *options, struct perf_device devices[2])
 	return error != 0 ? error : (int)count;
 }
 
+/* Before any device starts, which empties a capture file. */
 static int
-start_device(const struct perf_options *options, struct perf_device *device)
+check_device(const struct perf_options *options, struct perf_device *device)
 {
+	union rte_rdma_gid gid;
 	int error;
 
 	device->info.size = sizeof(device->info);
 	error = rte_rdma_dev_info_get(device->id, &device->info);
-	if (error == 0)
-		error = rte_rdma_dev_start(device->id);
-	if (error != 0) {
-		app_error("cannot start %s: %s%s", device->info.name, rte_strerror(-error),
-			  options->link == PERF_LINK_MEMIF && options->connect != NULL ?
-				  "; over memif the server must run first" :
-				  "");
+	if (error != 0)
 		return error;
-	}
 	if (options->ib_port > (uint64_t)rte_rdma_end_port(device->id)) {
 		app_error("--ib-port takes at most %d on %s", rte_rdma_end_port(device->id),
 			  device->info.name);
@@ -215,6 +210,27 @@ start_device(const struct perf_options *options, struct perf_device *device)
 	}
 	device->port =
 		options->ib_port != 0 ? (int)options->ib_port : rte_rdma_start_port(device->id);
+	if (options->gid_index == RTE_RDMA_GID_INDEX_ANY)
+		return 0;
+	error = rte_rdma_query_gid(device->id, device->port, options->gid_index, &gid);
+	if (error != 0)
+		app_error("%s has no GID %" PRIu64 " on port %u", device->info.name,
+			  options->gid_index, device->port);
+	return error;
+}
+
+static int
+start_device(const struct perf_options *options, struct perf_device *device)
+{
+	int error = rte_rdma_dev_start(device->id);
+
+	if (error != 0) {
+		app_error("cannot start %s: %s%s", device->info.name, rte_strerror(-error),
+			  options->link == PERF_LINK_MEMIF && options->connect != NULL ?
+				  "; over memif the server must run first" :
+				  "");
+		return error;
+	}
 	for (unsigned int i = 0; i < device->info.nb_engines; i++)
 		device->engines[i] = rte_rdma_engine_get(device->id, i);
 	return 0;
@@ -275,6 +291,8 @@ perf_devices_open(const struct perf_options *options, struct perf_device devices
 {
 	int count = find_devices(options, devices), error = count < 0 ? count : 0;
 
+	for (int i = 0; i < count && error == 0; i++)
+		error = check_device(options, &devices[i]);
 	/* A memif server must start before its client. */
 	for (int i = count - 1; i >= 0 && error == 0; i--)
 		error = start_device(options, &devices[i]);

@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
+#include <libgen.h>
 #include <limits.h>
 #include <net/if.h>
 #include <stdarg.h>
@@ -12,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include "settings.h"
@@ -36,7 +38,7 @@ static const char usage[] =
 	"  --reorder FRACTION  delay frames past later ones\n"
 	"  --duplicate FRACTION  repeat frames\n"
 	"  --corrupt FRACTION  damage frames\n"
-	"  --seed NUMBER       make those faults repeatable\n"
+	"  --seed NUMBER       repeat the faults of a run, which prints its seed\n"
 	"  --pcap FILE         capture frames as pcapng\n"
 	"  --telemetry         answer rdmadev-info --watch and dpdk-telemetry.py\n"
 	"  --device-args LIST  more arguments for the device, as KEY=VALUE,...\n"
@@ -115,18 +117,41 @@ trim(char *text)
 	return text;
 }
 
+/* For what the device will make: nothing is made here, since the command may yet be refused. */
+static char *
+path_of_new(const char *path)
+{
+	char *for_folder = strdup(path), *for_name = strdup(path), *folder = NULL, *absolute = NULL;
+
+	if (for_folder == NULL || for_name == NULL)
+		fail("out of memory");
+	folder = realpath(dirname(for_folder), NULL);
+	if (folder != NULL && eaccess(folder, W_OK | X_OK) == 0 &&
+	    asprintf(&absolute, "%s/%s", folder, basename(for_name)) < 0)
+		fail("out of memory");
+	free(folder);
+	free(for_folder);
+	free(for_name);
+	return absolute;
+}
+
 /* Absolute, because the command may change its folder before it opens the device. */
 static void
 set_path(const char *name, const char *option, const char *path)
 {
-	char absolute[PATH_MAX];
+	char *absolute = realpath(path, NULL);
 
-	if (realpath(path, absolute) == NULL)
+	if (absolute == NULL && errno == ENOENT)
+		absolute = path_of_new(path);
+	else if (absolute != NULL && eaccess(absolute, W_OK) != 0)
+		fail("--%s %s: %s", option, path, strerror(errno));
+	if (absolute == NULL)
 		fail("--%s %s: %s", option, path, strerror(errno));
 	if (strpbrk(absolute, ",[]") != NULL)
 		fail("--%s %s: a device argument cannot hold a comma or a bracket", option,
 		     absolute);
 	set(name, absolute);
+	free(absolute);
 }
 
 static void
@@ -134,30 +159,23 @@ set_fabric(const char *folder)
 {
 	struct stat status;
 
-	if (mkdir(folder, 0700) != 0 && errno != EEXIST)
-		fail("--fabric %s: %s", folder, strerror(errno));
 	if (stat(folder, &status) == 0 && !S_ISDIR(status.st_mode))
 		fail("--fabric %s: %s", folder, strerror(ENOTDIR));
 	set_path(SETTING_FABRIC, "fabric", folder);
 }
 
-/* The first process that opens the device creates the file anew; a pipe stays. */
 static void
 set_capture(const char *path)
 {
 	struct stat status;
-	FILE *file;
+	bool exists = stat(path, &status) == 0;
 
-	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) {
-		set_path(SETTING_PCAP, "pcap", path);
-		return;
-	}
-	file = fopen(path, "a");
-	if (file == NULL)
-		fail("--pcap %s: %s", path, strerror(errno));
-	fclose(file);
+	if (exists ? S_ISDIR(status.st_mode) : path[strlen(path) - 1] == '/')
+		fail("--pcap %s: %s", path, strerror(EISDIR));
 	set_path(SETTING_PCAP, "pcap", path);
-	unlink(getenv(SETTING_PCAP));
+	unsetenv(SETTING_PCAP_BEFORE);
+	if (exists)
+		append(SETTING_PCAP_BEFORE, ',', "%llu", capture_version(&status));
 }
 
 static void
@@ -196,6 +214,29 @@ set_seed(const char *text)
 	if (rest == NULL || *rest != '\0')
 		fail("--seed %s: give a whole number below 2^64", text);
 	append(SETTING_DEVICE_ARGS, ',', "seed=%llu", seed);
+}
+
+static bool
+device_has(const char *key)
+{
+	const char *arguments = getenv(SETTING_DEVICE_ARGS), *eal = getenv(SETTING_EAL);
+
+	return (arguments != NULL && strcasestr(arguments, key) != NULL) ||
+	       (eal != NULL && strcasestr(eal, key) != NULL);
+}
+
+static void
+draw_seed(void)
+{
+	unsigned int seed;
+
+	if (device_has("seed=") || !(device_has("loss=") || device_has("reorder=") ||
+				     device_has("duplicate=") || device_has("corrupt=")))
+		return;
+	if (getrandom(&seed, sizeof(seed), 0) != sizeof(seed))
+		fail("cannot draw a seed: %s", strerror(errno));
+	fprintf(stderr, "rdmadev-run: --seed %u repeats these faults\n", seed);
+	append(SETTING_DEVICE_ARGS, ',', "seed=%u", seed);
 }
 
 static bool
@@ -336,6 +377,7 @@ main(int argc, char **argv)
 	    (getenv(SETTING_IFACE) != NULL || getenv(SETTING_FABRIC) != NULL))
 		fail("--eal replaces the host's link, so it cannot go with --iface or --fabric");
 	preload();
+	draw_seed();
 
 	execvp(argv[optind], &argv[optind]);
 	error = errno;

@@ -10,6 +10,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <rte_eal.h>
@@ -133,19 +134,33 @@ add_eal_defaults(struct words *eal, const struct words *given)
 		add(eal, "--base-virtaddr=" BASE_ADDRESS);
 }
 
+/* Held while the device starts, so that the next process finds the file as that leaves it. */
+struct capture_claim {
+	int fd;
+	bool is_new;
+};
+
 /* The first process gets the capture file; those after it add their process id to its name. */
-static void
-add_capture(struct words *device, const char *path)
+static bool
+claim_capture(const char *path, struct capture_claim *claim)
 {
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	struct flock whole = {.l_type = F_WRLCK};
 	struct stat status;
 
-	if (fd < 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode))
-		add(device, "pcap=%s.%d", path, getpid());
-	else
-		add(device, "pcap=%s", path);
-	if (fd >= 0)
-		close(fd);
+	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+		return true;
+	claim->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	claim->is_new = claim->fd >= 0;
+	if (claim->is_new)
+		return true;
+	claim->fd = open(path, O_WRONLY | O_CLOEXEC);
+	/* The device says what is wrong with it. */
+	if (claim->fd < 0)
+		return true;
+	/* A device that writes the file, of whichever run, holds the second kind of lock. */
+	return fcntl(claim->fd, F_OFD_SETLK, &whole) == 0 && fstat(claim->fd, &status) == 0 &&
+	       capture_version(&status) == strtoull(setting(SETTING_PCAP_BEFORE, "0"), NULL, 10) &&
+	       flock(claim->fd, LOCK_EX | LOCK_NB) == 0 && flock(claim->fd, LOCK_UN) == 0;
 }
 
 static int
@@ -188,7 +203,7 @@ put_link_local_first(uint16_t dev_id)
 }
 
 static int
-create_device(const char *named)
+create_device(const char *named, bool first_to_capture)
 {
 	static struct words parts;
 	char *arguments = NULL;
@@ -203,8 +218,10 @@ create_device(const char *named)
 		add(&parts, "iface=%s", getenv(SETTING_IFACE));
 	if (setting(SETTING_DEVICE_ARGS, NULL) != NULL)
 		add(&parts, "%s", getenv(SETTING_DEVICE_ARGS));
-	if (setting(SETTING_PCAP, NULL) != NULL)
-		add_capture(&parts, getenv(SETTING_PCAP));
+	if (first_to_capture)
+		add(&parts, "pcap=%s", getenv(SETTING_PCAP));
+	else if (setting(SETTING_PCAP, NULL) != NULL)
+		add(&parts, "pcap=%s.%d", getenv(SETTING_PCAP), getpid());
 
 	text = parts.failed ? NULL : open_memstream(&arguments, &length);
 	if (text == NULL)
@@ -221,6 +238,20 @@ create_device(const char *named)
 	if (ret < 0)
 		rte_rdma_dev_close(dev_id);
 	return ret < 0 ? ret : dev_id;
+}
+
+static int
+create_with_capture(const char *named)
+{
+	const char *path = setting(SETTING_PCAP, NULL);
+	struct capture_claim claim = {.fd = -1};
+	int dev_id = create_device(named, path != NULL && claim_capture(path, &claim));
+
+	if (dev_id < 0 && claim.is_new)
+		unlink(path);
+	if (claim.fd >= 0)
+		close(claim.fd);
+	return dev_id;
 }
 
 /* The program may move or free the original at any time. */
@@ -276,7 +307,7 @@ start(char **environment, thread_creator_t create_thread)
 	rte_openlog_stream(stderr);
 	if (rte_eal_init(eal.count, eal.word) < 0)
 		return rte_errno > 0 ? -rte_errno : -EINVAL;
-	return create_device(device);
+	return create_with_capture(device);
 }
 
 static void
@@ -284,6 +315,16 @@ enter_thread(void)
 {
 	/* Only the C library that made a thread has set up its character tables there. */
 	uselocale(LC_GLOBAL_LOCALE);
+}
+
+/* Of the host link, which a build may lack. */
+__attribute__((weak)) void rte_rdma_host_after_fork(void);
+
+static void
+after_fork(void)
+{
+	if (rte_rdma_host_after_fork != NULL)
+		rte_rdma_host_after_fork();
 }
 
 static int
@@ -296,5 +337,6 @@ last_error(void)
 
 const struct engine rdmadev_engine = {.enter_thread = enter_thread,
 				      .start = start,
+				      .after_fork = after_fork,
 				      .last_error = last_error,
 				      ENGINE_CALLS(ENGINE_ENTRY)};

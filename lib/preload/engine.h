@@ -40,6 +40,8 @@ struct engine {
 	void (*enter_thread)(void);
 	/** Start the EAL, which pins the caller, and the device. @return Its id, or -errno. */
 	int (*start)(char **environment, thread_creator_t create_thread);
+	/** In the child of a fork, of which the engine's C library knows nothing. */
+	void (*after_fork)(void);
 	/** The calling thread's rte_errno. */
 	int (*last_error)(void);
 #define ENGINE_MEMBER(name) __typeof__(rte_rdma_##name) *name;

@@ -242,6 +242,8 @@ after_fork_in_parent(void)
 static void
 after_fork_in_child(void)
 {
+	if (running)
+		process.engine->after_fork();
 	running = false;
 	start_error = 0;
 	own_threads = 0;

@@ -3,15 +3,25 @@
 #ifndef PRELOAD_SETTINGS_H
 #define PRELOAD_SETTINGS_H
 
+#include <sys/stat.h>
+
 /* The environment variables by which rdmadev-run's options reach every process below it. */
 #define SETTING_EAL "RDMADEV_RUN_EAL"
 #define SETTING_FABRIC "RDMADEV_RUN_FABRIC"
 #define SETTING_IFACE "RDMADEV_RUN_IFACE"
 #define SETTING_DEVICE_ARGS "RDMADEV_RUN_DEVICE_ARGS"
 #define SETTING_PCAP "RDMADEV_RUN_PCAP"
+#define SETTING_PCAP_BEFORE "RDMADEV_RUN_PCAP_BEFORE"
 #define SETTING_TELEMETRY "RDMADEV_RUN_TELEMETRY"
 #define SETTING_MEMORY "RDMADEV_RUN_MEMORY"
 #define SETTING_LOG_LEVEL "RDMADEV_RUN_LOG_LEVEL"
+
+/** For SETTING_PCAP_BEFORE: tells an earlier run's capture, which is replaced, from this one's. */
+static inline unsigned long long
+capture_version(const struct stat *status)
+{
+	return status->st_mtim.tv_sec * 1000000000ull + status->st_mtim.tv_nsec;
+}
 
 #define PRELOAD_LIBRARY "librdmadev-preload.so"
 #define ENGINE_LIBRARY "librdmadev-engine.so"

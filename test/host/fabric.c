@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/shm.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -177,6 +178,42 @@ a_stopped_process_keeps_its_port_and_a_killed_one_leaves_nothing(void **state)
 }
 
 static void
+outlive_parent(const char *folder)
+{
+	int ends[2], status;
+	pid_t parent;
+	char byte;
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	parent = fork_helper();
+	if (parent == 0) {
+		close(ends[0]);
+		if (host_fabric_join(&second, folder, 0) == 0 &&
+		    host_fabric_claim(&second, port_claim(999)) == 0 && fork() == 0)
+			_exit(write(ends[1], "", 1) + read(ends[1], &byte, 1));
+		_exit(0);
+	}
+	close(ends[1]);
+	assert_int_equal(read(ends[0], &byte, 1), 1);
+	assert_int_equal(waitpid(parent, &status, 0), parent);
+	assert_int_equal(host_fabric_join(&first, folder, 0), 0);
+	assert_int_equal(host_fabric_claim(&first, port_claim(999)), 0);
+	host_fabric_leave(&first);
+	close(ends[0]);
+}
+
+static void
+a_child_does_not_keep_its_dead_parents_port(void **state)
+{
+	const char *folder = make_folder();
+
+	RTE_SET_USED(state);
+	outlive_parent(folder);
+	outlive_parent(NULL);
+	assert_int_equal(rmdir(folder), 0);
+}
+
+static void
 a_hidden_member_returns_unless_its_port_was_taken(void **state)
 {
 	const char *folder = make_folder();
@@ -300,6 +337,7 @@ run_fabric_tests(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_crowd_that_joins_at_once_shares_no_slot_and_no_port),
 		cmocka_unit_test(a_stopped_process_keeps_its_port_and_a_killed_one_leaves_nothing),
+		cmocka_unit_test(a_child_does_not_keep_its_dead_parents_port),
 		cmocka_unit_test(a_hidden_member_returns_unless_its_port_was_taken),
 		cmocka_unit_test(a_full_fabric_refuses_one_more),
 		cmocka_unit_test(a_ring_keeps_every_frame_across_wraps),

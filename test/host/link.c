@@ -2,6 +2,7 @@
 
 /* Devices on link=host, stepped from one thread. */
 
+#include <netinet/in.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include <host.h>
+#include <rte_rdma_cm.h>
 #include <test_harness.h>
 
 #include "host_tests.h"
@@ -194,6 +196,160 @@ a_device_that_stops_reading_holds_up_no_other_and_loses_no_byte(void **state)
 	test_net_close(idle);
 }
 
+#define MS UINT64_C(1000000)
+
+static uint64_t
+now(const struct test_net *net)
+{
+	return rte_rdma_dev_time_ns(net->a.dev_id);
+}
+
+/* A QP that allows no retry, and whose peer belongs to a net that the test does not step. */
+static struct test_end *
+writing_to_idle(struct test_net *net, struct test_net *idle, size_t size, uint8_t timeout)
+{
+	struct test_end *end = test_end_new(&net->a, RTE_RDMA_QPT_RC, size, NULL);
+
+	end->attr.timeout = timeout;
+	end->attr.retry_cnt = 0;
+	test_connect(end, test_end_new(&idle->a, RTE_RDMA_QPT_RC, size, NULL));
+	test_fill(end->buf, size, 5);
+	test_post_simple(end, RTE_RDMA_WR_RDMA_WRITE, size);
+	return end;
+}
+
+static void
+a_peer_that_does_not_run_costs_no_retry(void **state)
+{
+	struct test_net *net = *state, *idle = two_devices(2);
+	struct test_end *end = writing_to_idle(net, idle, 9000, 12);
+	const struct rte_rdma_qp_attr reset = RTE_RDMA_INIT(reset, .qp_state = RTE_RDMA_QPS_RESET);
+	struct rte_rdma_wc wc;
+
+	test_until(net, test_counter(&net->a, "retry_exceeded_err") != 0 ||
+				test_counter(&net->a, "local_ack_timeout_err") >= 10);
+	test_until(net, (test_step(idle), rte_rdma_poll_cq_burst(end->send_cq, &wc, 1) == 1));
+	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
+	assert_int_equal(memcmp(end->buf, end->peer->buf, end->size), 0);
+
+	/* One that runs and has lost its QP does. */
+	assert_int_equal(rte_rdma_modify_qp(end->peer->qp, &reset, RTE_RDMA_QP_STATE), 0);
+	test_post_simple(end, RTE_RDMA_WR_RDMA_WRITE, 1);
+	test_until(net, (test_step(idle), rte_rdma_poll_cq_burst(end->send_cq, &wc, 1) == 1));
+	assert_int_equal(wc.status, RTE_RDMA_WC_RETRY_EXC_ERR);
+	test_net_close(idle);
+}
+
+static struct rte_rdma_cm_event
+next_event(struct test_net *net, struct rte_rdma_cm_channel *channel)
+{
+	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
+
+	test_until(net, rte_rdma_cm_get_event(channel, &event) == 0);
+	return event;
+}
+
+static uint64_t
+cm_counter(struct rte_rdma_cm_channel *channel, const char *name)
+{
+	struct rte_rdma_xstat xstats[32];
+	int count = rte_rdma_cm_xstats_get(channel, xstats, RTE_DIM(xstats));
+
+	while (--count > 0 && strcmp(xstats[count].name, name) != 0)
+		continue;
+	assert_string_equal(xstats[count].name, name);
+	return xstats[count].value;
+}
+
+static void
+a_listener_that_does_not_run_is_waited_for_until_it_goes(void **state)
+{
+	const struct sockaddr_in address = {AF_INET, htons(7), {htonl(INADDR_LOOPBACK)}};
+	const struct rte_rdma_cm_conn_param param = RTE_RDMA_INIT(param, .qp_num = 2);
+	struct test_net *net = *state, *idle = two_devices(2);
+	struct rte_rdma_cm_channel *client = rte_rdma_cm_open(net->a.dev_id, NULL);
+	struct rte_rdma_cm_channel *server = rte_rdma_cm_open(idle->a.dev_id, NULL);
+	struct rte_rdma_cm_id *listener = rte_rdma_cm_create_id(server, NULL);
+	struct rte_rdma_cm_id *id = rte_rdma_cm_create_id(client, NULL);
+	struct rte_rdma_cm_event request;
+
+	assert_int_equal(rte_rdma_cm_bind(listener, (const struct sockaddr *)&address), 0);
+	assert_int_equal(rte_rdma_cm_listen(listener, 0), 0);
+	assert_int_equal(rte_rdma_cm_set_option(id, RTE_RDMA_CM_OPT_RESPONSE_TIMEOUT, 12), 0);
+	assert_int_equal(rte_rdma_cm_set_option(id, RTE_RDMA_CM_OPT_MAX_RETRIES, 2), 0);
+	rte_rdma_cm_resolve_addr(id, NULL, (const struct sockaddr *)&address, 0);
+	assert_int_equal(next_event(net, client).type, RTE_RDMA_CM_EVENT_ADDR_RESOLVED);
+	rte_rdma_cm_resolve_route(id, 0);
+	assert_int_equal(next_event(net, client).type, RTE_RDMA_CM_EVENT_ROUTE_RESOLVED);
+	assert_int_equal(rte_rdma_cm_connect(id, &param), 0);
+	test_until(net, rte_rdma_cm_poll(client) != 0 || cm_counter(client, "cm_tx_repeats") >= 10);
+	assert_int_equal(rte_rdma_cm_poll(client), 0);
+
+	request = next_event(idle, server);
+	assert_int_equal(rte_rdma_cm_accept(request.id, &param), 0);
+	test_until(net, (test_step(idle), cm_counter(client, "cm_rx_messages") != 0 ||
+						  rte_rdma_cm_poll(client) != 0));
+	assert_int_equal(next_event(net, client).type, RTE_RDMA_CM_EVENT_CONNECT_RESPONSE);
+	assert_int_equal(rte_rdma_cm_establish(id), 0);
+
+	assert_int_equal(rte_rdma_cm_disconnect(id), 0);
+	test_until(net, rte_rdma_cm_poll(client) != 0 || cm_counter(client, "cm_tx_repeats") >= 20);
+	assert_int_equal(rte_rdma_cm_poll(client), 0);
+	assert_int_equal(rte_rdma_dev_stop(idle->a.dev_id), 0);
+	assert_int_equal(next_event(net, client).type, RTE_RDMA_CM_EVENT_DISCONNECTED);
+	rte_rdma_cm_close(client);
+	rte_rdma_cm_close(server);
+	test_net_close(idle);
+}
+
+/* On a clock of the test's own, so that the time is the link's doing and not the machine's. */
+static void
+a_dead_peer_holds_up_no_other(void **state)
+{
+	struct test_net *net = *state, *idle = two_devices(2);
+	struct rte_rdma_dev *dev = rte_rdma_dev_get(net->a.dev_id);
+	struct test_end *moving = connected(&net->a, &net->b, 9000);
+	const uint64_t *own_clock = dev->clock_ns;
+	uint64_t start = now(net), clock = start;
+	struct rte_rdma_wc wc;
+
+	dev->clock_ns = &clock;
+	for (int i = 0; i < 8; i++)
+		writing_to_idle(net, idle, 1 << 20, 18);
+	for (int i = 0; i < 1000; i++)
+		test_step(net);
+	/* To the others it is now as if killed. */
+	assert_int_equal(rte_rdma_dev_stop(idle->a.dev_id), 0);
+	test_post_simple(moving, RTE_RDMA_WR_RDMA_WRITE, 9000);
+	test_until(net, (clock += 10000, rte_rdma_poll_cq_burst(moving->send_cq, &wc, 1) == 1));
+	dev->clock_ns = own_clock;
+	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
+	assert_in_range(clock - start, 0, 2 * MS);
+	test_net_close(idle);
+}
+
+static void
+a_read_with_no_depth_says_why_it_fails(void **state)
+{
+	struct test_net *net = *state;
+
+	for (int at_responder = 0; at_responder <= 1; at_responder++) {
+		struct test_end *end = test_end_new(&net->a, RTE_RDMA_QPT_RC, 64, NULL);
+		struct test_end *peer = test_end_new(&net->b, RTE_RDMA_QPT_RC, 64, NULL);
+
+		end->attr.max_rd_atomic = at_responder;
+		peer->attr.max_dest_rd_atomic = 0;
+		test_connect(end, peer);
+		test_post_simple(end, RTE_RDMA_WR_RDMA_READ, 8);
+		if (at_responder)
+			test_sent(end, REM_INV_REQ_ERR);
+		else
+			test_sent(end, LOC_QP_OP_ERR);
+		test_expect_log(at_responder ? "max_dest_rd_atomic is 0" : "max_rd_atomic is 0",
+				__FILE__, __LINE__);
+	}
+}
+
 static bool
 is_readable(int descriptor)
 {
@@ -350,6 +506,10 @@ main(void)
 		WITH_DEVICES(a_chosen_number_is_found_and_belongs_to_one_device),
 		WITH_DEVICES(a_group_gets_one_copy_in_each_device),
 		WITH_DEVICES(a_device_that_stops_reading_holds_up_no_other_and_loses_no_byte),
+		WITH_DEVICES(a_peer_that_does_not_run_costs_no_retry),
+		WITH_DEVICES(a_listener_that_does_not_run_is_waited_for_until_it_goes),
+		WITH_DEVICES(a_dead_peer_holds_up_no_other),
+		WITH_DEVICES(a_read_with_no_depth_says_why_it_fails),
 		WITH_DEVICES(only_a_sleeper_is_woken_and_only_once),
 		WITH_DEVICES(a_stopped_device_leaves_no_file_and_resumes),
 		cmocka_unit_test(wrong_arguments_are_named),

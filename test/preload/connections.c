@@ -5,6 +5,8 @@
 #include <arpa/inet.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <rdma/rdma_cma.h>
 #include <rdma/rdma_verbs.h>
@@ -165,6 +167,156 @@ a_synchronous_connect_to_nobody_is_refused(void **state __attribute__((unused)))
 	rdma_freeaddrinfo(info);
 }
 
+/* The best of many, since the machine may be busy. */
+static void
+assert_rejected_at_once(__be16 port)
+{
+	for (int try = 0; try < 20; try++) {
+		struct rdma_cm_id *client = start_connecting(port);
+		bool at_once = is_readable(client->channel->fd, 20);
+
+		expect(client->channel, RDMA_CM_EVENT_REJECTED);
+		destroy_with_channel(client);
+		if (at_once)
+			return;
+	}
+	fail_msg("no reject came within 20 ms");
+}
+
+static void
+a_connect_to_nobody_is_rejected_at_once(void **state __attribute__((unused)))
+{
+	struct rdma_cm_id *listener = listen_on(0), *client, *server;
+	__be16 port = rdma_get_src_port(listener);
+
+	assert_rejected_at_once(htons(9));
+	client = start_connecting(port);
+	server = accept_next(listener->channel);
+	expect(client->channel, RDMA_CM_EVENT_ESTABLISHED);
+	rdma_destroy_ep(server);
+	destroy_with_channel(listener);
+	expect(client->channel, RDMA_CM_EVENT_DISCONNECTED);
+	assert_rejected_at_once(port);
+	destroy_with_channel(client);
+}
+
+static void
+a_zero_in_the_parameters_means_none(void **state __attribute__((unused)))
+{
+	struct rdma_cm_id *listener = listen_on(0), *server;
+	struct rdma_cm_id *client = start_connecting(rdma_get_src_port(listener));
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	server = expect(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST);
+	give_qp(server);
+	assert_false(rdma_accept(server, &(struct rdma_conn_param){0}));
+	expect(client->channel, RDMA_CM_EVENT_ESTABLISHED);
+	assert_false(
+		ibv_query_qp(client->qp, &attr, IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RNR_RETRY, &init));
+	assert_int_equal(attr.max_rd_atomic, 0);
+	assert_int_equal(attr.rnr_retry, 0);
+	rdma_destroy_ep(server);
+	destroy_with_channel(client);
+	destroy_with_channel(listener);
+}
+
+static void
+a_killed_server_does_not_live_on_in_its_child(void **state __attribute__((unused)))
+{
+	struct rdma_cm_id *client;
+	int ends[2];
+	__be16 port;
+	pid_t server;
+	char byte;
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	server = fork_child();
+	if (server == 0) {
+		struct rdma_cm_id *listener = listen_on(0);
+
+		close(ends[0]);
+		port = rdma_get_src_port(listener);
+		assert_int_equal(write(ends[1], &port, sizeof(port)), sizeof(port));
+		accept_next(listener->channel);
+		if (fork() == 0)
+			assert_int_equal(write(ends[1], "", 1), 1);
+		_exit(read(ends[1], &byte, 1));
+	}
+	close(ends[1]);
+	assert_int_equal(read(ends[0], &port, sizeof(port)), sizeof(port));
+	client = start_connecting(port);
+	expect(client->channel, RDMA_CM_EVENT_ESTABLISHED);
+	assert_int_equal(read(ends[0], &byte, 1), 1);
+	kill(server, SIGKILL);
+	waitpid(server, NULL, 0);
+	destroy_with_channel(listen_on(port));
+	expect(client->channel, RDMA_CM_EVENT_DISCONNECTED);
+	destroy_with_channel(client);
+	close(ends[0]);
+}
+
+/* A child that has connected a QP to `end`, and has then stopped. */
+static pid_t
+start_stopped_peer(struct end *end, struct card *peer)
+{
+	int ends[2], status;
+	pid_t child;
+
+	end_open(end);
+	*peer = end_card(end);
+	assert_int_equal(pipe(ends), 0);
+	child = fork_child();
+	if (child == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		end_open(end);
+		end_connect(end, *peer);
+		*peer = end_card(end);
+		assert_int_equal(write(ends[1], peer, sizeof(*peer)), sizeof(*peer));
+		raise(SIGSTOP);
+		for (;;)
+			pause();
+	}
+	close(ends[1]);
+	assert_int_equal(read(ends[0], peer, sizeof(*peer)), sizeof(*peer));
+	close(ends[0]);
+	assert_int_equal(waitpid(child, &status, WUNTRACED), child);
+	return child;
+}
+
+static void
+a_stopped_peer_is_waited_for_and_a_dead_one_is_not(void **state __attribute__((unused)))
+{
+	static uint8_t written[BUFFER_SIZE];
+	struct card peer;
+	struct end end;
+	pid_t child = start_stopped_peer(&end, &peer);
+
+	/* Its retries last for a second at most. */
+	end_connect_with_timeout(&end, peer, 14);
+	for (int i = 0; i < BUFFER_SIZE; i++)
+		written[i] = end.buffer[i] = random();
+	assert_false(ibv_req_notify_cq(end.cq, 0));
+	for (int i = 0; i < QUEUE_DEPTH; i++)
+		assert_false(post(&end, IBV_WR_RDMA_WRITE, BUFFER_SIZE, peer));
+	assert_false(is_readable(end.channel->fd, 1500));
+	kill(child, SIGCONT);
+	for (int i = 0; i < QUEUE_DEPTH; i++)
+		assert_int_equal(next_completion(end.cq).status, IBV_WC_SUCCESS);
+	memset(end.buffer, 0, BUFFER_SIZE);
+	assert_false(post(&end, IBV_WR_RDMA_READ, BUFFER_SIZE, peer));
+	assert_int_equal(next_completion(end.cq).status, IBV_WC_SUCCESS);
+	assert_memory_equal(end.buffer, written, BUFFER_SIZE);
+
+	kill(child, SIGSTOP);
+	waitpid(child, NULL, WUNTRACED);
+	assert_false(post(&end, IBV_WR_RDMA_WRITE, BUFFER_SIZE, peer));
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	assert_int_equal(next_completion(end.cq).status, IBV_WC_RETRY_EXC_ERR);
+	end_close(&end);
+}
+
 static void
 peer_ends(int signal_number)
 {
@@ -257,6 +409,10 @@ run_connection_tests(void)
 		cmocka_unit_test(a_listener_takes_its_unseen_requests_along),
 		cmocka_unit_test(a_second_connection_waits_for_the_server_to_listen_again),
 		cmocka_unit_test(a_synchronous_connect_to_nobody_is_refused),
+		cmocka_unit_test(a_connect_to_nobody_is_rejected_at_once),
+		cmocka_unit_test(a_zero_in_the_parameters_means_none),
+		cmocka_unit_test(a_killed_server_does_not_live_on_in_its_child),
+		cmocka_unit_test(a_stopped_peer_is_waited_for_and_a_dead_one_is_not),
 		cmocka_unit_test(a_peer_that_exits_disconnects),
 		cmocka_unit_test(a_peer_that_is_killed_disconnects),
 		cmocka_unit_test(a_port_is_taken_until_its_process_is_killed),

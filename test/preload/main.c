@@ -51,6 +51,12 @@ end_card(const struct end *end)
 void
 end_connect(struct end *end, struct card peer)
 {
+	end_connect_with_timeout(end, peer, 16);
+}
+
+void
+end_connect_with_timeout(struct end *end, struct card peer, uint8_t timeout)
+{
 	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT,
 				   .port_num = 1,
 				   .qp_access_flags = ALL_ACCESS,
@@ -62,7 +68,7 @@ end_connect(struct end *end, struct card peer)
 				   .max_rd_atomic = 1,
 				   .max_dest_rd_atomic = 1,
 				   .min_rnr_timer = 12,
-				   .timeout = 16,
+				   .timeout = timeout,
 				   .retry_cnt = 7,
 				   .rnr_retry = 7};
 

@@ -41,6 +41,7 @@ struct ibv_context *open_device(void);
 void end_open(struct end *end);
 struct card end_card(const struct end *end);
 void end_connect(struct end *end, struct card peer);
+void end_connect_with_timeout(struct end *end, struct card peer, uint8_t timeout);
 void end_close(struct end *end);
 void pair_open(struct end *a, struct end *b);
 int post(struct end *end, enum ibv_wr_opcode opcode, uint32_t length, struct card peer);

@@ -38,6 +38,7 @@ struct host_link {
 	int sleep_set;	  /**< With an interface: an epoll set of it and the fabric's socket. */
 	uint32_t ifindex; /**< Of the interface that was named. */
 	char ifname[IF_NAMESIZE];
+	const char *new_folder; /**< Made for this device, which has not started yet. */
 	struct host_addresses addresses;
 };
 
@@ -70,6 +71,8 @@ unsigned int host_socket_address(const union rte_rdma_gid *gid, uint16_t port, u
 /* host_route.c */
 uint16_t host_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n);
 uint16_t host_transmit(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n);
+bool host_peer_is_stopped(struct soft_dev *dev, const union rte_rdma_gid *dgid, uint32_t qpn,
+			  const void *mad, uint64_t waited_ns);
 /** A member with this address, ourselves if possible, or NULL. */
 struct host_member *host_owner_of(struct host_fabric *fabric, const union rte_rdma_gid *gid);
 

@@ -2,8 +2,9 @@
 
 #include <errno.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include <rte_rdma_device.h>
 
 #include "host_fabric.h"
 #include "host_log.h"
@@ -14,6 +15,33 @@
 /* A folder may lie in a small /dev/shm, so there only a member's first rings have full size. */
 #define LARGE_RINGS_IN_FOLDER 4
 #define SMALL_RING (HOST_RING_MAX / 8)
+
+/* The sockets of this process's members, each plus one. */
+static int own_sockets[RTE_RDMA_MAX_DEVS];
+
+static void
+replace_own_socket(int old, int new)
+{
+	for (unsigned int i = 0; i < RTE_DIM(own_sockets); i++)
+		if (__atomic_compare_exchange_n(&own_sockets[i], &(int){old + 1}, new + 1, false,
+						__ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+			return;
+}
+
+void
+rte_rdma_host_after_fork(void)
+{
+	for (unsigned int i = 0; i < RTE_DIM(own_sockets); i++) {
+		if (own_sockets[i] != 0)
+			close(own_sockets[i] - 1);
+		own_sockets[i] = 0;
+	}
+}
+
+RTE_INIT(watch_for_forks)
+{
+	pthread_atfork(NULL, NULL, rte_rdma_host_after_fork);
+}
 
 struct census {
 	struct host_fabric *fabric;
@@ -99,13 +127,13 @@ introduce(struct host_inbox *other, void *arg)
 }
 
 static int
-enter(struct host_fabric *fabric, uint64_t host, uint32_t ifindex)
+enter(struct host_fabric *fabric, uint32_t ifindex)
 {
 	int error = host_inbox_create(&fabric->place, &fabric->inbox, &fabric->socket);
 
 	if (error != 0)
 		return error;
-	fabric->inbox->host = host;
+	replace_own_socket(-1, fabric->socket);
 	fabric->inbox->ifindex = ifindex;
 	error = take_slot(fabric);
 	if (error != 0)
@@ -117,14 +145,6 @@ enter(struct host_fabric *fabric, uint64_t host, uint32_t ifindex)
 	return error;
 }
 
-static uint64_t
-network_namespace(void)
-{
-	struct stat status;
-
-	return stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
-}
-
 int
 host_fabric_join(struct host_fabric *fabric, const char *folder, uint32_t ifindex)
 {
@@ -134,7 +154,7 @@ host_fabric_join(struct host_fabric *fabric, const char *folder, uint32_t ifinde
 	fabric->socket = -1;
 	pthread_mutex_init(&fabric->lock, NULL);
 	error = host_place_open(&fabric->place, folder);
-	return error != 0 ? error : enter(fabric, network_namespace(), ifindex);
+	return error != 0 ? error : enter(fabric, ifindex);
 }
 
 static void
@@ -151,8 +171,10 @@ disconnect(struct host_fabric *fabric)
 {
 	if (fabric->inbox != NULL)
 		host_inbox_unlink(&fabric->place, fabric->inbox->id);
-	if (fabric->socket >= 0)
+	if (fabric->socket >= 0) {
+		replace_own_socket(fabric->socket, -1);
 		close(fabric->socket);
+	}
 	for (unsigned int slot = 0; slot < HOST_SLOTS; slot++) {
 		forget(&fabric->members[slot]);
 		fabric->has_incoming[slot] = false;
@@ -219,7 +241,7 @@ host_fabric_return(struct host_fabric *fabric)
 	if (!fabric->hidden)
 		return 0;
 	disconnect(fabric);
-	error = enter(fabric, old->host, old->ifindex);
+	error = enter(fabric, old->ifindex);
 	pthread_mutex_lock(&fabric->lock);
 	if (error == 0)
 		error = restore(fabric, old);
@@ -295,7 +317,7 @@ host_fabric_check(struct host_fabric *fabric, const struct host_member *member)
 	unsigned int slot = member - fabric->members;
 	uint64_t id = member->id;
 
-	if (slot == fabric->slot || host_inbox_lives(&fabric->place, id))
+	if (slot == fabric->slot || host_inbox_lives(&fabric->place, member->inbox))
 		return true;
 	host_inbox_unlink(&fabric->place, id);
 	__atomic_compare_exchange_n(&fabric->inbox->members[slot], &id, 0, false, __ATOMIC_SEQ_CST,
@@ -358,7 +380,7 @@ objection_of(const struct host_fabric *fabric, const struct host_inbox *other, u
 		objection = -EAGAIN;
 	if (group == other->slot || host_inbox_has_claim(other, claim))
 		objection = -EADDRINUSE;
-	return objection != 0 && host_inbox_lives(&fabric->place, other->id) ? objection : 0;
+	return objection != 0 && host_inbox_lives(&fabric->place, other) ? objection : 0;
 }
 
 static int

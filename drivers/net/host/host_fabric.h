@@ -21,8 +21,14 @@ struct host_member {
 	struct host_ring ring; /**< From us to it. */
 	uint64_t full_since;   /**< When `ring` was first seen full with this `full_at`; or 0. */
 	uint32_t full_at;
-	bool written; /**< In this burst. */
-	bool refused; /**< Likewise: later frames must not overtake. */
+	uint64_t looked_at;  /**< When `read_to` was noted, */
+	uint64_t reading_at; /**< and when the member was last seen to read, or to have read all. */
+	uint64_t checked_at; /**< When it was last found alive behind a full ring. */
+	uint64_t dropped_at; /**< When it last lost a frame to a full ring; or 0. */
+	uint32_t read_to;
+	bool reported; /**< As stopped. */
+	bool written;  /**< In this burst. */
+	bool refused;  /**< Likewise: later frames must not overtake. */
 };
 
 struct host_fabric {
@@ -50,6 +56,9 @@ void host_fabric_leave(struct host_fabric *fabric);
 void host_fabric_hide(struct host_fabric *fabric);
 /** Come back with the same slot and claims; -EADDRINUSE if one was taken meanwhile. */
 int host_fabric_return(struct host_fabric *fabric);
+
+/** In a child: close the sockets, which would make the parent look alive after its death. */
+void rte_rdma_host_after_fork(void);
 
 void host_fabric_read_news(struct host_fabric *fabric);
 

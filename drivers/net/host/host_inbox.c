@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/filter.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -18,9 +20,10 @@
 #include "host_inbox.h"
 #include "host_log.h"
 
-#define MAGIC UINT64_C(0x72646d6164657601) /* "rdmadev", and the version of the layout. */
+#define MAGIC UINT64_C(0x72646d6164657602) /* "rdmadev", and the version of the layout. */
 #define NAME_PREFIX "rdmadev-"
 #define NAME_SIZE 40
+#define LIFE_SIZE 1
 #define INBOX_SIZE sizeof(struct host_inbox)
 
 uint64_t
@@ -65,12 +68,54 @@ open_socket(void)
 	return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
+static uint64_t
+network_namespace(void)
+{
+	struct stat status;
+
+	return stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
+}
+
+/* Linux lets others attach it still, and frees it when the last has gone. */
+static void *
+attach_new_segment(size_t size, int *segment)
+{
+	void *mapping;
+
+	*segment = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600);
+	if (*segment < 0)
+		return MAP_FAILED;
+	mapping = shmat(*segment, NULL, 0);
+	shmctl(*segment, IPC_RMID, NULL);
+	return mapping;
+}
+
+static int
+refuse_segment(int error)
+{
+	HOST_LOG(ERR, "cannot make System V shared memory: %s; fabric=DIR needs none",
+		 strerror(error));
+	return -error;
+}
+
+static int
+show_life(struct host_place *place)
+{
+	void *life = attach_new_segment(LIFE_SIZE, &place->life_segment);
+
+	if (life == MAP_FAILED)
+		return refuse_segment(errno);
+	madvise(life, LIFE_SIZE, MADV_DONTFORK);
+	place->life = life;
+	return 0;
+}
+
 int
 host_place_open(struct host_place *place, const char *folder)
 {
 	int error;
 
-	place->folder = -1;
+	*place = (struct host_place){.folder = -1, .host = network_namespace(), .user = geteuid()};
 	place->probe = open_socket();
 	if (place->probe < 0) {
 		error = errno;
@@ -78,7 +123,7 @@ host_place_open(struct host_place *place, const char *folder)
 		return -error;
 	}
 	if (folder == NULL)
-		return 0;
+		return show_life(place);
 	if (mkdir(folder, 0700) == 0 || errno == EEXIST)
 		place->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (place->folder >= 0)
@@ -96,11 +141,14 @@ host_place_close(struct host_place *place)
 		close(place->folder);
 	if (place->probe >= 0)
 		close(place->probe);
+	if (place->life != NULL)
+		shmdt(place->life);
 	place->folder = place->probe = -1;
+	place->life = NULL;
 }
 
-bool
-host_inbox_lives(const struct host_place *place, uint64_t id)
+static bool
+socket_is_bound(const struct host_place *place, uint64_t id)
 {
 	struct sockaddr_un address;
 	socklen_t length = address_of(place, id, &address);
@@ -109,14 +157,48 @@ host_inbox_lives(const struct host_place *place, uint64_t id)
 	       (errno != ECONNREFUSED && errno != ENOENT);
 }
 
+/* In a folder that is open to all, another user may take the name once it is swept away. */
+static bool
+lives_in_folder(const struct host_place *place, uint64_t id)
+{
+	char name[NAME_SIZE];
+	struct stat status;
+
+	if (fstatat(place->folder, name_of(id, ".wake", name), &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return errno != ENOENT;
+	return status.st_uid == place->user && socket_is_bound(place, id);
+}
+
+static bool
+segment_lives(const struct host_place *place, int segment)
+{
+	struct shmid_ds status;
+
+	/* A process that has changed its user can no longer tell. */
+	if (shmctl(segment, IPC_STAT, &status) != 0)
+		return errno == EACCES && geteuid() != place->user;
+	return status.shm_perm.cuid == place->user && status.shm_segsz == LIFE_SIZE;
+}
+
+bool
+host_inbox_lives(const struct host_place *place, const struct host_inbox *inbox)
+{
+	if (place->folder >= 0)
+		return lives_in_folder(place, inbox->id);
+	/* Another network namespace is out of reach. Without /proc only its socket shows that. */
+	if (inbox->host != place->host && inbox->host != 0 && place->host != 0)
+		return false;
+	return segment_lives(place, inbox->life) && socket_is_bound(place, inbox->id);
+}
+
 void
-host_inbox_wake(const struct host_place *place, int from_socket, uint64_t id)
+host_inbox_wake(const struct host_place *place, int from_socket, const struct host_inbox *inbox)
 {
 	struct sockaddr_un address;
-	socklen_t length = address_of(place, id, &address);
+	socklen_t length = address_of(place, inbox->id, &address);
 
-	sendto(from_socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, (struct sockaddr *)&address,
-	       length);
+	sendto(from_socket, &inbox->password, sizeof(inbox->password), MSG_DONTWAIT | MSG_NOSIGNAL,
+	       (struct sockaddr *)&address, length);
 }
 
 void
@@ -230,14 +312,9 @@ bind_socket(const struct host_place *place, int socket, uint64_t id)
 static struct host_inbox *
 create_segment(const struct host_place *place, int socket, uint64_t *id)
 {
-	int segment = shmget(IPC_PRIVATE, INBOX_SIZE, IPC_CREAT | SHM_NORESERVE | 0600);
-	struct host_inbox *inbox;
+	int segment;
+	struct host_inbox *inbox = adopt(attach_new_segment(INBOX_SIZE, &segment));
 
-	if (segment < 0)
-		return NULL;
-	inbox = adopt(shmat(segment, NULL, 0));
-	/* Linux lets others attach it still, and frees it when the last has gone. */
-	shmctl(segment, IPC_RMID, NULL);
 	*id = *id << 32 | (uint32_t)segment;
 	if (inbox == NULL || bind_socket(place, socket, *id) == 0)
 		return inbox;
@@ -268,19 +345,38 @@ create_file(const struct host_place *place, int socket, uint64_t id)
 	return inbox;
 }
 
+/* An abstract socket has no mode that would keep other users out. */
+static int
+demand_password(int socket, uint32_t password)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ntohl(password), 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, sizeof(password)),
+		BPF_STMT(BPF_RET | BPF_K, 0),
+	};
+	struct sock_fprog program = {sizeof(code) / sizeof(code[0]), code};
+
+	return setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
+}
+
 int
 host_inbox_create(const struct host_place *place, struct host_inbox **inbox, int *socket)
 {
 	uint64_t id = host_random() | 1;
+	uint32_t password = host_random();
 	int error;
 
 	*inbox = NULL;
 	*socket = open_socket();
-	if (*socket >= 0)
+	if (*socket >= 0 && demand_password(*socket, password) == 0)
 		*inbox = place->folder >= 0 ? create_file(place, *socket, id) :
 					      create_segment(place, *socket, &id);
 	if (*inbox != NULL) {
 		(*inbox)->id = id;
+		(*inbox)->host = place->host;
+		(*inbox)->life = place->life_segment;
+		(*inbox)->password = password;
 		HOST_ANNOUNCE((*inbox)->magic, MAGIC);
 		return 0;
 	}
@@ -289,8 +385,7 @@ host_inbox_create(const struct host_place *place, struct host_inbox **inbox, int
 		HOST_LOG(ERR, "cannot make a file and a socket in the fabric's folder: %s",
 			 strerror(error));
 	else
-		HOST_LOG(ERR, "cannot make System V shared memory: %s; fabric=DIR needs none",
-			 strerror(error));
+		refuse_segment(error);
 	if (*socket >= 0)
 		close(*socket);
 	*socket = -1;
@@ -336,8 +431,7 @@ visit_segments(const struct host_place *place, void (*visit)(struct host_inbox *
 		inbox = if_finished(inbox);
 		if (inbox == NULL)
 			continue;
-		/* The socket of another network namespace is out of reach, like a dead one. */
-		if (host_inbox_lives(place, inbox->id))
+		if (host_inbox_lives(place, inbox))
 			visit(inbox, arg);
 		host_inbox_detach(inbox);
 	}
@@ -371,7 +465,7 @@ visit_files(const struct host_place *place, void (*visit)(struct host_inbox *, v
 		    fstatat(place->folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
 		    status.st_uid != geteuid())
 			continue;
-		if (!host_inbox_lives(place, id)) {
+		if (!lives_in_folder(place, id)) {
 			host_inbox_unlink(place, id);
 		} else if ((inbox = host_inbox_attach(place, id)) != NULL) {
 			visit(inbox, arg);

@@ -5,7 +5,7 @@
 
 /**
  * @file
- * A member's shared memory, and the socket that wakes it and shows that it lives.
+ * A member's shared memory, the socket that wakes it, and what shows that it lives.
  *
  * Nothing in it is locked, and each word has one writer or changes atomically, so a process may
  * stop or die at any instruction. Pages exist only once they are used.
@@ -14,6 +14,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include <rte_rdma_types.h>
 
@@ -49,6 +50,9 @@ struct host_inbox {
 	uint32_t settled;  /**< The slot is final. */
 	uint32_t groups;   /**< Multicast groups joined. */
 	uint32_t claiming; /**< A claim that is being checked, plus one. */
+	uint32_t started;
+	int32_t life;	   /**< The owner's `life_segment`. */
+	uint32_t password; /**< The socket takes no other datagram. */
 
 	uint32_t sleeping HOST_APART; /**< Whoever clears it wakes the owner. */
 	uint32_t news;		      /**< Counts changes to `members` and `ring_size`. */
@@ -71,6 +75,14 @@ struct host_inbox {
 struct host_place {
 	int folder; /**< Or -1. */
 	int probe;  /**< A socket for telling who lives. */
+	/**
+	 * Any user may bind a dead member's abstract name. So each member also has a segment that
+	 * it alone attaches, and that goes with it.
+	 */
+	int life_segment;
+	void *life;
+	uint64_t host;
+	uid_t user;
 };
 
 /** @param folder NULL for the default place. */
@@ -90,8 +102,9 @@ int host_inbox_visit_all(const struct host_place *place,
 /** Make sure that a part can be written: a full file system would answer with SIGBUS. */
 int host_inbox_reserve(const struct host_place *place, const struct host_inbox *inbox,
 		       const void *part, size_t length);
-bool host_inbox_lives(const struct host_place *place, uint64_t id);
-void host_inbox_wake(const struct host_place *place, int from_socket, uint64_t id);
+bool host_inbox_lives(const struct host_place *place, const struct host_inbox *inbox);
+void host_inbox_wake(const struct host_place *place, int from_socket,
+		     const struct host_inbox *inbox);
 
 uint64_t host_random(void);
 

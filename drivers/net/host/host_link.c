@@ -28,6 +28,8 @@ host_close(struct soft_dev *dev)
 	if (link->watch >= 0)
 		close(link->watch);
 	host_fabric_leave(&link->fabric);
+	if (link->new_folder != NULL)
+		rmdir(link->new_folder);
 	pthread_mutex_destroy(&link->addresses.lock);
 	free(link);
 	dev->link.priv = NULL;
@@ -83,6 +85,7 @@ static int
 host_open(struct soft_dev *dev, const struct soft_args *args)
 {
 	const char *ifname = soft_args_extra(args, "iface");
+	const char *folder = soft_args_extra(args, "fabric");
 	int error = check_args(args, ifname);
 	uint8_t mac[HOST_MAC_LEN];
 	struct host_link *link;
@@ -112,7 +115,9 @@ host_open(struct soft_dev *dev, const struct soft_args *args)
 	host_find_mac(link, mac);
 	soft_link_choose_mac(&dev->link, args, mac);
 
-	error = host_fabric_join(&link->fabric, soft_args_extra(args, "fabric"), link->ifindex);
+	if (folder != NULL && access(folder, F_OK) != 0)
+		link->new_folder = folder;
+	error = host_fabric_join(&link->fabric, folder, link->ifindex);
 	dev->link.id_prefix = link->fabric.slot;
 	dev->link.id_prefix_bits = HOST_SLOT_BITS;
 	if (error == 0 && link->ifindex != 0)
@@ -129,13 +134,21 @@ host_start(struct soft_dev *dev)
 	int error = host_fabric_return(&link->fabric);
 
 	link->next_incoming = 0;
-	return error == 0 && link->wire != NULL ? sleep_on(link, link->fabric.socket) : error;
+	if (error == 0 && link->wire != NULL)
+		error = sleep_on(link, link->fabric.socket);
+	if (error == 0)
+		link->new_folder = NULL;
+	HOST_STORE(link->fabric.inbox->started, error == 0);
+	return error;
 }
 
 static void
 host_stop(struct soft_dev *dev)
 {
-	host_fabric_hide(&host_link_of(dev)->fabric);
+	struct host_fabric *fabric = &host_link_of(dev)->fabric;
+
+	HOST_STORE(fabric->inbox->started, 0);
+	host_fabric_hide(fabric);
 }
 
 static int
@@ -268,6 +281,7 @@ static struct soft_link_ops host_ops = {
 	.select_gid = host_select_gid,
 	.claim_service = host_claim_service,
 	.claim_qpn = host_claim_qpn,
+	.peer_is_stopped = host_peer_is_stopped,
 };
 
 RTE_INIT(register_host_link)

@@ -16,6 +16,9 @@
 #define PATIENCE_NS UINT64_C(100000000)
 /* Before that, it may only lack our CPU. */
 #define YIELD_NS 30000
+/* Between looks at how far a member has read, or at whether it lives. */
+#define LOOK_NS 500000
+#define REPORT_NS UINT64_C(1000000000)
 
 /* Who should get a frame. */
 enum audience {
@@ -99,6 +102,87 @@ spokesman(struct host_fabric *fabric)
 	return NULL;
 }
 
+/* The member that waits for a CM message, or NULL. */
+static struct host_member *
+addressee_of(struct host_fabric *fabric, const uint8_t *mad, const union rte_rdma_gid *to)
+{
+	struct host_member *member;
+	uint64_t key = 0;
+
+	switch (roce_mad_route(mad, &key)) {
+	case ROCE_MAD_FOR_SERVICE:
+		return listener_of(fabric, key, to);
+	case ROCE_MAD_FOR_ID:
+		member = &fabric->members[(uint32_t)key >> (32 - HOST_SLOT_BITS)];
+		return member->inbox != NULL && host_fabric_check(fabric, member) ? member : NULL;
+	default:
+		return NULL;
+	}
+}
+
+static struct host_member *
+holder_of(struct host_fabric *fabric, uint32_t qpn)
+{
+	struct host_member *member;
+
+	/* A claim comes first, since the slot's holder may have died unnoticed. */
+	FOREACH_MEMBER(member, fabric)
+	if (host_inbox_has_claim(member->inbox, qpn))
+		return member;
+	member = &fabric->members[qpn >> HOST_CLAIM_GROUP_BITS];
+	return member->inbox != NULL ? member : NULL;
+}
+
+static void
+look_at_reader(struct host_member *member, uint64_t now)
+{
+	uint32_t read = HOST_LOAD(member->ring.ends->read);
+
+	if (read != member->read_to || read == HOST_LOAD(member->ring.ends->written) ||
+	    member->looked_at == 0) {
+		member->reading_at = now;
+		member->reported = false;
+	}
+	member->read_to = read;
+	member->looked_at = now;
+}
+
+/*
+ * Unread frames tell this whatever holds the process: a signal, a debugger, a frozen container or
+ * want of a CPU. One that runs reads them, so a QP that has gone still fails its peer.
+ */
+bool
+host_peer_is_stopped(struct soft_dev *dev, const union rte_rdma_gid *dgid, uint32_t qpn,
+		     const void *mad, uint64_t waited_ns)
+{
+	struct host_fabric *fabric = &host_link_of(dev)->fabric;
+	uint64_t now = rte_rdma_dev_now(&dev->base) | 1;
+	struct host_member *member;
+
+	host_fabric_refresh(fabric);
+	member = mad != NULL ? addressee_of(fabric, mad, dgid) : holder_of(fabric, qpn);
+	if (member == NULL || member == ourselves(fabric) || member->ring.size == 0 ||
+	    !HOST_LOAD(member->inbox->started) || !host_inbox_has_address(member->inbox, dgid))
+		return false;
+	look_at_reader(member, now);
+	/* If it has just resumed, what we sent last may not have fitted into its ring. */
+	if (now - member->reading_at <= waited_ns / 2 &&
+	    (member->dropped_at == 0 || now - member->dropped_at > 3 * waited_ns))
+		return false;
+	if (!host_fabric_check(fabric, member))
+		return false;
+	if (!member->reported && now - member->reading_at > REPORT_NS) {
+		HOST_LOG(
+			WARNING,
+			"waiting for the process with the QP numbers %#x to %#x: it is stopped, or "
+			"nobody polls its engine",
+			member->inbox->slot << HOST_CLAIM_GROUP_BITS,
+			member->inbox->slot << HOST_CLAIM_GROUP_BITS | UINT16_MAX);
+		member->reported = true;
+	}
+	return true;
+}
+
 static enum audience
 route_management(struct host_fabric *fabric, const struct roce_packet *packet, bool from_wire,
 		 struct host_member **member)
@@ -108,21 +192,9 @@ route_management(struct host_fabric *fabric, const struct roce_packet *packet, b
 
 	if (packet->payload_len < ROCE_MAD_SIZE)
 		return NOBODY;
-	*member = NULL;
-	switch (roce_mad_route(roce_packet_payload(packet), &key)) {
-	case ROCE_MAD_FOR_ALL:
+	if (roce_mad_route(roce_packet_payload(packet), &key) == ROCE_MAD_FOR_ALL)
 		return ALL_MEMBERS;
-	case ROCE_MAD_FOR_SERVICE:
-		*member = listener_of(fabric, key, &to);
-		break;
-	case ROCE_MAD_FOR_ID:
-		*member = &fabric->members[(uint32_t)key >> (32 - HOST_SLOT_BITS)];
-		if ((*member)->inbox == NULL || !host_fabric_check(fabric, *member))
-			*member = NULL;
-		break;
-	case ROCE_MAD_FOR_NOBODY:
-		break;
-	}
+	*member = addressee_of(fabric, roce_packet_payload(packet), &to);
 	/* What nobody waits for goes to some manager at that address, which refuses it. */
 	if (from_wire && (*member == NULL || !is_on_our_wire(fabric, *member)))
 		*member = spokesman(fabric);
@@ -145,12 +217,8 @@ route_slowly(struct host_fabric *fabric, const uint8_t *frame, uint16_t length, 
 	qpn = roce_packet_qpn(&packet);
 	if (qpn == CM_QPN)
 		return route_management(fabric, &packet, from_wire, member);
-	/* A claim comes first, since the slot's holder may have died unnoticed. */
-	FOREACH_MEMBER(*member, fabric)
-	if (host_inbox_has_claim((*member)->inbox, qpn))
-		return ONE_MEMBER;
-	*member = &fabric->members[qpn >> HOST_CLAIM_GROUP_BITS];
-	return (*member)->inbox != NULL ? ONE_MEMBER : NOBODY;
+	*member = holder_of(fabric, qpn);
+	return *member != NULL ? ONE_MEMBER : NOBODY;
 }
 
 /* The slot in a plain frame's destination QP number, or one that is never in use. */
@@ -193,8 +261,16 @@ judge_full_ring(struct burst *burst, struct host_member *member)
 		member->full_since = burst->now;
 		member->full_at = member->ring.other;
 	}
-	if (burst->now - member->full_since > PATIENCE_NS)
+	if (burst->now - member->full_since > PATIENCE_NS) {
+		member->dropped_at = burst->now;
 		return DROP;
+	}
+	/* The next burst finds a dead member gone, and waits for it no longer. */
+	if (burst->now - member->full_since > YIELD_NS &&
+	    burst->now - member->checked_at > LOOK_NS) {
+		member->checked_at = burst->now;
+		host_fabric_check(burst->fabric, member);
+	}
 	burst->yield |= burst->now - member->full_since > YIELD_NS;
 	member->refused = true;
 	return HOLD;
@@ -276,10 +352,12 @@ finish_burst(struct burst *burst)
 		uint32_t *sleeping = &member->inbox->sleeping;
 
 		member->written = member->refused = false;
+		if (unlikely(burst->now - member->looked_at > LOOK_NS))
+			look_at_reader(member, burst->now);
 		host_ring_publish(&member->ring);
 		if (unlikely(HOST_OBSERVE(*sleeping)) &&
 		    __atomic_exchange_n(sleeping, 0, __ATOMIC_SEQ_CST))
-			host_inbox_wake(&fabric->place, fabric->socket, member->id);
+			host_inbox_wake(&fabric->place, fabric->socket, member->inbox);
 	}
 	if (unlikely(burst->yield))
 		sched_yield();

@@ -94,6 +94,12 @@ start_device(struct rte_rdma_dev *rdma)
 
 	if (error != 0)
 		return error;
+	error = soft_tap_start(dev);
+	if (error != 0) {
+		if (dev->link.ops->stop != NULL)
+			dev->link.ops->stop(dev);
+		return error;
+	}
 	soft_dev_claim(dev);
 	set_running(dev, true);
 	soft_engine_at(dev, 0)->next_tick = 0;
@@ -222,6 +228,21 @@ claim_service(struct rte_rdma_dev *rdma, uint64_t service_id, bool claim)
 		       0;
 }
 
+static bool
+peer_is_stopped(struct rte_rdma_dev *rdma, const union rte_rdma_gid *dgid, const void *mad,
+		uint64_t waited_ns)
+{
+	struct soft_dev *dev = soft_dev_of(rdma);
+	bool stopped;
+
+	if (dev->link.ops->peer_is_stopped == NULL)
+		return false;
+	soft_dev_claim(dev);
+	stopped = dev->link.ops->peer_is_stopped(dev, dgid, 0, mad, waited_ns);
+	soft_dev_release(dev);
+	return stopped;
+}
+
 static struct rte_rdma_dev_ops operations = {
 	.object_size =
 		{
@@ -239,6 +260,7 @@ static struct rte_rdma_dev_ops operations = {
 	.query_port = query_port,
 	.select_gid = select_gid,
 	.claim_service = claim_service,
+	.peer_is_stopped = peer_is_stopped,
 	.query_gid = soft_op_query_gid,
 	.query_pkey = soft_op_query_pkey,
 	.add_gid = soft_op_add_gid,

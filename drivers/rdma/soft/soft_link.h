@@ -98,6 +98,12 @@ struct soft_link_ops {
 	/** Optional: claim or release a QP number that the caller chose; -EEXIST if another device
 	 * has it. */
 	int (*claim_qpn)(struct soft_dev *dev, uint32_t qpn, bool claim);
+	/**
+	 * Optional, inside: whether `waited_ns` passed with no answer only because the process that
+	 * has this QP, or that takes `mad` if it is not NULL, lives but did not run.
+	 */
+	bool (*peer_is_stopped)(struct soft_dev *dev, const union rte_rdma_gid *dgid, uint32_t qpn,
+				const void *mad, uint64_t waited_ns);
 
 	SLIST_ENTRY(soft_link_ops) next;
 };

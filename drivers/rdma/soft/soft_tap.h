@@ -15,6 +15,8 @@
 #define SOFT_TAP_SLACK 16
 
 int soft_tap_open(struct soft_dev *dev, const struct soft_args *args);
+/** Only now is the capture file made or emptied, so that a refusal leaves it alone. */
+int soft_tap_start(struct soft_dev *dev);
 /** Free the frames that it holds, and finish the file. */
 void soft_tap_close(struct soft_dev *dev);
 /** Inside an engine: these frames have come from the link. */

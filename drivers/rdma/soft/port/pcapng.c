@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -62,6 +63,7 @@ struct soft_pcapng {
 	pthread_mutex_t lock;
 	int fd;
 	bool is_pipe;
+	bool started;
 	bool failed;
 	char *path;
 	size_t used;
@@ -141,6 +143,35 @@ start_or_join(struct soft_pcapng *file)
 	return result;
 }
 
+static int
+open_file(struct soft_pcapng *file, int flags)
+{
+	/* Private: it holds keys and payload. Non-blocking: a pipe may have no reader. */
+	file->fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NONBLOCK | flags, 0600);
+	return file->fd < 0 ? -errno : 0;
+}
+
+static int
+check_folder_of(const char *path)
+{
+	char *copy = strdup(path);
+	int result = copy == NULL || eaccess(dirname(copy), W_OK | X_OK) != 0 ? -errno : 0;
+
+	free(copy);
+	return result;
+}
+
+int
+soft_pcapng_start(struct soft_pcapng *file)
+{
+	int result = file->fd < 0 ? open_file(file, O_CREAT) : 0;
+
+	if (result == 0 && !file->started)
+		result = start_or_join(file);
+	file->started = result == 0;
+	return result;
+}
+
 int
 soft_pcapng_open(const char *path, struct soft_pcapng **opened)
 {
@@ -151,9 +182,10 @@ soft_pcapng_open(const char *path, struct soft_pcapng **opened)
 		return -ENOMEM;
 	pthread_mutex_init(&file->lock, NULL);
 	file->path = strdup(path);
-	/* Private: it holds keys and payload. Non-blocking: a pipe may have no reader. */
-	file->fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
-	result = file->fd < 0 ? -errno : file->path == NULL ? -ENOMEM : start_or_join(file);
+	file->fd = -1;
+	result = file->path != NULL ? open_file(file, 0) : -ENOMEM;
+	if (result == -ENOENT)
+		result = check_folder_of(path);
 	if (result != 0) {
 		soft_pcapng_close(file);
 		return result;

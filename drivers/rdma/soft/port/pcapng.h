@@ -20,8 +20,10 @@ enum soft_pcapng_direction {
 	SOFT_PCAPNG_OUT = 2,
 };
 
-/** Start the file anew, or join those who have it open. @return 0 or -errno. */
+/** See that the file can be written, without making or changing it. @return 0 or -errno. */
 int soft_pcapng_open(const char *path, struct soft_pcapng **opened);
+/** The first time: start the file anew, or join those who write it. @return 0 or -errno. */
+int soft_pcapng_start(struct soft_pcapng *file);
 void soft_pcapng_close(struct soft_pcapng *file);
 /** Append frames, which stay the caller's. The first failure is logged and ends the capture. */
 void soft_pcapng_write(struct soft_pcapng *file, struct rte_mbuf *const *frames, unsigned int count,

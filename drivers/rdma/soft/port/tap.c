@@ -62,6 +62,13 @@ first_state(const struct soft_args *args, uint16_t queue)
 	return next_random(&state) + queue;
 }
 
+static int
+refuse_capture(const struct soft_args *args, int error)
+{
+	return RTE_RDMA_REFUSE(error, "%s: pcap=%s cannot be written: %s", args->name, args->pcap,
+			       error == ENXIO ? "nobody reads the pipe" : strerror(error));
+}
+
 int
 soft_tap_open(struct soft_dev *dev, const struct soft_args *args)
 {
@@ -85,12 +92,19 @@ soft_tap_open(struct soft_dev *dev, const struct soft_args *args)
 	result = args->pcap != NULL ? soft_pcapng_open(args->pcap, &tap->file) : 0;
 	if (result != 0) {
 		free(tap);
-		return RTE_RDMA_REFUSE(
-			-result, "%s: pcap=%s cannot be written: %s", args->name, args->pcap,
-			result == -ENXIO ? "nobody reads the pipe" : strerror(-result));
+		return refuse_capture(args, -result);
 	}
 	dev->tap = tap;
 	return 0;
+}
+
+int
+soft_tap_start(struct soft_dev *dev)
+{
+	int result =
+		dev->tap != NULL && dev->tap->file != NULL ? soft_pcapng_start(dev->tap->file) : 0;
+
+	return result != 0 ? refuse_capture(dev->args, -result) : 0;
 }
 
 void

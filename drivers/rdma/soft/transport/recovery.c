@@ -298,13 +298,25 @@ probe(struct soft_qp *qp)
 	req->probes++;
 }
 
+static bool
+peer_is_stopped(const struct soft_qp *qp)
+{
+	struct soft_dev *dev = qp->engine->dev;
+
+	return dev->link.ops->peer_is_stopped != NULL &&
+	       dev->link.ops->peer_is_stopped(dev, &qp->route.dgid, rte_be_to_cpu_32(qp->dest_qpn),
+					      NULL, qp->req.ack_timeout_ns);
+}
+
 static void
 time_out(struct soft_qp *qp)
 {
 	struct soft_requester *req = &qp->req;
 
 	soft_count(qp, SOFT_C_ACK_TIMEOUTS, 1);
-	if (req->retries_left != 0) {
+	if (peer_is_stopped(qp)) {
+		/* A card would have answered for it, so this spends no retry. */
+	} else if (req->retries_left != 0) {
 		req->retries_left--;
 	} else if (qp->mig_state == RTE_RDMA_MIG_ARMED) {
 		soft_qp_migrate(qp);

@@ -225,6 +225,10 @@ execute_question(struct soft_qp *qp, const struct roce_packet *packet)
 	struct soft_reply reply = reply_to(qp, packet, qp->resp.psn);
 	enum outcome outcome;
 
+	if (unlikely(qp->resp.max_requests == 0))
+		RTE_RDMA_LOG(ERR,
+			     "%s: QP %#x refuses a READ or an atomic: its max_dest_rd_atomic is 0",
+			     qp->engine->dev->base.info.name, qp->entry.id);
 	if (!soft_replies_have_room(qp) ||
 	    (packet->payload_len != 0 && !(packet->op.flags & ROCE_HAS_PAYLOAD)))
 		return INVALID_REQUEST;

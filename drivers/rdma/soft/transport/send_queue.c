@@ -181,8 +181,14 @@ plan_answered(struct soft_qp *qp, struct soft_send *send)
 	/* A READ in parts first reads its last byte, so that a bad range brings no data at all. */
 	if (send->packets > send->part_packets)
 		send->packets++;
-	if (qp->req.max_requests == 0)
+	if (qp->req.max_requests == 0) {
+		RTE_RDMA_LOG(
+			ERR,
+			"%s: QP %#x cannot READ or do atomics: its max_rd_atomic is 0, which "
+			"comes of a connection's initiator_depth or the peer's responder_resources",
+			qp->engine->dev->base.info.name, qp->entry.id);
 		send->syndrome = WQE_ERR_LOCAL_QP_OP;
+	}
 }
 
 /* @return false while it must wait. */
