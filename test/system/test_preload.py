@@ -56,8 +56,9 @@ def test_the_limits_are_those_advertised(built, tmp_path, group):
 
 @pytest.mark.parametrize("loss, cases", [(0, "*"), (0.05, "by_exit*")])
 def test_a_process_that_leaves_fails_no_send(built, tmp_path, loss, cases):
-    result = run([RUN, "--fabric", tmp_path, "--loss", loss, built("test/verbs_user"), "leaving",
-                  cases], timeout=200)
+    # This seed loses some of the first ACKs that a process sends.
+    result = run([RUN, "--fabric", tmp_path, "--loss", loss, "--seed", 3, built("test/verbs_user"),
+                  "leaving", cases], timeout=200)
     assert "PASSED" in result.output
 
 
