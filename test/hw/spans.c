@@ -260,6 +260,53 @@ external_buffers_share_the_region_of_their_area(void **state)
 }
 
 static void
+deregistering_a_region_releases_its_pages(void **state)
+{
+	struct test_end *end = test_pair(hw_open(*state, CARD_IB_PORT), RTE_RDMA_QPT_RC, LENGTH);
+	struct rte_mempool *pool = rte_pktmbuf_pool_create("headers", 7, 0, 0, 0, SOCKET_ID_ANY);
+	unsigned int regions = card_count(CARD_MR);
+
+	for (int in_flight = 0; in_flight < 2; in_flight++) {
+		struct rte_rdma_mr *mr = rte_rdma_reg_mr(end->host->pd, area + PAGE, PAGE, 0);
+		struct rte_rdma_send_wr wr = test_wr(end, RTE_RDMA_WR_RDMA_WRITE, NULL);
+		struct rte_mbuf *mbuf;
+
+		assert_int_equal(write_mbuf(end, mbuf_around(pool, area + PAGE)), 0);
+		assert_int_equal(card_count(CARD_MR), regions + 2);
+		if (in_flight) {
+			mbuf = mbuf_around(pool, area);
+			mbuf->pkt_len = mbuf->data_len = LENGTH;
+			wr.mbufs = &mbuf;
+			wr.num_sge = 1;
+			wr.send_flags |= RTE_RDMA_SEND_MBUF;
+			test_post(end, &wr);
+		}
+		assert_int_equal(rte_rdma_dereg_mr(mr), 0);
+		assert_int_equal(card_count(CARD_MR), regions + in_flight);
+		if (in_flight)
+			hw_wc(end->send_cq, SUCCESS);
+		assert_int_equal(card_count(CARD_MR), regions);
+	}
+	rte_mempool_free(pool);
+}
+
+static void
+a_new_area_at_an_old_address_is_registered_anew(void **state)
+{
+	struct test_end *end = test_pair(hw_open(*state, CARD_IB_PORT), RTE_RDMA_QPT_RC, LENGTH);
+	struct rte_mempool *pool = rte_pktmbuf_pool_create("headers", 7, 0, 0, 0, SOCKET_ID_ANY);
+	uint32_t old_key;
+
+	assert_int_equal(write_mbuf(end, mbuf_around(pool, area)), 0);
+	old_key = key_of_pages(0, PAGES);
+	assert_int_equal(rte_extmem_unregister(area, PAGES * PAGE), 0);
+	assert_int_equal(rte_extmem_register(area, PAGES * PAGE, NULL, 0, PAGE), 0);
+	assert_int_equal(write_mbuf(end, mbuf_around(pool, area)), 0);
+	assert_true(key_of_pages(0, PAGES) != 0 && key_of_pages(0, PAGES) != old_key);
+	rte_mempool_free(pool);
+}
+
+static void
 a_copy_in_remapped_pages_gets_a_new_key(void **state)
 {
 	struct test_end *end = test_pair(hw_open(*state, CARD_IB_PORT), RTE_RDMA_QPT_RC, LENGTH);
@@ -357,6 +404,8 @@ hw_span_tests(void)
 		HW_ON_VERBS(many_pools_in_turn_register_once_each),
 		HW_ON_BOTH(freed_memory_is_registered_anew),
 		HW_ON_VERBS(external_buffers_share_the_region_of_their_area),
+		HW_ON_BOTH(deregistering_a_region_releases_its_pages),
+		HW_ON_BOTH(a_new_area_at_an_old_address_is_registered_anew),
 		HW_ON_BOTH(a_copy_in_remapped_pages_gets_a_new_key),
 		HW_ON_VERBS(heap_buffers_in_small_pages_share_regions),
 		HW_ON_MLX4(a_heap_buffer_has_no_key_that_may_go_with_another_page),

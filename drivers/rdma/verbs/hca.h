@@ -348,6 +348,8 @@ void hca_mbuf_free_pools(struct hca_dev *dev);
 struct hca_key {
 	uintptr_t start, end;
 	uint32_t lkey;
+	uint32_t serial;       /**< Of the span's present registration. */
+	struct hca_span *span; /**< Set if it is external memory, which each request must hold. */
 };
 /** Changes when DPDK returns memory to the system, which voids the keys that callers keep. */
 extern uint32_t hca_span_generation;
@@ -355,6 +357,11 @@ extern uint32_t hca_span_generation;
 int hca_span_find(struct hca_pd *pd, struct rte_mempool *pool, uintptr_t address, size_t length,
 		  struct hca_key *key);
 int hca_span_add_pool(struct hca_pd *pd, struct rte_mempool *pool);
+/** Keep external memory registered. @return False if the key has become void. */
+bool hca_span_hold(const struct hca_key *key);
+void hca_span_release(struct hca_span *span);
+/** Deregister the external memory that touches a range, as soon as no request holds it. */
+void hca_span_retire(struct hca_pd *pd, uintptr_t start, uintptr_t end);
 void hca_span_free_all(struct hca_pd *pd);
 
 /* hca_cm.c */

@@ -17,9 +17,10 @@
 #define KEYS 4
 #define OWN_POOL_ROOM (RTE_PKTMBUF_HEADROOM + 9216)
 
-/** An mbuf that the device may be reading or writing. */
+/** An mbuf that the device may be reading or writing, external memory likewise, or both. */
 struct held {
 	struct rte_mbuf *mbuf;
+	struct hca_span *span;
 	void *copy;	   /**< Of a message with more segments than a request holds. */
 	uint32_t position; /**< Of its send request. */
 };
@@ -77,8 +78,31 @@ check_keys(struct hca_mbuf_queue *mbufs)
 }
 
 static bool
+find_key(struct hca_queue *queue, struct rte_mempool *pool, uintptr_t address, uint32_t length,
+	 struct hca_key *key)
+{
+	int result = hca_span_find((struct hca_pd *)queue->qp->base.pd, pool, address, length, key);
+
+	queue->mbufs->key_pools[key - queue->mbufs->keys] = pool;
+	if (result != 0) {
+		*key = (struct hca_key){0};
+		rte_errno = -result;
+	}
+	return result == 0;
+}
+
+static void
+release_spans(struct hca_span *const *spans, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++)
+		if (unlikely(spans[i] != NULL))
+			hca_span_release(spans[i]);
+}
+
+/* `span` is set to the external memory that the entry holds, or NULL. */
+static bool
 describe(struct hca_queue *queue, const struct rte_mbuf *mbuf, const void *data, uint32_t length,
-	 struct rte_rdma_sge *sge)
+	 struct rte_rdma_sge *sge, struct hca_span **span)
 {
 	struct hca_mbuf_queue *mbufs = queue->mbufs;
 	struct hca_key *key = mbufs->keys;
@@ -90,25 +114,21 @@ describe(struct hca_queue *queue, const struct rte_mbuf *mbuf, const void *data,
 					    address < key->start || address + length > key->end))
 		key++;
 	if (unlikely(key == mbufs->keys + KEYS)) {
-		int result;
-
 		key = &mbufs->keys[mbufs->next_key++ % KEYS];
-		mbufs->key_pools[key - mbufs->keys] = pool;
-		result = hca_span_find((struct hca_pd *)queue->qp->base.pd, pool, address, length,
-				       key);
-		if (result != 0) {
-			*key = (struct hca_key){0};
-			rte_errno = -result;
+		if (!find_key(queue, pool, address, length, key))
 			return false;
-		}
 	}
+	while (unlikely(key->span != NULL) && !hca_span_hold(key))
+		if (!find_key(queue, pool, address, length, key))
+			return false;
+	*span = key->span;
 	*sge = (struct rte_rdma_sge){address, length, key->lkey};
 	return true;
 }
 
 static bool
 copy_message(struct hca_qp *qp, const struct rte_rdma_send_wr *wr, uint32_t length,
-	     struct rte_rdma_sge *sge, void **copy)
+	     struct rte_rdma_sge *sge, struct hca_span **span, void **copy)
 {
 	uint8_t *at = *copy = rte_malloc_socket("rdma_hca", length, 0, SOCKET_ID_ANY);
 
@@ -126,7 +146,7 @@ copy_message(struct hca_qp *qp, const struct rte_rdma_send_wr *wr, uint32_t leng
 	}
 	/* A poller may have freed these pages, and with them their key, since the burst began. */
 	check_keys(qp->sq.mbufs);
-	if (describe(&qp->sq, wr->mbufs[0], *copy, length, sge))
+	if (describe(&qp->sq, wr->mbufs[0], *copy, length, sge, span))
 		return true;
 	rte_free(*copy);
 	return false;
@@ -155,7 +175,8 @@ convert(struct hca_qp *qp, struct rte_rdma_send_wr *wr, struct rte_rdma_sge *sge
 	uint32_t position)
 {
 	struct hca_mbuf_queue *mbufs = qp->sq.mbufs;
-	uint32_t segments = 0, count = 0;
+	uint32_t segments = 0, count = 0, nb_spans = 0, entries;
+	struct hca_span *spans[UINT8_MAX];
 	uint64_t length = 0;
 	void *copy = NULL;
 
@@ -165,25 +186,35 @@ convert(struct hca_qp *qp, struct rte_rdma_send_wr *wr, struct rte_rdma_sge *sge
 	}
 	if (!check_request(qp, wr, length))
 		return false;
-	if (room_in(mbufs) < wr->num_sge) {
+	if (unlikely(segments > qp->base.init.cap.max_send_sge && length != 0)) {
+		if (!copy_message(qp, wr, length, &sges[count++], spans, &copy))
+			return false;
+		nb_spans = spans[0] != NULL;
+	} else {
+		for (unsigned int i = 0; i < wr->num_sge; i++)
+			for (const struct rte_mbuf *part = wr->mbufs[i]; part; part = part->next) {
+				if (part->data_len == 0)
+					continue;
+				if (!describe(&qp->sq, part, rte_pktmbuf_mtod(part, void *),
+					      part->data_len, &sges[count++], &spans[nb_spans])) {
+					release_spans(spans, nb_spans);
+					return false;
+				}
+				nb_spans += spans[nb_spans] != NULL;
+			}
+	}
+	entries = RTE_MAX((uint32_t)wr->num_sge, nb_spans);
+	if (unlikely(room_in(mbufs) < entries)) {
+		release_spans(spans, nb_spans);
+		rte_free(copy);
 		rte_errno = ENOSPC;
 		return false;
 	}
-	if (unlikely(segments > qp->base.init.cap.max_send_sge && length != 0)) {
-		if (!copy_message(qp, wr, length, &sges[count++], &copy))
-			return false;
-	} else {
-		for (unsigned int i = 0; i < wr->num_sge; i++)
-			for (const struct rte_mbuf *part = wr->mbufs[i]; part; part = part->next)
-				if (part->data_len != 0 &&
-				    !describe(&qp->sq, part, rte_pktmbuf_mtod(part, void *),
-					      part->data_len, &sges[count++]))
-					return false;
-	}
-	for (unsigned int i = 0; i < wr->num_sge; i++)
-		mbufs->held[(mbufs->head + i) & mbufs->mask] =
-			(struct held){wr->mbufs[i], i == 0 ? copy : NULL, position};
-	__atomic_store_n(&mbufs->head, mbufs->head + wr->num_sge, __ATOMIC_RELEASE);
+	for (unsigned int i = 0; i < entries; i++)
+		mbufs->held[(mbufs->head + i) & mbufs->mask] = (struct held){
+			i < wr->num_sge ? wr->mbufs[i] : NULL, i < nb_spans ? spans[i] : NULL,
+			i == 0 ? copy : NULL, position};
+	__atomic_store_n(&mbufs->head, mbufs->head + entries, __ATOMIC_RELEASE);
 	wr->sg_list = sges;
 	wr->num_sge = count;
 	wr->send_flags &= ~RTE_RDMA_SEND_MBUF;
@@ -194,8 +225,10 @@ convert(struct hca_qp *qp, struct rte_rdma_send_wr *wr, struct rte_rdma_sge *sge
 static void
 give_back(struct hca_mbuf_queue *mbufs, uint32_t head)
 {
-	for (uint32_t at = head; at != mbufs->head; at++)
+	for (uint32_t at = head; at != mbufs->head; at++) {
+		release_spans(&mbufs->held[at & mbufs->mask].span, 1);
 		rte_free(mbufs->held[at & mbufs->mask].copy);
+	}
 	__atomic_store_n(&mbufs->head, head, __ATOMIC_RELEASE);
 }
 
@@ -254,6 +287,8 @@ hca_mbuf_post_send(struct hca_qp *qp, const struct rte_rdma_send_wr *wrs, uint16
 static void
 release(const struct held *held)
 {
+	/* First, since freeing an external buffer may have the application unmap it. */
+	release_spans(&held->span, 1);
 	rte_pktmbuf_free(held->mbuf);
 	if (unlikely(held->copy != NULL))
 		rte_free(held->copy);
@@ -336,6 +371,7 @@ post_receives(struct hca_queue *queue, uint16_t n)
 	struct hca_mbuf_queue *mbufs = queue->mbufs;
 	uint32_t each = mbufs->per_message, count = n * each, described = 0;
 	struct rte_rdma_sge sges[BATCH_SGES];
+	struct hca_span *spans[BATCH_SGES];
 	struct rte_mbuf *fresh[BATCH_SGES];
 	struct rte_rdma_recv_wr wrs[BATCH];
 
@@ -345,7 +381,7 @@ post_receives(struct hca_queue *queue, uint16_t n)
 		struct rte_mbuf *mbuf = fresh[described];
 
 		if (!describe(queue, mbuf, rte_pktmbuf_mtod(mbuf, void *),
-			      rte_pktmbuf_tailroom(mbuf), &sges[described]))
+			      rte_pktmbuf_tailroom(mbuf), &sges[described], &spans[described]))
 			break;
 	}
 	n = described / each;
@@ -353,7 +389,8 @@ post_receives(struct hca_queue *queue, uint16_t n)
 		wrs[i] = (struct rte_rdma_recv_wr){.sg_list = &sges[i * each], .num_sge = each};
 	n = n != 0 ? queue->post_recv(queue->ring, wrs, n) : 0;
 	for (uint32_t i = 0; i < n * each; i++)
-		mbufs->held[mbufs->head++ & mbufs->mask].mbuf = fresh[i];
+		mbufs->held[mbufs->head++ & mbufs->mask] = (struct held){fresh[i], spans[i]};
+	release_spans(spans + n * each, described - n * each);
 	rte_pktmbuf_free_bulk(fresh + n * each, count - n * each);
 	return n;
 }
@@ -390,8 +427,10 @@ hca_mbuf_received(struct hca_queue *queue, struct rte_rdma_wc *wc)
 	uint32_t left = has_data ? wc->byte_len : 0;
 
 	for (uint32_t i = 0; i < mbufs->per_message; i++) {
-		struct rte_mbuf *mbuf = mbufs->held[mbufs->tail++ & mbufs->mask].mbuf;
+		const struct held *held = &mbufs->held[mbufs->tail++ & mbufs->mask];
+		struct rte_mbuf *mbuf = held->mbuf;
 
+		release_spans(&held->span, 1);
 		if (left == 0 && (i > 0 || !has_data)) {
 			rte_pktmbuf_free(mbuf);
 			continue;

@@ -110,8 +110,14 @@ reg_mr(struct rte_rdma_mr *base)
 static int
 dereg_mr(struct rte_rdma_mr *base)
 {
-	return hca_destroyed(hca_dev_of(&base->obj), "deregister memory",
-			     ibv_dereg_mr(((struct hca_mr *)base)->ibv));
+	uintptr_t start = (uintptr_t)base->attr.addr;
+	int result = hca_destroyed(hca_dev_of(&base->obj), "deregister memory",
+				   ibv_dereg_mr(((struct hca_mr *)base)->ibv));
+
+	/* The mbuf verbs may have pinned the same pages. */
+	if (result == 0)
+		hca_span_retire((struct hca_pd *)base->pd, start, start + base->attr.length);
+	return result;
 }
 
 /* Few devices have ibv_rereg_mr(), and when it fails the old region may be lost. */

@@ -13,9 +13,15 @@
 
 #define NO_HUGE_CHUNK ((uintptr_t)RTE_PGSIZE_2M)
 
+/* Keys point at it, so it lasts as long as its PD, and serves one registration after another. */
 struct hca_span {
 	struct hca_span *next;
-	struct ibv_mr *mr;
+	struct ibv_mr *mr; /* NULL while it is spare. */
+	/* Of external memory only. DPDK gives each new area a new socket id, and no event. */
+	const struct rte_memseg_list *area;
+	int area_id;
+	uint32_t users;	 /* Atomic: the requests that hold it, and one more until it is retired. */
+	uint32_t serial; /* Atomic; 0 once it is retired. */
 };
 
 uint32_t hca_span_generation;
@@ -23,52 +29,105 @@ uint32_t hca_span_generation;
 /* DPDK calls forget_memory() with its memory lock held, so no DPDK call is made under this. */
 static pthread_mutex_t spans_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, hca_pd) pds_with_spans;
+static uint32_t last_serial;
 
 static struct hca_key
-key_of(const struct hca_span *span)
+key_of(struct hca_span *span)
 {
 	uintptr_t start = (uintptr_t)span->mr->addr;
 
-	return (struct hca_key){start, start + span->mr->length, span->mr->lkey};
+	return (struct hca_key){start, start + span->mr->length, span->mr->lkey, span->serial,
+				span->area != NULL ? span : NULL};
+}
+
+static bool
+touches(const struct hca_span *span, uintptr_t start, uintptr_t end)
+{
+	return (uintptr_t)span->mr->addr < end &&
+	       (uintptr_t)span->mr->addr + span->mr->length > start;
+}
+
+static bool
+has_lost_its_area(const struct hca_span *span)
+{
+	return span->area != NULL &&
+	       (span->area->base_va == NULL || span->area->socket_id != span->area_id);
+}
+
+static void
+deregister(struct hca_span *span)
+{
+	ibv_dereg_mr(span->mr);
+	span->mr = NULL;
+}
+
+static void
+retire(struct hca_span *span)
+{
+	__atomic_store_n(&span->serial, 0, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&hca_span_generation, 1, __ATOMIC_RELEASE);
+	if (__atomic_sub_fetch(&span->users, 1, __ATOMIC_ACQ_REL) == 0)
+		deregister(span);
 }
 
 static void
 drop_spans(struct hca_pd *pd, uintptr_t start, uintptr_t end)
 {
-	struct hca_span **link = &pd->spans;
+	for (struct hca_span *span = pd->spans; span != NULL; span = span->next)
+		if (span->serial != 0 && touches(span, start, end))
+			retire(span);
+}
 
-	if (pd->spans == NULL)
+void
+hca_span_release(struct hca_span *span)
+{
+	if (__atomic_sub_fetch(&span->users, 1, __ATOMIC_ACQ_REL) != 0)
 		return;
-	while (*link != NULL) {
-		struct hca_span *span = *link;
-		struct hca_key key = key_of(span);
+	pthread_mutex_lock(&spans_lock);
+	deregister(span);
+	pthread_mutex_unlock(&spans_lock);
+}
 
-		if (key.start >= end || key.end <= start) {
-			link = &span->next;
-			continue;
-		}
-		*link = span->next;
-		__atomic_fetch_add(&hca_span_generation, 1, __ATOMIC_RELEASE);
-		ibv_dereg_mr(span->mr);
-		free(span);
-	}
-	if (pd->spans == NULL)
-		LIST_REMOVE(pd, span_link);
+bool
+hca_span_hold(const struct hca_key *key)
+{
+	struct hca_span *span = key->span;
+	uint32_t users = __atomic_load_n(&span->users, __ATOMIC_RELAXED);
+
+	do {
+		if (users == 0)
+			return false;
+	} while (!__atomic_compare_exchange_n(&span->users, &users, users + 1, true,
+					      __ATOMIC_ACQUIRE, __ATOMIC_RELAXED));
+	if (__atomic_load_n(&span->serial, __ATOMIC_RELAXED) == key->serial &&
+	    !has_lost_its_area(span))
+		return true;
+	hca_span_release(span);
+	return false;
+}
+
+void
+hca_span_retire(struct hca_pd *pd, uintptr_t start, uintptr_t end)
+{
+	pthread_mutex_lock(&spans_lock);
+	for (struct hca_span *span = pd->spans; span != NULL; span = span->next)
+		if (span->serial != 0 && span->area != NULL &&
+		    (touches(span, start, end) || has_lost_its_area(span)))
+			retire(span);
+	pthread_mutex_unlock(&spans_lock);
 }
 
 /* A registration pins the old pages, so it would send stale bytes once the address is reused. */
 static void
 forget_memory(enum rte_mem_event event, const void *address, size_t length, void *arg __rte_unused)
 {
-	struct hca_pd *next;
+	struct hca_pd *pd;
 
 	if (event != RTE_MEM_EVENT_FREE)
 		return;
 	pthread_mutex_lock(&spans_lock);
-	for (struct hca_pd *pd = LIST_FIRST(&pds_with_spans); pd != NULL; pd = next) {
-		next = LIST_NEXT(pd, span_link);
+	LIST_FOREACH(pd, &pds_with_spans, span_link)
 		drop_spans(pd, (uintptr_t)address, (uintptr_t)address + length);
-	}
 	pthread_mutex_unlock(&spans_lock);
 }
 
@@ -83,10 +142,14 @@ watch_memory(void)
 static bool
 look_up(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
 {
-	const struct hca_span *span;
+	struct hca_span *span;
 
 	pthread_mutex_lock(&spans_lock);
 	for (span = pd->spans; span != NULL; span = span->next) {
+		if (span->serial != 0 && has_lost_its_area(span))
+			retire(span);
+		if (span->serial == 0)
+			continue;
 		*key = key_of(span);
 		if (start == key->start && end == key->end)
 			break;
@@ -104,36 +167,57 @@ refuse_unknown(struct hca_pd *pd, uintptr_t address)
 			       hca_dev_of(&pd->base.obj)->base.info.name, (void *)address);
 }
 
+static struct hca_span *
+spare_span(struct hca_pd *pd)
+{
+	struct hca_span *span = pd->spans;
+
+	while (span != NULL && span->mr != NULL)
+		span = span->next;
+	if (span != NULL || (span = calloc(1, sizeof(*span))) == NULL)
+		return span;
+	if (pd->spans == NULL)
+		LIST_INSERT_HEAD(&pds_with_spans, pd, span_link);
+	span->next = pd->spans;
+	pd->spans = span;
+	return span;
+}
+
 static int
 get_span(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct hca_dev *dev = hca_dev_of(&pd->base.obj);
+	const struct rte_memseg_list *area = rte_mem_virt2memseg_list((void *)start);
 	struct hca_span *span;
+	struct ibv_mr *mr;
 
-	if (rte_mem_virt2memseg_list((void *)start) == NULL)
+	if (area == NULL)
 		return refuse_unknown(pd, start);
 	pthread_once(&once, watch_memory);
 	hca_whole_segments(&start, &end);
 	if (look_up(pd, start, end, key))
 		return 0;
-	span = malloc(sizeof(*span));
-	if (span == NULL)
-		return hca_fail(dev, "register a mempool", ENOMEM);
-	span->mr = ibv_reg_mr(pd->ibv, (void *)start, end - start, IBV_ACCESS_LOCAL_WRITE);
-	if (span->mr == NULL) {
-		free(span);
+	mr = ibv_reg_mr(pd->ibv, (void *)start, end - start, IBV_ACCESS_LOCAL_WRITE);
+	if (mr == NULL)
 		return hca_fail(dev, "register a mempool", -1);
-	}
 	hca_warn_of_far_buffer(dev, (void *)start);
-	*key = key_of(span);
 	pthread_mutex_lock(&spans_lock);
-	if (pd->spans == NULL)
-		LIST_INSERT_HEAD(&pds_with_spans, pd, span_link);
-	span->next = pd->spans;
-	pd->spans = span;
+	span = spare_span(pd);
+	if (span != NULL) {
+		span->mr = mr;
+		span->area = area->external ? area : NULL;
+		span->area_id = area->socket_id;
+		last_serial = last_serial % UINT32_MAX + 1;
+		__atomic_store_n(&span->serial, last_serial, __ATOMIC_RELAXED);
+		__atomic_store_n(&span->users, 1, __ATOMIC_RELEASE);
+		*key = key_of(span);
+	}
 	pthread_mutex_unlock(&spans_lock);
-	return 0;
+	if (span != NULL)
+		return 0;
+	ibv_dereg_mr(mr);
+	return hca_fail(dev, "register a mempool", ENOMEM);
 }
 
 /* A pool is listed page by page where pages are not contiguous for a NIC; to us they are. */
@@ -223,5 +307,13 @@ hca_span_free_all(struct hca_pd *pd)
 {
 	pthread_mutex_lock(&spans_lock);
 	drop_spans(pd, 0, UINTPTR_MAX);
+	if (pd->spans != NULL)
+		LIST_REMOVE(pd, span_link);
+	while (pd->spans != NULL) {
+		struct hca_span *span = pd->spans;
+
+		pd->spans = span->next;
+		free(span);
+	}
 	pthread_mutex_unlock(&spans_lock);
 }
