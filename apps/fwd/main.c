@@ -43,16 +43,17 @@ prepare_qp(struct queue *queue, struct rte_rdma_qp_init_attr *attr)
 {
 	struct tunnel *ends = &queue->tunnel;
 	const struct port *port = queue->port;
+	uint32_t rx_depth = frame_lossless_depth(options.rx_depth, port->info.nb_engines);
 
 	ends->sender.cq = frame_cq_create(port->dev_id, options.tx_depth);
 	if (ends->sender.cq != NULL)
-		ends->receiver.cq = frame_cq_create(port->dev_id, options.rx_depth);
+		ends->receiver.cq = frame_cq_create(port->dev_id, rx_depth);
 	if (ends->receiver.cq == NULL)
 		return port_error(port, "create a CQ", -rte_errno);
 	*attr = (struct rte_rdma_qp_init_attr)RTE_RDMA_INIT(
 		*attr, .flags = RTE_RDMA_QP_RECV_MBUF | RTE_RDMA_QP_ON_ENGINE,
 		.engine = queue->index % port->info.nb_engines, .send_cq = ends->sender.cq,
-		.recv_cq = ends->receiver.cq, .cap = {options.tx_depth, options.rx_depth, 1, 1});
+		.recv_cq = ends->receiver.cq, .cap = {options.tx_depth, rx_depth, 1, 1});
 	return 0;
 }
 
@@ -111,7 +112,7 @@ forward(unsigned int worker, uint64_t until)
 		for (unsigned int i = first; i < end; i++) {
 			struct queue *queue = stream_at(i);
 
-			/* A backlog comes first: more frames would only be dropped. */
+			/* A backlog comes first: a poll would only add to it. */
 			if (forward_burst(queue) < options.burst)
 				poll_engines(queue->port, queue->index, options.queues);
 		}

@@ -105,6 +105,7 @@ open_queue(struct queue *queue)
 					 .send_depth = options.tx_depth,
 					 .receive_depth = options.rx_depth,
 					 .service = options.service + queue->index,
+					 .nb_queues = options.queues,
 					 .engine = queue->index % port->info.nb_engines,
 					 .ack_timeout = TUNNEL_DEFAULT_ACK_TIMEOUT};
 

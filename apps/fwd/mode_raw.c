@@ -13,6 +13,7 @@
 #define TX_SOURCE RTE_IPV4(198u, 18, 0, 1)
 #define TX_DESTINATION RTE_IPV4(198u, 18, 0, 2)
 #define TX_UDP_PORT 9
+#define MAX_UNSENT UINT64_C(128)
 
 static void
 remove_flow(struct rte_rdma_flow **flow)
@@ -85,6 +86,7 @@ open_raw(struct port *port)
 		rc = prepare_qp(queue, &attr);
 		if (rc != 0)
 			return rc;
+		attr.flags |= RTE_RDMA_QP_DELAY_DROP;
 		queue->qp = frame_raw_qp_create(port->pd, &attr);
 		if (queue->qp == NULL)
 			return port_error(port, "create a raw packet QP", -rte_errno);
@@ -129,11 +131,22 @@ send_or_drop(struct queue *queue, struct rte_mbuf **frames, uint16_t n)
 	}
 }
 
+/* No more than the partner can send soon: the rest waits in the port, and takes no mbufs. */
+static uint16_t
+receive_for_partner(struct queue *queue, struct rte_mbuf **frames)
+{
+	struct frame_sender *sender = &queue->partner->tunnel.sender;
+	uint32_t most = RTE_MIN(sender->depth, RTE_MAX(2 * options.burst, MAX_UNSENT));
+	uint32_t room = most - RTE_MIN(most, frame_sender_reap(sender));
+
+	return frame_receive(&queue->tunnel.receiver, frames, RTE_MIN(room, options.burst));
+}
+
 static uint16_t
 forward_io(struct queue *queue)
 {
 	struct rte_mbuf *frames[MAX_BURST];
-	uint16_t n = frame_receive(&queue->tunnel.receiver, frames, options.burst);
+	uint16_t n = receive_for_partner(queue, frames);
 
 	send_or_drop(queue->partner, frames, n);
 	return n;
@@ -143,7 +156,7 @@ static uint16_t
 forward_macswap(struct queue *queue)
 {
 	struct rte_mbuf *frames[MAX_BURST];
-	uint16_t n = frame_receive(&queue->tunnel.receiver, frames, options.burst);
+	uint16_t n = receive_for_partner(queue, frames);
 
 	for (uint16_t i = 0; i < n; i++) {
 		struct rte_ether_hdr *eth = rte_pktmbuf_mtod(frames[i], struct rte_ether_hdr *);

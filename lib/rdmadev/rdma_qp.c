@@ -11,7 +11,7 @@
 #include "rdma_qp_state.h"
 #include "rdma_trace.h"
 
-#define QP_FLAGS_KNOWN (RTE_RDMA_QP_RECV_CSUM * 2 - 1)
+#define QP_FLAGS_KNOWN (RTE_RDMA_QP_DELAY_DROP * 2 - 1)
 #define PATH_FLAGS_KNOWN (RTE_RDMA_PATH_ETH_PRIORITY * 2 - 1)
 #define FIRST_ORDINARY_QPN 2
 #define TIMER_CODE_MAX 31
@@ -97,6 +97,10 @@ check_options(const struct rte_rdma_dev *dev, const struct rte_rdma_qp_init_attr
 	RDMA_TRY(rdma_check_flags("qp_init_attr.flags", init->flags, QP_FLAGS_KNOWN));
 	if ((init->flags & RTE_RDMA_QP_RECV_CSUM) && init->qp_type != RTE_RDMA_QPT_RAW_PACKET)
 		return RTE_RDMA_REFUSE(EINVAL, "RTE_RDMA_QP_RECV_CSUM needs qp_type RAW_PACKET");
+	if ((init->flags & RTE_RDMA_QP_DELAY_DROP) &&
+	    (init->qp_type != RTE_RDMA_QPT_RAW_PACKET || !(init->flags & RTE_RDMA_QP_RECV_MBUF)))
+		return RTE_RDMA_REFUSE(
+			EINVAL, "RTE_RDMA_QP_DELAY_DROP needs qp_type RAW_PACKET and RECV_MBUF");
 	if (init->flags & RTE_RDMA_QP_CHOSEN_QPN) {
 		bool gsi = init->qp_type == RTE_RDMA_QPT_GSI;
 

@@ -65,6 +65,11 @@ enum rte_rdma_qp_flags {
 	RTE_RDMA_QP_NO_MCAST_LOOPBACK = 1 << 4, /**< Its multicast does not come back. */
 	/** Raw packet: verify checksums and report RTE_RDMA_WC_IP_CSUM_OK. */
 	RTE_RDMA_QP_RECV_CSUM = 1 << 5,
+	/**
+	 * Raw packet with RECV_MBUF: while the queue is full, frames wait in the port for up to
+	 * 0.25 s before any is dropped, those of other QPs too. Hardware devices drop at once.
+	 */
+	RTE_RDMA_QP_DELAY_DROP = 1 << 6,
 };
 
 /** A QP to create. */

@@ -147,6 +147,7 @@ creation_names_the_wrong_field(void **state __rte_unused)
 	assert_bad_init(flags = 1 << 20, EINVAL, "flags");
 	assert_bad_init(flags = RTE_RDMA_QP_RECV_MBUF, ENOTSUP, "MBUF");
 	assert_bad_init(flags = RTE_RDMA_QP_RECV_CSUM, EINVAL, "RAW_PACKET");
+	assert_bad_init(flags = RTE_RDMA_QP_DELAY_DROP, EINVAL, "RAW_PACKET");
 	assert_bad_init(reserved[4] = 1, EINVAL, "reserved");
 	init.flags = RTE_RDMA_QP_ON_ENGINE;
 	assert_bad_init(engine = 1, EINVAL, "engine");

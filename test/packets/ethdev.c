@@ -373,6 +373,37 @@ rc_mode_gives_each_queue_a_connection(void **state __rte_unused)
 }
 
 static void
+rc_mode_refuses_another_number_of_queues(void **state __rte_unused)
+{
+	open_host(0, 1, "");
+	open_host(1, 1, "");
+	watch_log();
+	start_port(1, "dev=rdma_soft1,mode=rc", 2, (struct rte_eth_conf){0});
+	start_port(0, "dev=rdma_soft0,mode=rc,peer=192.0.2.2", 1, (struct rte_eth_conf){0});
+	/* The second request shows that the first answer has been dealt with. */
+	STEP_UNTIL(xstat(1, "rdma_sent_pkts") >= 2);
+	assert_int_equal(xstat(0, "connections_made") + xstat(1, "connections_made"), 0);
+	expect_logged("1500 and 1 here, but 1500 and 2 at the peer");
+}
+
+static void
+a_full_queue_leaves_frames_in_the_port(void **state __rte_unused)
+{
+	const uint32_t total = 300;
+
+	start_raw(1, (struct rte_eth_conf){0});
+	for (uint32_t serial = 0; serial < total; serial++)
+		inject(&hosts[0], 0, make_frame((struct frame){.serial = serial}));
+	for (uint32_t serial = 0; serial < total; serial++) {
+		struct rte_mbuf *frame = receive(0, 0);
+
+		assert_int_equal(serial_of(frame), serial);
+		rte_pktmbuf_free(frame);
+		step();
+	}
+}
+
+static void
 rc_mode_chains_no_frame_without_scatter(void **state __rte_unused)
 {
 	uint8_t bytes[RTE_MBUF_DEFAULT_DATAROOM];
@@ -382,6 +413,7 @@ rc_mode_chains_no_frame_without_scatter(void **state __rte_unused)
 	start_port(0, "dev=rdma_soft0,mode=rc,peer=192.0.2.2", 1,
 		   (struct rte_eth_conf){.rxmode.mtu = 2026});
 	start_rc(1, false);
+	assert_int_equal(rte_eth_dev_set_mtu(ports[1], 2026), 0);
 	STEP_UNTIL(link_is_up(0) && link_is_up(1));
 	/* The longer one fits only once the room of the RoCE headers is won back. */
 	for (uint16_t len = 1514; len <= 2040; len += 2040 - 1514) {
@@ -498,6 +530,8 @@ run_ethdev_tests(void)
 		PORT_TEST(a_device_that_the_port_starts_stops_with_it),
 		PORT_TEST(rc_mode_keeps_order_on_a_lossy_link),
 		PORT_TEST(rc_mode_gives_each_queue_a_connection),
+		PORT_TEST(rc_mode_refuses_another_number_of_queues),
+		PORT_TEST(a_full_queue_leaves_frames_in_the_port),
 		PORT_TEST(rc_mode_chains_no_frame_without_scatter),
 		PORT_TEST(rc_mode_reconnects_when_the_peer_restarts),
 		PORT_TEST(the_alarm_alone_connects_and_acknowledges),

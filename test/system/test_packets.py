@@ -207,12 +207,16 @@ def test_testpmd_counts_and_restarts_in_rc_mode(testpmd, pcap_port, veth):
     receiver("stop", "port stop 2")
     wait_for_link(sender, "down")
     receiver("port config mtu 2 1000", "port start 2", "clear port stats 2", "start")
+    sender.process.wait_for("1500 and 1 here, but 1000 and 1 at the peer")
+    receiver.process.wait_for("1000 and 1 here, but 1500 and 1 at the peer")
+    sender("stop", "port config mtu 2 1000")
     wait_for_link(receiver, "up")
     wait_for_link(sender, "up")
     assert "MTU: 1000" in receiver("show port info 2")
     for length in (1015, 1014):
         sender("stop", "set fwd rxonly", f"set txpkts {length}", "start tx_first")
-    expect_stats(receiver, rf"RX-packets: 32 .*RX-bytes: +{32 * 1014}\s+RX-errors: 32\b")
+    expect_stats(receiver, rf"RX-packets: 32 .*RX-bytes: +{32 * 1014}\s+RX-errors: 0\b")
+    expect_stats(sender, r"TX-errors: 32\b")
 
     assert "Port 2 is closed" in receiver("stop", "port stop 2", "port close 2")
     wait_for_link(sender, "down")
@@ -291,6 +295,31 @@ def test_a_memif_server_outlives_its_clients(fwd, tmp_path, ending):
         client.process.stop(ending)
         assert client.process.returncode == (0 if ending == signal.SIGINT else -ending)
     server.quit()
+
+
+@pytest.mark.parametrize("engines, options", [
+    (1, []), (1, ["--rxd=32", "--txd=32", "--burst=512"]), (2, ["--rxq=3", "--burst=7"])])
+def test_fwd_loses_nothing_of_an_endless_stream(fwd, engines, options):
+    prompt = fwd(["--vdev", "net_null0"], soft_hca("net_null0", extra=f",queues={engines}"), "-a",
+                 "--forward-mode=macswap", *options)
+    wait_until(lambda: sum(queue_column(prompt("show port stats 0"), "TX-packets")) > 100000,
+               "traffic")
+    assert re.search(r"all +(\d+) +0 +\1 +0 +0 ", prompt("stop"))
+    prompt.quit()
+
+
+@pytest.mark.parametrize("options", [[], ["--burst=512"], ["--rxd=64", "--txd=64"]])
+def test_testpmd_loses_nothing_of_an_endless_stream(testpmd, options):
+    pmd = testpmd(["--vdev", "net_null0", *raw_ethdev("net_null0")], *options)
+    wait_until(lambda: re.search(r"RX-missed: [1-9]", pmd("show port stats 1")),
+               "the unread queue to overflow")
+    pmd("start")
+    for _ in range(2):
+        pmd("clear port stats 1")
+        wait_until(lambda: re.search(r"TX-packets: \d{6}", pmd("show port stats 1")), "traffic")
+    assert re.search(r"RX-missed: 0\b", pmd("show port stats 1"))
+    assert re.search(r"TX-packets: \d+ +TX-dropped: 0\b", pmd("stop"))
+    pmd.quit()
 
 
 def test_fwd_generates_frames_for_a_time(built):

@@ -8,6 +8,8 @@
  * calls. A sender or receiver belongs to one thread at a time.
  */
 
+#include <rte_common.h>
+
 #include <rte_rdmadev.h>
 
 struct frame_counters {
@@ -38,6 +40,13 @@ struct frame_receiver {
 };
 
 struct rte_rdma_cq *frame_cq_create(uint16_t dev_id, uint32_t entries);
+
+/* The depth, at least that wanted, at which a QP with RTE_RDMA_QP_DELAY_DROP drops nothing. */
+static inline uint32_t
+frame_lossless_depth(uint32_t wanted, uint16_t nb_engines)
+{
+	return RTE_MAX(wanted, 64 * (2u * nb_engines - 1));
+}
 
 /* Create a raw packet QP and bring it to RTS. NULL sets rte_errno. */
 struct rte_rdma_qp *frame_raw_qp_create(struct rte_rdma_pd *pd, struct rte_rdma_qp_init_attr *attr);

@@ -6,6 +6,7 @@
 
 #include <rte_byteorder.h>
 #include <rte_errno.h>
+#include <rte_ether.h>
 
 #include <rte_rdmadev_driver.h>
 
@@ -21,12 +22,59 @@
 #define RNR_TIMER 6			 /* 0.08 ms */
 #define HELLO_MAGIC RTE_BE32(0x52455431) /* "RET1" */
 
-/* The private data of a request and of its answer. */
+/* The private data of a request and of its answer, be that a rejection. */
 struct hello {
 	rte_be32_t magic;
 	rte_be32_t attempt;
 	rte_be64_t incarnation; /* new each time that the tunnel is opened */
-};
+	rte_be16_t mtu;
+	rte_be16_t nb_queues;
+} __attribute__((packed));
+
+static struct tunnel_terms
+own_terms(const struct tunnel *tunnel)
+{
+	return (struct tunnel_terms){tunnel->receiver.max_len - RTE_ETHER_HDR_LEN,
+				     tunnel->conf.nb_queues};
+}
+
+static bool
+are_alike(struct tunnel_terms one, struct tunnel_terms other)
+{
+	return one.mtu == other.mtu && one.nb_queues == other.nb_queues;
+}
+
+static struct hello
+make_hello(const struct tunnel *tunnel, struct tunnel_terms terms)
+{
+	return (struct hello){HELLO_MAGIC, rte_cpu_to_be_32(tunnel->attempt),
+			      rte_cpu_to_be_64(tunnel->incarnation), rte_cpu_to_be_16(terms.mtu),
+			      rte_cpu_to_be_16(terms.nb_queues)};
+}
+
+/* Whether the event brings a hello with other terms than ours. Each such is logged once. */
+static bool
+disagrees(struct tunnel *tunnel, const struct rte_rdma_cm_event *event)
+{
+	const struct tunnel_terms ours = own_terms(tunnel);
+	struct tunnel_terms theirs;
+	struct hello hello;
+
+	memcpy(&hello, event->private_data, sizeof(hello));
+	theirs = (struct tunnel_terms){rte_be_to_cpu_16(hello.mtu),
+				       rte_be_to_cpu_16(hello.nb_queues)};
+	if (event->private_data_len < sizeof(hello) || hello.magic != HELLO_MAGIC ||
+	    are_alike(ours, theirs))
+		return false;
+	if (!are_alike(theirs, tunnel->refused))
+		RTE_RDMA_LOG(ERR,
+			     "tunnel on service %u stays down: MTU and queues are %u and %u here, "
+			     "but %u and %u at the peer; accepted: the same at both ends",
+			     tunnel->conf.service, ours.mtu, ours.nb_queues, theirs.mtu,
+			     theirs.nb_queues);
+	tunnel->refused = theirs;
+	return true;
+}
 
 static bool
 has_peer(const struct tunnel *tunnel)
@@ -113,8 +161,7 @@ hang_up(struct tunnel *tunnel, const char *why)
 static int
 offer(struct tunnel *tunnel)
 {
-	const struct hello hello = {HELLO_MAGIC, rte_cpu_to_be_32(++tunnel->attempt),
-				    rte_cpu_to_be_64(tunnel->incarnation)};
+	struct hello hello;
 	const struct rte_rdma_cm_conn_param param =
 		RTE_RDMA_INIT(param, .private_data = &hello, .private_data_len = sizeof(hello),
 			      .retry_count = MOST_RETRIES, .rnr_retry_count = MOST_RETRIES);
@@ -126,6 +173,8 @@ offer(struct tunnel *tunnel)
 			      .cap = {tunnel->conf.send_depth, tunnel->conf.receive_depth, 1, 1});
 	int rc;
 
+	tunnel->attempt++;
+	hello = make_hello(tunnel, tunnel->offered);
 	tunnel->qp = rte_rdma_create_qp(tunnel->conf.pd, &attr);
 	if (tunnel->qp == NULL)
 		return -rte_errno;
@@ -181,6 +230,13 @@ answer(struct tunnel *tunnel, const struct rte_rdma_cm_event *request)
 		rte_rdma_cm_destroy_id(request->id);
 		return 0;
 	}
+	if (disagrees(tunnel, request)) {
+		const struct hello hello = make_hello(tunnel, own_terms(tunnel));
+
+		rte_rdma_cm_reject(request->id, &hello, sizeof(hello));
+		rte_rdma_cm_destroy_id(request->id);
+		return 0;
+	}
 	hang_up(tunnel, tunnel->up ? "the peer has started again" : NULL);
 	tunnel->id = request->id;
 	tunnel->peer_incarnation = incarnation;
@@ -199,6 +255,8 @@ come_up(struct tunnel *tunnel, const struct rte_rdma_cm_event *event)
 	if (tunnel->connecting &&
 	    !read_hello(event, &tunnel->peer_incarnation, &tunnel->peer_attempt))
 		return -EPROTO;
+	if (tunnel->connecting && disagrees(tunnel, event))
+		return -EPROTO;
 	rc = rte_rdma_modify_qp(tunnel->qp, &attr,
 				RTE_RDMA_QP_STATE | RTE_RDMA_QP_MIN_RNR_TIMER |
 					RTE_RDMA_QP_ACCESS_FLAGS);
@@ -209,6 +267,7 @@ come_up(struct tunnel *tunnel, const struct rte_rdma_cm_event *event)
 	__atomic_store_n(&tunnel->up, true, __ATOMIC_RELAXED);
 	rte_spinlock_unlock(&tunnel->send_lock);
 	tunnel->connecting = false;
+	tunnel->refused = own_terms(tunnel);
 	tunnel->connections++;
 	tunnel->due_ns = rte_rdma_dev_time_ns(tunnel->dev_id) + PROBE_NS;
 	RTE_RDMA_LOG(INFO, "tunnel on service %u is up", tunnel->conf.service);
@@ -233,7 +292,7 @@ handle_event(struct tunnel *tunnel, const struct rte_rdma_cm_event *event)
 		hang_up(tunnel, "the peer has disconnected");
 		return 0;
 	default:
-		hang_up(tunnel, rte_rdma_cm_status_str(event));
+		hang_up(tunnel, disagrees(tunnel, event) ? NULL : rte_rdma_cm_status_str(event));
 		return 0;
 	}
 }
@@ -278,6 +337,10 @@ tunnel_maintain(struct tunnel *tunnel)
 	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
 	int rc = 0;
 
+	if (!are_alike(tunnel->offered, own_terms(tunnel))) {
+		hang_up(tunnel, tunnel->up ? "the MTU has changed" : NULL);
+		tunnel->offered = tunnel->refused = own_terms(tunnel);
+	}
 	while (rc == 0 && rte_rdma_cm_get_event(tunnel->channel, &event) == 0)
 		rc = handle_event(tunnel, &event);
 	if (rc == 0 && rte_rdma_dev_time_ns(tunnel->dev_id) >= tunnel->due_ns) {
@@ -314,6 +377,7 @@ tunnel_open(struct tunnel *tunnel, const struct tunnel_conf *conf)
 	tunnel->dev_id = rte_rdma_pd_dev_id(conf->pd);
 	tunnel->incarnation = rte_rdma_dev_random(tunnel->dev_id);
 	tunnel->complained = false;
+	tunnel->offered = tunnel->refused = own_terms(tunnel);
 	tunnel->due_ns = 0;
 
 	/* Each CQ has room for the previous QP's completions as well. */

@@ -25,12 +25,22 @@ struct tunnel_conf {
 	union rte_rdma_gid peer;  /* zero to wait for anyone */
 	uint32_t send_depth;
 	uint32_t receive_depth;
-	uint16_t service; /* the connection manager's port, at both ends */
+	uint16_t service;   /* the connection manager's port, at both ends */
+	uint16_t nb_queues; /* of the port that it serves; the ends must agree */
 	uint16_t engine;
 	uint8_t ack_timeout;
 };
 
-/* The caller sets max_len and port of the sender and receiver, and may read their counters. */
+/* What both ends must have alike, or frames would be sent that nobody takes. */
+struct tunnel_terms {
+	uint16_t mtu;
+	uint16_t nb_queues;
+};
+
+/*
+ * The caller sets max_len and port of the sender and receiver, and may read their counters. A new
+ * max_len ends the connection.
+ */
 struct tunnel {
 	rte_spinlock_t send_lock __rte_cache_aligned; /* held by maintenance to change the QP */
 	bool up;
@@ -48,6 +58,8 @@ struct tunnel {
 	struct rte_rdma_qp *previous_qp; /* kept for the frames that it has acknowledged */
 	bool connecting;
 	bool complained;
+	struct tunnel_terms offered; /* to the present peer */
+	struct tunnel_terms refused; /* the peer's, as last logged */
 	uint64_t incarnation, peer_incarnation;
 	uint32_t attempt, peer_attempt;
 	uint64_t due_ns; /* of the next attempt or, when up, the next probe */

@@ -149,11 +149,13 @@ engine_of(const struct net_rdma *port, const struct queue_pair *queue)
 static int
 open_raw_receiver(struct net_rdma *port, struct queue_pair *queue)
 {
-	struct rte_rdma_cq *cq = frame_cq_create(port->dev_id, queue->rx_depth);
-	struct rte_rdma_qp_init_attr attr =
-		RTE_RDMA_INIT(attr, .flags = RTE_RDMA_QP_RECV_MBUF | RTE_RDMA_QP_ON_ENGINE,
-			      .engine = engine_of(port, queue), .send_cq = cq, .recv_cq = cq,
-			      .recv_pool = queue->pool, .cap = {1, queue->rx_depth, 1, 1});
+	uint32_t depth = frame_lossless_depth(queue->rx_depth, port->nb_engines);
+	struct rte_rdma_cq *cq = frame_cq_create(port->dev_id, depth);
+	struct rte_rdma_qp_init_attr attr = RTE_RDMA_INIT(
+		attr,
+		.flags = RTE_RDMA_QP_RECV_MBUF | RTE_RDMA_QP_ON_ENGINE | RTE_RDMA_QP_DELAY_DROP,
+		.engine = engine_of(port, queue), .send_cq = cq, .recv_cq = cq,
+		.recv_pool = queue->pool, .cap = {1, depth, 1, 1});
 
 	if (port->eth->data->dev_conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_CHECKSUM)
 		attr.flags |= RTE_RDMA_QP_RECV_CSUM;
@@ -202,6 +204,7 @@ open_queue(struct net_rdma *port, uint16_t index)
 						 .send_depth = queue->tx_depth,
 						 .receive_depth = queue->rx_depth,
 						 .service = port->service + index,
+						 .nb_queues = data->nb_rx_queues,
 						 .engine = engine_of(port, queue),
 						 .ack_timeout = port->ack_timeout};
 
@@ -321,6 +324,8 @@ net_rdma_stop(struct rte_eth_dev *eth)
 	set_running(eth, false);
 	close_queues(port);
 	/* Lets the peer know of the disconnection. */
+	net_rdma_poll_engines(port);
+	/* And has the port below give back the application's mbufs. */
 	net_rdma_poll_engines(port);
 	take_pool_back(port);
 	return 0;

@@ -5,6 +5,8 @@
 #include <rte_alarm.h>
 #include <rte_cycles.h>
 
+#include <rte_rdmadev_driver.h>
+
 #include "rdma_ethdev.h"
 
 #define IDLE_ALARM_US 1000
@@ -41,10 +43,7 @@ take_frames(struct queue_pair *queue, struct rte_mbuf **frames, uint16_t n, bool
 			  frame_receive(&queue->tunnel.receiver, frames, n);
 }
 
-/*
- * A poll receives as well as transmits. Under overload, polls for which the application has no
- * appetite would take frames off the port only to drop them, so a backlog is served first.
- */
+/* A backlog is served first: a poll would only add to it. */
 static __rte_always_inline uint16_t
 receive(struct queue_pair *queue, struct rte_mbuf **frames, uint16_t n, bool reliable)
 {
@@ -83,12 +82,34 @@ rc_rx_burst(void *queue, struct rte_mbuf **frames, uint16_t n)
 	return receive(queue, frames, n, true);
 }
 
+/* A short count must mean that the port below is full, not that the engine is behind or taken. */
+static __rte_noinline uint16_t
+send_after_polls(struct queue_pair *queue, struct rte_mbuf **frames, uint16_t n)
+{
+	uint16_t dev_id = rte_rdma_qp_dev_id(queue->tunnel.sender.qp), taken = 0, more;
+	bool had_work;
+
+	do {
+		uint64_t due = rte_rdma_engine_deadline(queue->poller->engine);
+
+		had_work = due <= rte_rdma_dev_time_ns(dev_id);
+		poll_engine(queue->poller);
+		more = frame_send(&queue->tunnel.sender, frames + taken, n - taken);
+		taken += more;
+	} while (taken < n && (had_work || more != 0));
+	return taken;
+}
+
 static uint16_t
 raw_tx_burst(void *queue, struct rte_mbuf **frames, uint16_t n)
 {
-	n = frame_send(&((struct queue_pair *)queue)->tunnel.sender, frames, n);
-	push_frames(queue);
-	return n;
+	struct queue_pair *pair = queue;
+	uint16_t taken = frame_send(&pair->tunnel.sender, frames, n);
+
+	if (unlikely(taken < n))
+		taken += send_after_polls(pair, frames + taken, n - taken);
+	push_frames(pair);
+	return taken;
 }
 
 static uint16_t

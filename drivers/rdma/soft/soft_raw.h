@@ -18,6 +18,11 @@
  */
 uint16_t soft_raw_input(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n);
 /**
+ * Inside an engine, in each pass if `dev->raw` is set, and also if it has no queue of the link.
+ * @return Whether to take no frames from the link in this pass.
+ */
+bool soft_raw_delays(struct soft_engine *engine);
+/**
  * Inside an engine: a raw packet QP's turn, as soft_datagram_run() is a UD QP's.
  * @return Frames queued, at most `budget`; the QP gets another turn if that many.
  */

@@ -5,6 +5,7 @@
 #include <rte_ring.h>
 
 #include "engine.h"
+#include "soft_raw.h"
 #include "soft_tap.h"
 #include "transport/frame.h"
 
@@ -62,7 +63,8 @@ static __rte_always_inline unsigned int
 receive_from_link(struct soft_engine *engine)
 {
 	struct rte_mbuf *frames[SOFT_BURST];
-	uint16_t n = engine->rx != NULL ? engine->rx(engine, frames, SOFT_BURST) : 0;
+	bool delays = unlikely(engine->dev->raw != NULL) && soft_raw_delays(engine);
+	uint16_t n = engine->rx != NULL && !delays ? engine->rx(engine, frames, SOFT_BURST) : 0;
 
 	if (n != 0) {
 		count_received(engine, frames, n);

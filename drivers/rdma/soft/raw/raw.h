@@ -15,6 +15,7 @@
 #define RAW_BUCKET_BITS 8
 #define RAW_MAC_LEN 6
 #define RAW_ETHER_LEN 14
+#define RAW_MAX_CROWDED 64
 
 struct raw_rule {
 	struct rte_rdma_flow base;
@@ -27,11 +28,27 @@ struct raw_rule {
 
 LIST_HEAD(raw_rules, raw_rule);
 
+/** An engine's own, but all read `waits`. */
+struct raw_delay {
+	bool waits; /**< For one of `crowded`. */
+	uint64_t
+		until __rte_cache_aligned; /**< It waits no longer for engines that nobody polls. */
+	uint32_t nb_crowded;
+	/** Its QPs that may have no room for the next bursts. */
+	struct raw_crowded {
+		uint64_t until;
+		uint32_t qpn;
+		uint32_t tail; /**< Of its receive queue, when the wait ended. */
+	} crowded[RAW_MAX_CROWDED];
+} __rte_cache_aligned;
+
 struct soft_raw {
 	struct raw_rules by_mac[1 << RAW_BUCKET_BITS];
 	struct raw_rules all_multicast;
 	struct raw_rules promiscuous;
 	uint32_t nb_rules;
+	bool has_delays; /**< A rule has led to a QP with RTE_RDMA_QP_DELAY_DROP. */
+	struct raw_delay delays[RTE_RDMA_MAX_ENGINES];
 };
 
 /** The RSS context of an indirection QP. */
@@ -61,6 +78,8 @@ raw_bucket(struct soft_raw *raw, uint64_t mac)
 	return &raw->by_mac[mac * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RAW_BUCKET_BITS)];
 }
 
+/** After a delivery to a QP with RTE_RDMA_QP_DELAY_DROP. */
+void raw_delay_note(struct soft_qp *qp);
 /** Fill in the IPv4 checksum, the TCP or UDP one, or both, of a contiguous frame that has them. */
 void raw_fill_checksums(struct rte_mbuf *frame, bool ip, bool l4);
 /** The RTE_MBUF_F_RX_*_CKSUM_* flags for a frame, whose headers are parsed at `start`. */

@@ -223,6 +223,8 @@ deliver(struct burst *burst, struct rte_mbuf *frame, const struct verdict *verdi
 			bool kept = qp->resp.receive.mbuf == frame;
 
 			complete(qp, verdict, ol_flags);
+			if (qp->base.init.flags & RTE_RDMA_QP_DELAY_DROP)
+				raw_delay_note(qp);
 			if (kept)
 				return;
 		}
@@ -450,6 +452,8 @@ deliver_run(struct soft_qp *qp, struct rte_mbuf **frames, uint32_t n)
 	qp->resp.known_head = qp->resp.taken = first + done;
 	soft_count(qp, SOFT_C_RCVD_PKTS, done);
 	soft_count(qp, SOFT_C_RCVD_BYTES, bytes);
+	if (qp->base.init.flags & RTE_RDMA_QP_DELAY_DROP)
+		raw_delay_note(qp);
 	return done;
 }
 

@@ -65,6 +65,7 @@ soft_op_create_flow(struct rte_rdma_flow *flow)
 	if (rc == 0) {
 		LIST_INSERT_HEAD(list_for(raw, rule), rule, link);
 		raw->nb_rules++;
+		raw->has_delays |= (flow->qp->init.flags & RTE_RDMA_QP_DELAY_DROP) != 0;
 		dev->raw = raw;
 	}
 	soft_dev_release(dev);
