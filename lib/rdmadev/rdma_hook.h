@@ -9,13 +9,10 @@
 #include <stdint.h>
 #include <sys/syscall.h>
 
+#include "rte_rdma_watch.h"
+
 /* For what runs inside those calls: a thread makes some where a sanitizer has no state for it. */
-#if __has_attribute(disable_sanitizer_instrumentation)
-#define RDMA_IN_HOOK \
-	__attribute__((disable_sanitizer_instrumentation, no_sanitize("address", "thread")))
-#else
-#define RDMA_IN_HOOK __attribute__((no_sanitize("address", "thread")))
-#endif
+#define RDMA_IN_HOOK RTE_RDMA_UNSANITIZED
 
 /* As syscall(): it gives -1 and sets the program's errno. */
 typedef long (*rdma_syscall_t)(long number, long a, long b, long c, long d, long e, long f);

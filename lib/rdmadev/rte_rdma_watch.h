@@ -19,6 +19,14 @@
 extern "C" {
 #endif
 
+/** For a guarded function with atomic operations, which TSan would make while it holds a lock. */
+#if __has_attribute(disable_sanitizer_instrumentation)
+#define RTE_RDMA_UNSANITIZED \
+	__attribute__((disable_sanitizer_instrumentation, no_sanitize("address", "thread")))
+#else
+#define RTE_RDMA_UNSANITIZED __attribute__((no_sanitize("address", "thread")))
+#endif
+
 struct rte_rdma_watch;
 
 /** The bits of a watch's state. Once set, they stay. */

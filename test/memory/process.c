@@ -168,6 +168,21 @@ confined(void)
 }
 
 static void
+without_hooks(void)
+{
+	uint8_t *area = map_private();
+	struct rte_rdma_mr *mr;
+
+	forbid(SYS_mprotect);
+	test_log();
+	mr = register_area(area, AREA_SIZE, 0);
+	assert_non_null(strstr(test_log(), "cannot hook"));
+	expect_open(mr, area, LENGTH);
+	munmap(area, getpagesize());
+	expect_closed(mr, area, 8);
+}
+
+static void
 unmapping_after_the_eal_has_gone(void)
 {
 	uint8_t *area = map_private();
@@ -189,6 +204,7 @@ static const struct scene {
 	{"sent_signal", sent_signal, SIGSEGV},
 	{"blocked_signals", blocked_signals},
 	{"confined", confined},
+	{"without_hooks", without_hooks},
 	{"unmapping_after_the_eal_has_gone", unmapping_after_the_eal_has_gone},
 };
 

@@ -27,7 +27,7 @@ soft_guarded_read(uint8_t *to, const uint8_t *from, size_t length)
 	return rte_rdma_guard(from, length, read_bytes, &(struct copy){to, from, length});
 }
 
-static void
+static RTE_RDMA_UNSANITIZED void
 try_to_write(volatile uint8_t *byte)
 {
 	uint8_t zero = 0;
@@ -56,11 +56,9 @@ soft_guarded_write(uint8_t *to, const uint8_t *from, size_t length)
 	       rte_rdma_guard(to, length, write_bytes, &(struct copy){to, from, length});
 }
 
-static void
-change_word(void *arg)
+static __rte_always_inline void
+change_word(struct soft_atomic *atomic)
 {
-	struct soft_atomic *atomic = arg;
-
 	if (atomic->operation == SOFT_FETCH_ADD)
 		atomic->original =
 			__atomic_fetch_add(atomic->word, atomic->operand, __ATOMIC_SEQ_CST);
@@ -71,11 +69,17 @@ change_word(void *arg)
 		__atomic_store_n(atomic->word, atomic->operand, __ATOMIC_RELEASE);
 }
 
+static RTE_RDMA_UNSANITIZED void
+change_guarded_word(void *atomic)
+{
+	change_word(atomic);
+}
+
 bool
 soft_atomic_execute(struct soft_atomic *atomic, bool guarded)
 {
 	if (guarded)
-		return rte_rdma_guard(atomic->word, sizeof(uint64_t), change_word, atomic);
+		return rte_rdma_guard(atomic->word, sizeof(uint64_t), change_guarded_word, atomic);
 	change_word(atomic);
 	return true;
 }
