@@ -39,7 +39,7 @@ headers = files(
     'rte_rdma_queue.h',
     'rte_rdma_steering.h',
     'rte_rdma_types.h',
-    'rte_rdma_watch.h',
+    'rte_rdma_watch_driver.h',
     'rte_rdmadev.h',
     'rte_rdmadev_driver.h',
 )

@@ -13,7 +13,7 @@
 #include <rte_branch_prediction.h>
 #include <rte_common.h>
 
-#include "rte_rdma_watch.h"
+#include "rte_rdma_watch_driver.h"
 
 /* The kernel reports an address without arm64's tag. */
 #define UNTAGGED (UINTPTR_MAX >> 8)

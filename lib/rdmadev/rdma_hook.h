@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <sys/syscall.h>
 
-#include "rte_rdma_watch.h"
+#include "rte_rdma_watch_driver.h"
 
 /* For what runs inside those calls: a thread makes some where a sanitizer has no state for it. */
 #define RDMA_IN_HOOK RTE_RDMA_UNSANITIZED

@@ -14,7 +14,7 @@
 #include "rdma_hook.h"
 #include "rdma_mapping.h"
 #include "rdma_unmap.h"
-#include "rte_rdma_watch.h"
+#include "rte_rdma_watch_driver.h"
 
 #define WORD_BITS 64
 #define WRITER (UINT32_C(1) << 31)

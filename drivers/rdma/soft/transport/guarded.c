@@ -3,7 +3,7 @@
 /* Accesses to registered memory that may fault: on demand, of a file, or after an mprotect(). */
 
 #include <rte_memory.h>
-#include <rte_rdma_watch.h>
+#include <rte_rdma_watch_driver.h>
 
 #include "copy.h"
 

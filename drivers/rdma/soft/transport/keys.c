@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <rte_rdma_watch.h>
+#include <rte_rdma_watch_driver.h>
 
 #include "keys.h"
 

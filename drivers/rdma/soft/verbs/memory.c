@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
-#include <rte_rdma_watch.h>
+#include <rte_rdma_watch_driver.h>
 
 #include "transport/keys.h"
 #include "verbs.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#ifndef RTE_RDMA_WATCH_H
-#define RTE_RDMA_WATCH_H
+#ifndef RTE_RDMA_WATCH_DRIVER_H
+#define RTE_RDMA_WATCH_DRIVER_H
 
 /**
  * @file
@@ -74,4 +74,4 @@ bool rte_rdma_guard(const void *addr, size_t length, void (*access)(void *arg), 
 }
 #endif
 
-#endif /* RTE_RDMA_WATCH_H */
+#endif /* RTE_RDMA_WATCH_DRIVER_H */
