@@ -146,10 +146,12 @@ look_up(struct hca_pd *pd, uintptr_t start, uintptr_t end, struct hca_key *key)
 
 	pthread_mutex_lock(&spans_lock);
 	for (span = pd->spans; span != NULL; span = span->next) {
-		if (span->serial != 0 && has_lost_its_area(span))
-			retire(span);
 		if (span->serial == 0)
 			continue;
+		if (has_lost_its_area(span)) {
+			retire(span);
+			continue;
+		}
 		*key = key_of(span);
 		if (start == key->start && end == key->end)
 			break;
