@@ -47,7 +47,8 @@ typedef void (*rte_rdma_watch_cb_t)(void *arg);
 /**
  * Start to watch a range. Not while holding what `changed` waits for.
  *
- * @param on_demand The range stands for whatever is mapped there: it may fault, and has no holes.
+ * With `on_demand` the range stands for whatever is mapped there: it may fault, and has no holes.
+ *
  * @return NULL if there is no memory for the watch.
  */
 struct rte_rdma_watch *rte_rdma_watch_create(const void *addr, size_t length, bool on_demand,
