@@ -4,8 +4,10 @@
 
 #include "rdma_unmap.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
@@ -220,6 +222,21 @@ note_eal_heap(const struct rte_memseg_list *list, void *arg __rte_unused)
 	return 1;
 }
 
+/* Its checkers bring one, which gives less than glibc's least block; callgrind does not. */
+static bool
+has_valgrinds_allocator(void)
+{
+	void *block;
+	size_t size;
+
+	if (!RUNNING_ON_VALGRIND)
+		return false;
+	block = malloc(1);
+	size = malloc_usable_size(block);
+	free(block);
+	return size < 3 * sizeof(size_t);
+}
+
 bool
 rdma_unmap_follow_program(void)
 {
@@ -246,7 +263,7 @@ rdma_unmap_follow_program(void)
 	}
 	pthread_mutex_unlock(&lock);
 	/* Valgrind's allocator unmaps where no hook is. */
-	return ret == 0 && !RUNNING_ON_VALGRIND;
+	return ret == 0 && !has_valgrinds_allocator();
 }
 
 static void
