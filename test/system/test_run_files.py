@@ -29,8 +29,8 @@ def contents(folder):
     [PERF, "--device", DEVICE, "--device", "rdma_soft1,colour=red"],
     [BUILD / "apps/rdmadev-fwd", "--dev", DEVICE, "--dev", "rdma_soft1,colour=red"],
     [BUILD / "apps/rdmadev-info", "--dev", f"{DEVICE},mtu=100"],
-], ids=["option", "no-command", "not-found", "device", "perf-port", "perf-gid", "perf-device", "fwd",
-        "info"])
+], ids=["option", "no-command", "not-found", "device", "perf-port", "perf-gid", "perf-device",
+        "fwd", "info"])
 def test_a_refused_command_leaves_and_removes_nothing(tmp_path, words):
     for before in ({}, {"capture": OLD}):
         for name, content in before.items():
