@@ -23,8 +23,7 @@
 #define EVICTION_SEARCH 64
 #define EVERY_VLAN 0
 #define SOLICITS_PER_TICK 64
-#define UNICAST_PROBES 2 /* A tick apart, so that a move is found before a QP's retries run out. \
-			  */
+#define UNICAST_PROBES 2 /* Few, so that a move is found before a QP's retries run out. */
 
 #define FIRST_RETRY_NS (10 * NET_MS)
 #define LAST_RETRY_NS (500 * NET_MS)
