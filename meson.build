@@ -42,6 +42,7 @@ subdir('lib/preload')
 foreach part : cmocka_dep.found() ? ['apps', 'test'] : ['apps']
     subdir(part)
 endforeach
+subdir('bench')
 subdir('config/install')
 
 summary({

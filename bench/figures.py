@@ -11,7 +11,7 @@ BUSY_PING_NS = 5000  # Beyond this the two lcores did not run at the same time.
 FEWEST_RUNS = 3  # At one distance, for a median.
 
 # Each column's heading, and its place in a line of the terminal.
-COLUMNS = {"Work": "<28", "Runs": "<12", "Ours": ">8", "Theirs": ">8", "Unit": "<6",
+COLUMNS = {"Work": "<40", "Runs": "<12", "Ours": ">8", "Theirs": ">8", "Unit": "<6",
            "Against": "<18", "Ratio": ">6", "Pairs": ">6", "Spread": "<14", "Goal": ""}
 
 

@@ -35,7 +35,8 @@ def work_name(op: str, size: int) -> str:
     return f"{size_name(size)} {op.upper()}"
 
 
-def compared(settings: Settings, arguments: str, goal: Optional[float]) -> Iterator[Figure]:
+def compared(settings: Settings, arguments: str, goal: Optional[float],
+             peer: Optional[str] = None) -> Iterator[Figure]:
     """rdmadev-perf alternates by itself; the spread is from the 10th to the 90th percentile."""
     for row in perf(f"{arguments} --seconds {settings.scaled(2)}"):
         size, latency = row["size"], row["latency"]
@@ -44,13 +45,14 @@ def compared(settings: Settings, arguments: str, goal: Optional[float]) -> Itera
         cores = distance(row["core_ping_ns"])
         yield Figure(work_name(row["op"], size),
                      cores if cores == "busy" else f"{cores}, {row['core_ping_ns']:.0f} ns",
-                     BASELINES[row["baseline"]], "us" if latency else unit_for(size), ours, theirs,
-                     row["ratio"], row["ratio_p10"], row["ratio_p90"], goal)
+                     peer or BASELINES[row["baseline"]], "us" if latency else unit_for(size), ours,
+                     theirs, row["ratio"], row["ratio_p10"], row["ratio_p90"], goal)
 
 
 def small(settings: Settings) -> Iterator[Figure]:
     """64 B messages on the ring link"""
     yield from compared(settings, "--op write,send --size 64 --compare raw", 0.6)
+    yield from compared(settings, "--op read --size 64 --compare write", 0.667, "WRITE")
 
 
 def large(settings: Settings) -> Iterator[Figure]:
@@ -66,7 +68,7 @@ def mtu1024(settings: Settings) -> Iterator[Figure]:
 
 def latency(settings: Settings) -> Iterator[Figure]:
     """half a round trip of 64 B on the ring link"""
-    yield from compared(settings, "--op write,send --size 64 --latency --compare raw", 2)
+    yield from compared(settings, "--op write,send --size 64 --latency --compare raw", 1.7)
     rows = perf(f"--op {','.join(['write,send'] * settings.rounds)} --latency --seconds 0.05")
     for op in ("write", "send"):
         tails, medians = ([row[key] for row in rows if row["op"] == op]
@@ -79,7 +81,19 @@ def latency(settings: Settings) -> Iterator[Figure]:
 
 def many_qps(settings: Settings) -> Iterator[Figure]:
     """1,024 busy QPs, 64 B"""
-    yield from compared(settings, "--op write --size 64 --qps 1024 --compare write", 0.6)
+    yield from compared(settings, "--op write --size 64 --qps 1024 --compare write", 0.85)
+
+
+def storage(settings: Settings) -> Iterator[Figure]:
+    """commands, READs and WRITEs of 512 B to 128 KiB, and completions, on 8 QPs"""
+    yield from compared(settings, "--op storage --qps 8 --compare raw", None)
+    yield from compared(settings, "--op storage --qps 8 --compare write", None, "WRITE on one QP")
+
+
+def registering(settings: Settings) -> Iterator[Figure]:
+    """both ends on one lcore, while another registers and deregisters a region"""
+    yield from compared(settings, "--op write --size 64,64k --reregister --compare write", 0.9,
+                        "no registering")
 
 
 def with_and_without(settings: Settings, ops: str, size: int, burden: str, peer: str,

@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <rte_lcore.h>
+
 #include "end.h"
 
 #define MAX_ROUNDS 100000
@@ -169,10 +171,19 @@ perf_compare(const struct perf_options *options, struct perf_device devices[2],
 	struct perf_pair baseline = {0}, subject = {0};
 	int error = perf_test_complete(&plain);
 
+	if (options->reregister && (rte_lcore_count() < 2 || perf_is_raw(test))) {
+		app_error("--reregister needs two lcores, and an --op that is not raw");
+		return -EINVAL;
+	}
 	if (error == 0)
 		error = perf_pair_create(&baseline, devices, &plain);
 	if (error == 0)
 		error = perf_pair_create(&subject, devices, test);
+	/* The baseline has a busy neighbour too, so that only the registering differs. */
+	if (options->reregister) {
+		baseline.second_lcore = PERF_SPINS;
+		subject.second_lcore = PERF_REREGISTERS;
+	}
 	if (error == 0)
 		error = run_rounds(&baseline, &subject, options->slice_ns);
 	perf_pair_destroy(&subject);

@@ -47,10 +47,10 @@ static void
 plan_slots(struct perf_end *end)
 {
 	const struct perf_test *test = &end->test;
-	uint64_t message_room = RTE_ALIGN_CEIL(test->size, 64);
+	uint64_t message_room = RTE_ALIGN_CEIL(perf_largest_message(test), 64);
 
 	end->data_offset = test->transport == PERF_UD ? PERF_GRH_SIZE : 0;
-	end->stride = RTE_ALIGN_CEIL(test->size + end->data_offset, 64);
+	end->stride = RTE_ALIGN_CEIL(perf_largest_message(test) + end->data_offset, 64);
 	end->checks_each =
 		(test->verify || perf_is_atomic(test)) && (!test->latency || perf_is_pull(test));
 	if (end->checks_each) {
@@ -149,6 +149,8 @@ mover_for(const struct perf_device *device, const struct perf_test *test)
 {
 	if (perf_is_raw(test))
 		return &perf_raw_mover;
+	if (test->op == PERF_STORAGE)
+		return &perf_storage_mover;
 	return perf_is_iwarp(device) ? &perf_iwarp_mover : &perf_verbs_mover;
 }
 

@@ -59,6 +59,7 @@ struct perf_mover {
 
 extern const struct perf_mover perf_verbs_mover;
 extern const struct perf_mover perf_iwarp_mover;
+extern const struct perf_mover perf_storage_mover;
 extern const struct perf_mover perf_raw_mover;
 
 struct perf_end {
@@ -177,6 +178,7 @@ struct perf_verbs {
 	uint32_t recv_cursor;
 	uint32_t recv_depth; /* Of each receive queue; 0 if no message uses a receive. */
 	uint32_t recv_owed;  /* Taken from the only receive queue and not yet replaced. */
+	struct perf_storage *storage;
 };
 
 int perf_verbs_build_requests(struct perf_end *end);
@@ -186,8 +188,21 @@ unsigned int perf_verbs_receive(struct perf_end *end);
 /* For a mover that polls the CQ itself. */
 void perf_verbs_complete(struct perf_end *end, const struct rte_rdma_wc *wcs, unsigned int n);
 
+/* storage.c */
+int perf_storage_open(struct perf_end *end);
+void perf_storage_close(struct perf_storage *storage);
+unsigned int perf_storage_send(struct perf_end *end);
+unsigned int perf_storage_receive(struct perf_end *end);
+
 /* raw.c: an empty frame, by which two processes agree on when the port is theirs. */
 void perf_raw_knock(struct perf_end *end);
+
+/* What the second lcore does. Unless it runs the server, both ends take turns on the first. */
+enum perf_second_lcore {
+	PERF_RUNS_SERVER,
+	PERF_SPINS,
+	PERF_REREGISTERS,
+};
 
 /* local.c: both ends of a test. */
 struct perf_pair {
@@ -195,6 +210,8 @@ struct perf_pair {
 	struct perf_end *server;
 	double ping_before_ns; /* From one lcore to the other, around the last run; or 0. */
 	double ping_after_ns;
+	enum perf_second_lcore second_lcore;
+	uint64_t registrations;
 };
 
 int perf_pair_create(struct perf_pair *pair, struct perf_device devices[2], struct perf_test *test);

@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include <rte_cycles.h>
+#include <rte_errno.h>
 #include <rte_launch.h>
 #include <rte_lcore.h>
 
@@ -18,10 +19,12 @@
 #define JOIN_NAP_US 100
 #define QUIET_STEPS 256
 #define QUIET_NS 200000
+#define REGION_SIZE 65536
 #define HARDWARE_QUIET_NS (20 * NS_PER_MS)
 
 /* What the two lcores share. */
 struct meeting {
+	struct perf_pair *pair;
 	struct perf_end *server;
 	uint64_t duration_ns;
 	uint32_t ball[2] __rte_cache_aligned;
@@ -148,6 +151,59 @@ run_on_one_lcore(struct perf_pair *pair, uint64_t duration_ns)
 	} while (!(client_done && server_done) && !pair->client->failed && !pair->server->failed);
 }
 
+/* Register a region and deregister it, on each device in turn. */
+static int
+reregister(struct perf_pair *pair)
+{
+	static uint8_t region[REGION_SIZE] __rte_aligned(4096);
+	const struct perf_end *end = pair->registrations++ % 2 == 0 ? pair->client : pair->server;
+	const struct perf_verbs *verbs = end->state;
+	struct rte_rdma_mr *mr =
+		rte_rdma_reg_mr(verbs->pd, region, sizeof(region),
+				RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_REMOTE_WRITE);
+
+	return mr == NULL ? -rte_errno : rte_rdma_dereg_mr(mr);
+}
+
+static int
+run_beside_traffic(void *argument)
+{
+	struct meeting *meeting = argument;
+	struct perf_pair *pair = meeting->pair;
+	int error = 0;
+
+	answer_other_lcore(&meeting->ball[0]);
+	do {
+		if (pair->second_lcore == PERF_REREGISTERS && error == 0)
+			error = reregister(pair);
+	} while (!LOAD(meeting->client_done));
+	answer_other_lcore(&meeting->ball[1]);
+	return error;
+}
+
+static void
+run_with_neighbour(struct perf_pair *pair, uint64_t duration_ns, unsigned int lcore)
+{
+	/* A copy, since the other lcore counts in it while this one reads the original. */
+	struct perf_pair theirs __rte_cache_aligned = *pair;
+	struct meeting meeting = {.pair = &theirs};
+	int error;
+
+	if (rte_eal_remote_launch(run_beside_traffic, &meeting, lcore) != 0) {
+		perf_end_fail(pair->client, "lcore %u is busy", lcore);
+		return;
+	}
+	pair->ping_before_ns = ping_other_lcore(&meeting.ball[0]);
+	run_on_one_lcore(pair, duration_ns);
+	STORE(meeting.client_done, true);
+	pair->ping_after_ns = ping_other_lcore(&meeting.ball[1]);
+	error = rte_eal_wait_lcore(lcore);
+	pair->registrations = theirs.registrations;
+	if (error != 0)
+		perf_end_fail(pair->client, "a region could not be registered and deregistered: %s",
+			      rte_strerror(-error));
+}
+
 /* Empty the link, so that the counts are final and the next test meets no frame of this one. */
 static void
 settle(struct perf_pair *pair)
@@ -175,7 +231,9 @@ perf_pair_run(struct perf_pair *pair, uint64_t duration_ns)
 	bool one_engine = device->id == pair->server->device->id &&
 			  (device->info.features & RTE_RDMA_FEATURE_NEEDS_POLL);
 
-	if (lcore < RTE_MAX_LCORE && !one_engine)
+	if (pair->second_lcore != PERF_RUNS_SERVER)
+		run_with_neighbour(pair, duration_ns, lcore);
+	else if (lcore < RTE_MAX_LCORE && !one_engine)
 		run_on_two_lcores(pair, duration_ns, lcore);
 	else
 		run_on_one_lcore(pair, duration_ns);
@@ -262,6 +320,7 @@ perf_pair_result(struct perf_pair *pair, bool check, struct perf_result *result)
 		server.retransmits = 0;
 	perf_result_of(&pair->client->test, &client, &server, result);
 	result->core_ping_ns = (pair->ping_before_ns + pair->ping_after_ns) / 2;
+	result->registrations = pair->registrations;
 	return result->verified ? 0 : -EBADMSG;
 }
 

@@ -35,10 +35,12 @@ make_plan(const struct perf_options *options, struct plan *plan)
 			*test = options->test;
 			test->op = options->ops[i];
 			test->size = options->sizes[j];
-			if (perf_is_atomic(test) && (!options->sized || options->nb_ops > 1)) {
+			if ((perf_is_atomic(test) || test->op == PERF_STORAGE) &&
+			    (!options->sized || options->nb_ops > 1)) {
 				if (j > 0)
 					break;
-				test->size = sizeof(uint64_t);
+				test->size = perf_is_atomic(test) ? sizeof(uint64_t) :
+								    PERF_STORAGE_MEAN_SIZE;
 			}
 			if (options->all_sizes && test->transport == PERF_UD &&
 			    test->size > datagram)
@@ -61,6 +63,8 @@ heap_mb(const struct perf_options *options, const struct plan *plan)
 	for (const struct perf_test *test = plan->tests; test < plan->tests + plan->count; test++) {
 		uint64_t depth = test->transport == PERF_RC ? test->depth : test->depth + 512;
 
+		if (test->op == PERF_STORAGE)
+			depth *= 4;
 		most = RTE_MAX(most, test->qps * (HEAP_PER_QP + depth * (HEAP_PER_REQUEST +
 									 4 * test->inline_size)));
 	}
@@ -127,7 +131,8 @@ run_plan(const struct perf_options *options, struct perf_device devices[2], stru
 		}
 		if (error != 0 && error != -EBADMSG)
 			break;
-		if (error == 0 && !test->latency && test->iters == 0 && !app_interrupted())
+		if (error == 0 && !test->latency && test->iters == 0 && test->op != PERF_STORAGE &&
+		    !app_interrupted())
 			error = sample_latency(session, devices, test, &result);
 		perf_report_result(test, &result);
 	}

@@ -13,6 +13,7 @@ sources = files(
     'raw.c',
     'remote.c',
     'report.c',
+    'storage.c',
     'traffic.c',
     'verbs_setup.c',
     'verbs_traffic.c',

@@ -24,8 +24,8 @@
 #define MAX_ITERS (UINT64_C(1) << 48)
 #define MAX_INLINE 4096
 
-const char *const perf_op_names[] = {"write", "read", "send",	 "fadd",
-				     "cswap", "raw",  "raw-crc", NULL};
+const char *const perf_op_names[] = {"write", "read",	 "send",    "fadd", "cswap",
+				     "raw",   "raw-crc", "storage", NULL};
 const char *const perf_transport_names[] = {"rc", "uc", "ud", NULL};
 static const char *const link_names[] = {"ring", "memif", "host", NULL};
 
@@ -34,7 +34,8 @@ static const char usage[] =
 	"Measure RDMA traffic and check its bytes. With no options, a short tour.\n"
 	"\n"
 	"What to measure\n"
-	"  --op OP,...         write, read, send, fadd, cswap; raw, raw-crc: the bare link\n"
+	"  --op OP,...         write, read, send, fadd, cswap; raw, raw-crc: the bare link;\n"
+	"                      storage: commands, READs and WRITEs as in NVMe over Fabrics\n"
 	"  --size N,...|all    bytes in a message (64k); all: 2 to 8M\n"
 	"  --transport T       rc, uc or ud (rc)\n"
 	"  --latency           one message at a time\n"
@@ -44,6 +45,7 @@ static const char usage[] =
 	"  --verify            check every message, not only the last in each buffer\n"
 	"  --compare OP        alternate with OP, usually raw, and print the ratio\n"
 	"  --slice S           length of each turn of --compare (0.01)\n"
+	"  --reregister        with --compare: meanwhile an lcore registers and deregisters\n"
 	"  --json              one object a line\n"
 	"Queues\n"
 	"  --qps N             queue pairs (1)\n"
@@ -107,6 +109,7 @@ static const struct rule rules[] = {
 	{"--verify", WORD_FLAG, AT(test.verify)},
 	{"--compare", BASELINE},
 	{"--slice", SECONDS, AT(slice_ns)},
+	{"--reregister", FLAG, AT(reregister)},
 	{"--json", FLAG, AT(json)},
 	{"--qps", NUMBER, AT(test.qps), 1, PERF_MAX_QPS},
 	{"--idle-qps", NUMBER, AT(test.idle_qps), 0, PERF_MAX_QPS - 1},
@@ -235,6 +238,11 @@ check_combination(const struct perf_test *test)
 		return refuse("--transport ud takes a --size of at most the MTU, 4096 at best");
 	if (perf_is_atomic(test) && test->size != sizeof(uint64_t))
 		return refuse("--op fadd and cswap take only --size 8");
+	if (test->op == PERF_STORAGE && test->size != PERF_STORAGE_MEAN_SIZE)
+		return refuse(
+			"--op storage has sizes of its own, and takes only their mean, --size 16k");
+	if (test->op == PERF_STORAGE && (test->latency || test->bidirectional))
+		return refuse("--op storage takes no --latency or --bidirectional");
 	if (test->idle_qps > PERF_MAX_QPS - test->qps)
 		return refuse(
 			"--qps and --idle-qps take at most " RTE_STR(PERF_MAX_QPS) " together");
@@ -256,7 +264,7 @@ check_combination(const struct perf_test *test)
 static bool
 is_in_range(const struct perf_test *test)
 {
-	return test->op <= PERF_RAW_CRC && test->transport <= PERF_UD && test->size >= 1 &&
+	return test->op <= PERF_STORAGE && test->transport <= PERF_UD && test->size >= 1 &&
 	       test->size <= PERF_MAX_SIZE && test->qps >= 1 && test->qps <= PERF_MAX_QPS &&
 	       test->depth <= PERF_MAX_DEPTH && test->burst <= PERF_MAX_BURST &&
 	       test->cq_mod <= PERF_MAX_DEPTH && test->inline_size <= MAX_INLINE &&
@@ -339,6 +347,8 @@ check_run(const struct perf_options *options)
 		return refuse("--compare runs in one process, and goes by --seconds");
 	if (options->compare && options->test.idle_qps != 0)
 		return refuse("--compare takes no --idle-qps, which its baseline would have too");
+	if (options->reregister && !options->compare)
+		return refuse("--reregister needs --compare, whose baseline runs without it");
 	if (options->nb_devices != 0 && options->link != PERF_LINK_DEFAULT)
 		return refuse("--device and --link exclude each other");
 	if (remote && options->nb_devices > 1)

@@ -86,7 +86,7 @@ has_tag(const struct perf_end *end)
 void
 perf_prepare_buffers(struct perf_end *end)
 {
-	size_t size = end->test.size;
+	size_t size = perf_largest_message(&end->test);
 
 	if (perf_is_atomic(&end->test))
 		return;
@@ -137,6 +137,9 @@ slots_due(const struct perf_end *end, const struct perf_tally *peer)
 	const struct perf_test *test = &end->test;
 	uint64_t arrived;
 
+	/* Only the largest I/O fills a slot, and some QP has made it in each direction by then. */
+	if (test->op == PERF_STORAGE)
+		return end->completed + peer->sent >= PERF_STORAGE_CYCLE * test->qps;
 	if (test->op == PERF_READ)
 		return RTE_MIN(end->completed, (uint64_t)end->slots);
 	if (test->latency)
@@ -155,7 +158,8 @@ void
 perf_check_buffers(struct perf_end *end, const struct perf_tally *peer)
 {
 	const struct perf_test *test = &end->test;
-	bool counted = test->op == PERF_SEND || (test->op == PERF_WRITE && test->verify);
+	bool counted = test->op == PERF_SEND || test->op == PERF_STORAGE ||
+		       (test->op == PERF_WRITE && test->verify);
 	uint64_t full = 0;
 
 	if (peer->failed)
@@ -169,7 +173,7 @@ perf_check_buffers(struct perf_end *end, const struct perf_tally *peer)
 		return;
 	for (uint32_t slot = 0; slot < end->slots; slot++)
 		full += slot_is_full(end, end->target + slot * end->stride + end->data_offset,
-				     test->size - has_tag(end));
+				     perf_largest_message(test) - has_tag(end));
 	if (full < slots_due(end, peer))
 		perf_end_fail(end, "data mismatch: %" PRIu64 " buffers are whole, not %" PRIu64,
 			      full, slots_due(end, peer));

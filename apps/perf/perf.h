@@ -22,6 +22,9 @@
 #define PERF_MAX_LIST 32 /* Operations, or sizes, in one run. */
 #define PERF_MAX_SECONDS 1000000
 #define PERF_DEFAULT_PORT 18515
+#define PERF_STORAGE_MEAN_SIZE 16384 /* Stands as the size of its messages. */
+#define PERF_STORAGE_MAX_SIZE 131072
+#define PERF_STORAGE_CYCLE 64 /* I/Os on a QP after which sizes and directions repeat. */
 #define NS_PER_SECOND UINT64_C(1000000000)
 #define NS_PER_MS UINT64_C(1000000)
 
@@ -33,6 +36,7 @@ enum perf_op {
 	PERF_CSWAP,
 	PERF_RAW,
 	PERF_RAW_CRC,
+	PERF_STORAGE,
 };
 
 enum perf_transport {
@@ -92,6 +96,12 @@ perf_is_pull(const struct perf_test *test)
 	return test->op == PERF_READ || perf_is_atomic(test);
 }
 
+static inline uint64_t
+perf_largest_message(const struct perf_test *test)
+{
+	return test->op == PERF_STORAGE ? PERF_STORAGE_MAX_SIZE : test->size;
+}
+
 /* Whether a completion at the sender proves delivery. */
 static inline bool
 perf_is_reliable(const struct perf_test *test)
@@ -121,6 +131,7 @@ struct perf_options {
 	bool compare;
 	unsigned int baseline; /* The enum perf_op of --compare. */
 	uint64_t slice_ns;
+	bool reregister;
 
 	unsigned int link;
 	uint64_t ring_size;
@@ -186,7 +197,8 @@ struct perf_result {
 	double per_second;
 	double p50_us; /* 0 if not measured. */
 	double p99_us;
-	double core_ping_ns; /* Likewise. */
+	double core_ping_ns;	/* Likewise. */
+	uint64_t registrations; /* With --reregister. */
 	bool verified;
 };
 

@@ -165,12 +165,17 @@ perf_report_ratio(const struct perf_test *test, const struct perf_ratio *ratio,
 		json_measured("gbit_per_s",
 			      test->latency ? 0 : gbit_per_second(test, ratio->value));
 		json_measured("core_ping_ns", ratio->core_ping_ns);
+		if (settings->reregister)
+			json_measured("registrations_per_s", total->registrations / total->seconds);
 		json_end(test, total);
 	} else {
 		printf("%-8s %10" PRIu64 " %6s %8.0f %7u %10.4f %10.4f %7.3f  %.3f to %.3f\n",
 		       perf_op_names[test->op], test->size, ratio->cores, ratio->core_ping_ns,
 		       ratio->slices, ratio->value * scale, ratio->baseline * scale, ratio->ratio,
 		       ratio->low, ratio->high);
+		if (settings->reregister)
+			printf("%19s beside %.0f registrations a second\n", "",
+			       total->registrations / total->seconds);
 	}
 	fflush(stdout);
 }

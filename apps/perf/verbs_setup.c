@@ -19,6 +19,8 @@
 #define POLLED_CQ_ENTRIES 16384
 #define RNR_TIMER_10_US 1
 #define RETRIES 7
+/* For each I/O of the depth, a storage server has two receives, and two requests for each. */
+#define STORAGE_REQUESTS 4
 
 static int
 refused(const struct perf_end *end, const char *what, int error)
@@ -43,6 +45,8 @@ most_depth(const struct perf_end *end)
 	const struct rte_rdma_dev_info *info = &end->device->info;
 	uint64_t most = (info->max_qp_wr - 1) / 2;
 
+	if (end->test.op == PERF_STORAGE)
+		return info->max_qp_wr / STORAGE_REQUESTS;
 	if (!perf_iwarp_is_paced(end))
 		return info->max_qp_wr;
 	return end->test.srq ? RTE_MIN(most, info->max_srq_wr / 2 / end->test.qps) : most;
@@ -61,6 +65,8 @@ check_device(const struct perf_end *end)
 		missing = "UD transport";
 	else if (perf_is_atomic(test) && info->atomic_cap == RTE_RDMA_ATOMIC_NONE)
 		missing = "atomics";
+	else if (test->op == PERF_STORAGE && perf_is_iwarp(end->device))
+		missing = "RNR retries, which --op storage needs";
 	else if (test->srq && info->max_srq == 0)
 		missing = "shared receive queues";
 	if (missing != NULL) {
@@ -84,6 +90,8 @@ receive_depth(const struct perf_end *end)
 			      (test->verify || test->transport != PERF_RC);
 	uint64_t depth;
 
+	if (test->op == PERF_STORAGE)
+		return end->client ? test->depth : 2 * test->depth;
 	if ((test->op != PERF_SEND && !with_immediate) ||
 	    (end->client && !test->bidirectional && !test->latency))
 		return 0;
@@ -114,6 +122,9 @@ cq_entries(const struct perf_end *end)
 	uint64_t sends =
 		(test->depth / test->cq_mod + 2 + perf_iwarp_own_requests(end)) * test->qps;
 
+	/* There each receive is followed by one signalled request at a time. */
+	if (test->op == PERF_STORAGE)
+		sends = receives;
 	if (info->features & RTE_RDMA_FEATURE_NEEDS_POLL)
 		receives = RTE_MIN(receives, (uint64_t)POLLED_CQ_ENTRIES);
 	return RTE_MIN(sends + receives, (uint64_t)info->max_cqe);
@@ -124,8 +135,9 @@ remote_access(const struct perf_end *end)
 {
 	const struct perf_test *test = &end->test;
 
-	/* There the answer to a READ is written, and the mailboxes need both rights of the QP. */
-	if (perf_is_iwarp(end->device) && !perf_is_atomic(test))
+	/* On iWARP the answer to a READ is written, and the mailboxes need both rights of the QP.
+	 */
+	if ((perf_is_iwarp(end->device) && !perf_is_atomic(test)) || test->op == PERF_STORAGE)
 		return RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_READ;
 	if (perf_is_atomic(test))
 		return RTE_RDMA_ACCESS_REMOTE_ATOMIC;
@@ -157,6 +169,8 @@ create_qp(struct perf_end *end, struct perf_flow *flow)
 		.max_recv_sge = verbs->srq == NULL,
 		.max_inline_data = test->inline_size,
 	};
+	if (test->op == PERF_STORAGE && !end->client)
+		init.cap.max_send_wr = STORAGE_REQUESTS * test->depth;
 	if (flow >= end->flows + test->qps) {
 		init.cap.max_send_wr = 1;
 		init.cap.max_recv_wr = verbs->srq == NULL;
@@ -226,6 +240,7 @@ static int
 connect_qp(const struct perf_end *end, const struct perf_flow *flow)
 {
 	const struct perf_test *test = &end->test;
+	const bool reads = perf_is_pull(test) || test->op == PERF_STORAGE;
 	uint64_t our_reads = end->device->info.max_qp_init_rd_atom;
 	uint32_t to_rtr = RTE_RDMA_QP_STATE, to_rts = RTE_RDMA_QP_STATE | RTE_RDMA_QP_SQ_PSN;
 	struct rte_rdma_qp_attr attr = {
@@ -236,8 +251,8 @@ connect_qp(const struct perf_end *end, const struct perf_flow *flow)
 		.dest_qp_num = flow->peer_qpn,
 		.rq_psn = end->peer.psn,
 		.sq_psn = end->local.psn,
-		.max_dest_rd_atomic = perf_is_pull(test) ? end->local.read_depth : 0,
-		.max_rd_atomic = perf_is_pull(test) ? RTE_MIN(our_reads, end->peer.read_depth) : 0,
+		.max_dest_rd_atomic = reads ? end->local.read_depth : 0,
+		.max_rd_atomic = reads ? RTE_MIN(our_reads, end->peer.read_depth) : 0,
 		.min_rnr_timer = RNR_TIMER_10_US,
 		.timeout = test->qp_timeout,
 		.retry_cnt = RETRIES,
@@ -288,6 +303,7 @@ destroy_objects(struct perf_end *end)
 
 	for (uint64_t i = 0; i < perf_all_qps(&end->test) && end->flows[i].qp != NULL; i++)
 		rte_rdma_destroy_qp(end->flows[i].qp);
+	perf_storage_close(verbs->storage);
 	if (verbs->ah != NULL)
 		rte_rdma_destroy_ah(verbs->ah);
 	if (verbs->srq != NULL)
@@ -311,6 +327,26 @@ const struct perf_mover perf_verbs_mover = {
 	.destroy = destroy_objects,
 	.send = perf_verbs_send,
 	.receive = perf_verbs_receive,
+};
+
+static int
+connect_storage(struct perf_end *end)
+{
+	int error = perf_storage_open(end);
+
+	if (error != 0)
+		return refused(end, "begin a test", -error);
+	for (uint64_t i = 0; i < perf_all_qps(&end->test) && error == 0; i++)
+		error = connect_qp(end, &end->flows[i]);
+	return error;
+}
+
+const struct perf_mover perf_storage_mover = {
+	.create = create_objects,
+	.connect = connect_storage,
+	.destroy = destroy_objects,
+	.send = perf_storage_send,
+	.receive = perf_storage_receive,
 };
 
 static int

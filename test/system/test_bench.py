@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The benchmark runs and draws. No speed is asserted."""
+"""The benchmark runs and draws. No speed is asserted, but the instruction counts are."""
 
 import json
 import os
+import shutil
 import sys
 from xml.etree import ElementTree
 
@@ -11,6 +12,7 @@ import pytest
 from testbed import ROOT, run
 
 BENCH = ROOT / "bench/run"
+BASELINE = json.loads((ROOT / "bench/instructions.json").read_text())
 
 
 def test_an_unknown_row_is_refused_with_the_list():
@@ -18,13 +20,17 @@ def test_an_unknown_row_is_refused_with_the_list():
     assert process.returncode == 2 and "there are small, large" in process.stderr
 
 
+def python(script, *arguments, **options):
+    return run([sys.executable, "-B", "-c", script, *arguments], env={"PYTHONPATH": BENCH.parent},
+               **options)
+
+
 def run_after(changes, *arguments):
     """Runs the benchmark with some of its measurements replaced."""
     script = ("import runpy, figures, instructions, rows\n"
               f"{changes}\n"
               f"runpy.run_path({str(BENCH)!r}, run_name='__main__')")
-    return run([sys.executable, "-B", "-c", script, *arguments], check=False,
-               env={"PYTHONPATH": BENCH.parent})
+    return python(script, *arguments, check=False)
 
 
 def saved(folder, *keys):
@@ -32,16 +38,28 @@ def saved(folder, *keys):
             for row in json.loads((folder / "figures.json").read_text())]
 
 
-@pytest.mark.parametrize("factor, same_compiler, verdict, status", [
+@pytest.mark.parametrize("factor, same_platform, verdict, status", [
     (0.9, True, "met", 0), (1.01, True, "met", 0), (1.03, True, "ROSE", 1), (1.5, False, "", 0)])
-def test_a_rise_in_instructions_is_flagged(tmp_path, factor, same_compiler, verdict, status):
-    baseline = json.loads((BENCH.parent / "instructions.json").read_text())
+def test_a_rise_in_instructions_is_flagged(tmp_path, factor, same_platform, verdict, status):
     process = run_after(f"""
 instructions.require = len
-instructions.compiler = lambda: {baseline["compiler"] if same_compiler else "another"!r}
-instructions.measure = lambda *_: [("64 B SEND", {baseline["counts"]["64 B SEND"] * factor})]
+instructions.platform = lambda: {BASELINE["platform"] if same_platform else "another"!r}
+instructions.measure = lambda: {{"send 64 ud": {BASELINE["counts"]["send 64 ud"] * factor}}}
 """, "--output", tmp_path, "instructions")
     assert (process.returncode, saved(tmp_path, "verdict")) == (status, [(verdict,)]), process
+
+
+def test_no_instruction_count_has_grown(tmp_path):
+    if shutil.which("valgrind") is None:
+        pytest.skip("needs valgrind")
+    here = python("import instructions; print(instructions.platform())").stdout.strip()
+    if here != BASELINE["platform"]:
+        pytest.skip(f"the counts are for {BASELINE['platform']}, not for {here}")
+    process = run([BENCH, "--output", tmp_path, "instructions"], check=False, timeout=300)
+    assert process.returncode == 0, (
+        f"{process.stdout}If a rise is meant, accept it with ./dev bench instructions --record")
+    assert [(work, verdict) for work, peer, verdict in saved(tmp_path, "work", "peer", "verdict")
+            if peer == "the baseline"] == [(shape, "met") for shape in BASELINE["counts"]]
 
 
 def test_the_run_goes_on_after_a_row_that_fails_or_overruns(tmp_path):

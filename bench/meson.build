@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+# What instructions.py counts.
+executable('shapes', 'shapes.c', dependencies: [dpdk_dep, rdmadev_dep, drivers_dep],
+    build_by_default: not meson.is_subproject())
