@@ -337,6 +337,7 @@ the_forms_agree_with_the_general_code(void **state)
 								 0xfedcba9876}};
 
 			mbuf.pkt_len = length;
+			wr.num_sge = round % 16 != 15;
 			if (wr.send_flags & RTE_RDMA_SEND_MBUF)
 				wr.mbufs = mbufs;
 			if (types[type] == RTE_RDMA_QPT_UD) {
@@ -345,7 +346,7 @@ the_forms_agree_with_the_general_code(void **state)
 				wr.ud.qpn |= (round % 9 == 7) << 24;
 			}
 			q.sq.signal_all = round % 2 ? WQE_CTRL_SIGNALED : 0;
-			check_both_encodings(&wr, length);
+			check_both_encodings(&wr, length * wr.num_sge);
 		}
 	}
 	rte_log_set_global_level(level);
@@ -354,7 +355,7 @@ the_forms_agree_with_the_general_code(void **state)
 static void
 a_mixed_burst_passes_the_end_of_the_ring(void **state)
 {
-	const struct rte_rdma_sge sge = {0x1000, 5, 0xa00};
+	const struct rte_rdma_sge list[] = {{0x1000, 5, 0xa00}, {0x2000, 7, 0xb00}};
 	struct rte_rdma_send_wr wrs[13];
 
 	open_sq(state, RTE_RDMA_QPT_RC, 7);
@@ -362,7 +363,7 @@ a_mixed_burst_passes_the_end_of_the_ring(void **state)
 		const uint32_t head = q.sq.head;
 
 		for (uint32_t i = 0; i < RTE_DIM(wrs); i++)
-			wrs[i] = (struct rte_rdma_send_wr){head + i, {&sge}, i != round % 17};
+			wrs[i] = (struct rte_rdma_send_wr){head + i, {list}, 1 + (i == round % 17)};
 		assert_int_equal(post(wrs, RTE_DIM(wrs)), RTE_DIM(wrs));
 		for (uint32_t i = 0; i < RTE_DIM(wrs); i++) {
 			assert_true(is_posted(head + i));

@@ -5,8 +5,8 @@
 
 /**
  * @file
- * Turn a request into a WQE. The common ones, of one buffer, are encoded inline from a table. What
- * the table does not settle, every refusal included, is left to wqe_encode.c.
+ * Turn a request into a WQE. The common ones, of at most one buffer, are encoded inline from a
+ * table. What the table does not settle, every refusal included, is left to wqe_encode.c.
  */
 
 #include <string.h>
@@ -248,7 +248,13 @@ wqe_put_common(const struct wqe_sq *sq, struct wqe_ctrl_seg *ctrl,
 		wqe_copy((uint8_t *)(seg + 1), from, length);
 		return true;
 	}
-	if (list != WQE_SHAPE(1, 0, RTE_RDMA_SEND_MBUF) || wr->mbufs[0]->pkt_len >= WQE_MAX_MESSAGE)
+	if (list != WQE_SHAPE(1, 0, RTE_RDMA_SEND_MBUF)) {
+		if (list != WQE_SHAPE(0, 0, 0))
+			return false;
+		*first |= form->first - WQE_FIRST_WORDS(0, 1);
+		return true;
+	}
+	if (unlikely(wr->mbufs[0]->pkt_len >= WQE_MAX_MESSAGE))
 		return false;
 	wqe_set_data(RTE_PTR_ADD(ctrl, form->data_offset), (uintptr_t)wr->mbufs[0],
 		     wr->mbufs[0]->pkt_len, WQE_LKEY_MBUF);
