@@ -79,8 +79,8 @@ if sanitizers.contains('undefined')
     add_project_arguments('-fno-sanitize-recover=undefined', language: 'c')
 endif
 if sanitizers.contains('thread')
-    # TSan understands rte_ring only in its C11 form.
-    add_project_arguments('-DRTE_USE_C11_MEM_MODEL', language: 'c')
+    # TSan understands rte_ring only in its C11 form, and no spinlock in assembly.
+    add_project_arguments('-DRTE_USE_C11_MEM_MODEL', '-DRTE_FORCE_INTRINSICS', language: 'c')
 endif
 brief_fuzzing = ['-seed=1', '-runs=50000', '-max_total_time=8',
                  '-artifact_prefix=' + meson.project_build_root() + '/']
