@@ -22,6 +22,7 @@ NEED_A_NAMESPACE = {
     "a_child_can_drop_what_it_inherits_and_build_on_the_context",
     "a_peer_that_exits_disconnects",
     "a_peer_that_is_killed_disconnects",
+    "a_stopped_peer_is_waited_for_and_a_dead_one_is_not",
     "fifteen_generations_each_open_the_device",
     # Only there does the engine see the EAL's threads and descriptors being made.
     "a_process_ends_with_the_last_thread_of_its_own",
@@ -85,8 +86,8 @@ def cases(group):
     return [[group, name] for name in names if name not in NEED_A_NAMESPACE]
 
 
-@pytest.mark.parametrize("words", [["verbs"], *cases("connections"), *cases("process")],
-                         ids=" ".join)
+@pytest.mark.parametrize("words", [["verbs"], ["limits", "a_*"], ["unmapping", "every_loss*"],
+                                   *cases("connections"), *cases("process")], ids=" ".join)
 def test_a_program_of_the_real_libraries(under, words):
     result = run([*under(LIBRARY), USER, *words], timeout=120)
     assert re.search(r"PASSED +\] [1-9]", result.output), str(result)
