@@ -13,7 +13,7 @@ fs = import('fs')
 directories = {
     'lib': ['roce', 'rdmadev', 'cm', 'graph'],
     'drivers': ['common/wqe', 'common/bus', 'common/tunnel', 'rdma/soft', 'rdma/verbs', 'rdma/mlx4',
-                'net/host', 'net/rdma'],
+                'net/rdma'],
     'apps': ['common', 'perf', 'info', 'fwd', 'run', 'examples'],
     'test': ['common', 'roce', 'wqe', 'class', 'verbs', 'port', 'cm', 'packets', 'host', 'perf',
              'hw', 'memory', 'preload', 'sim', 'fuzz'],

@@ -317,15 +317,8 @@ enter_thread(void)
 	uselocale(LC_GLOBAL_LOCALE);
 }
 
-/* Of the host link, which a build may lack. */
-__attribute__((weak)) void rte_rdma_host_after_fork(void);
-
-static void
-after_fork(void)
-{
-	if (rte_rdma_host_after_fork != NULL)
-		rte_rdma_host_after_fork();
-}
+/* Of the host link. */
+void rte_rdma_host_after_fork(void);
 
 static int
 last_error(void)
@@ -337,6 +330,6 @@ last_error(void)
 
 const struct engine rdmadev_engine = {.enter_thread = enter_thread,
 				      .start = start,
-				      .after_fork = after_fork,
+				      .after_fork = rte_rdma_host_after_fork,
 				      .last_error = last_error,
 				      ENGINE_CALLS(ENGINE_ENTRY)};

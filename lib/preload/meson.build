@@ -43,7 +43,7 @@ shared_library('rdmadev-preload', preload_sources, include_directories: preload_
 shared_library('rdmadev-engine', 'engine.c', 'engine_libc.c',
     # It defines both stat() and stat64(). DPDK's -include comes before any #undef in the file.
     c_args: '-U_FILE_OFFSET_BITS',
-    dependencies: [dpdk_dep, cm_static_dep, rdma_soft_static_dep, get_variable('net_host_static_dep', [])],
+    dependencies: [dpdk_dep, cm_static_dep, rdma_soft_static_dep],
     link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'engine.map',
                 # Nothing calls the mempool driver: it registers from a constructor.
                 '-L' + dpdk_libdir, '-Wl,--push-state,--no-as-needed', '-lrte_mempool_ring',

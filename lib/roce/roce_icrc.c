@@ -12,9 +12,8 @@
 
 struct icrc_tables icrc_tables;
 struct roce_icrc_kernel roce_icrc_active;
-uint32_t roce_icrc_slices[8][256];
-
-static uint32_t (*const slices)[256] = roce_icrc_slices;
+/* slices[k][b] is the CRC of byte b followed by k zero bytes. */
+static uint32_t slices[8][256];
 
 static uint32_t
 plain_update(uint32_t state, const void *data, size_t len)

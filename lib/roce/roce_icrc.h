@@ -105,21 +105,6 @@ roce_icrc_update(uint32_t state, const void *data, size_t len)
 	return roce_icrc_active.update(state, data, len);
 }
 
-/** @internal roce_icrc_slices[k][b] is the CRC of byte b followed by k zero bytes. */
-extern uint32_t roce_icrc_slices[8][256];
-
-/** What the last four bytes, as they lie in memory, add to a state that had zeros in their place.
- */
-static inline uint32_t
-roce_icrc_share_of_word(uint32_t word)
-{
-	uint8_t bytes[sizeof(word)];
-
-	__builtin_memcpy(bytes, &word, sizeof(word));
-	return roce_icrc_slices[3][bytes[0]] ^ roce_icrc_slices[2][bytes[1]] ^
-	       roce_icrc_slices[1][bytes[2]] ^ roce_icrc_slices[0][bytes[3]];
-}
-
 /**
  * Copy len bytes between ranges that do not overlap, and return the running state after them.
  * The state covers what dst holds, even if another thread changes src meanwhile.

@@ -4,7 +4,7 @@
 
 #define BTH_LEN 12
 #define RETH_LEN 16
-#define ONLY (ROCE_STARTS | ROCE_ENDS)
+#define ONLY ROCE_WHOLE
 
 #define EXTENDED_LEN(flags)                                                                     \
 	(((flags)&ROCE_HAS_RETH ? RETH_LEN : 0) + ((flags)&ROCE_HAS_AETH ? ROCE_WORD_LEN : 0) + \
@@ -41,9 +41,9 @@
 		OPCODE((service) | ROCE_READ_REQUEST, READ, ONLY | ROCE_HAS_RETH, before, 0),      \
 		OPCODE((service) | ROCE_FLUSH, FLUSH, ONLY | ROCE_HAS_RETH,                        \
 		       (before) + ROCE_WORD_LEN, 0),                                               \
-		OPCODE((service) | ROCE_COMPARE_SWAP, ATOMIC, ONLY, before,                        \
+		OPCODE((service) | ROCE_COMPARE_SWAP, ATOMIC, ONLY | ROCE_HAS_ATOMIC_ETH, before,  \
 		       sizeof(struct roce_atomic_eth)),                                            \
-		OPCODE((service) | ROCE_FETCH_ADD, ATOMIC, ONLY, before,                           \
+		OPCODE((service) | ROCE_FETCH_ADD, ATOMIC, ONLY | ROCE_HAS_ATOMIC_ETH, before,     \
 		       sizeof(struct roce_atomic_eth)),                                            \
 		DATA((service) | ROCE_READ_RESPONSE_FIRST, READ_RESPONSE,                          \
 		     ROCE_STARTS | ROCE_HAS_AETH, 0),                                              \
@@ -72,62 +72,4 @@ roce_rnr_delay_ns(uint8_t code)
 
 	/* In units of 0.01 ms: 1, then 2, 3, 4, 6, 8, 12 and so on, with 0 as the longest. */
 	return step == 1 ? unit : unit * ((uint64_t)(2 + step % 2) << (step / 2 - 1));
-}
-
-/* IPv6 and the GRH of RoCE v1 share a layout. */
-static enum roce_verdict
-parse_routed(uint8_t *l3, uint32_t len, enum roce_net net, struct roce_packet *packet)
-{
-	enum {
-		UDP = 17,
-		UDP_LEN = 8
-	};
-	uint32_t udp_len = net == ROCE_NET_IPV6 ? UDP_LEN : 0;
-	const uint8_t *udp = l3 + ROCE_GRH_LEN;
-	uint32_t payload_len;
-
-	if (len < ROCE_GRH_LEN + udp_len || l3[0] >> 4 != 6)
-		return ROCE_FOREIGN;
-	if (net == ROCE_NET_IPV6 ? l3[6] != UDP || roce_load16(udp + 2) != ROCE_UDP_PORT :
-				   l3[6] != ROCE_V1_NEXT_HEADER)
-		return ROCE_FOREIGN;
-	packet->l3 = l3;
-	packet->net = net;
-	payload_len = roce_load16(l3 + 4);
-	if (payload_len > RTE_MIN(len, (uint32_t)UINT16_MAX) - ROCE_GRH_LEN ||
-	    payload_len < udp_len)
-		return ROCE_MALFORMED;
-	if (net == ROCE_NET_IPV6 && roce_load16(udp + 4) != payload_len)
-		return ROCE_MALFORMED;
-	return roce_parse_transport(l3 + ROCE_GRH_LEN + udp_len, payload_len - udp_len, packet);
-}
-
-enum roce_verdict
-roce_parse_any(uint8_t *frame, uint32_t len, struct roce_packet *packet)
-{
-	enum {
-		TAG_LEN = 4,
-		IPV4 = 0x0800,
-		IPV6 = 0x86dd,
-		VLAN = 0x8100
-	};
-	uint32_t l2_len = 14;
-
-	packet->vlan_tci = 0;
-	if (len < l2_len + TAG_LEN)
-		return ROCE_FOREIGN;
-	if (roce_load16(frame + l2_len - 2) == VLAN) {
-		packet->vlan_tci = roce_load16(frame + l2_len);
-		l2_len += TAG_LEN;
-	}
-	switch (roce_load16(frame + l2_len - 2)) {
-	case IPV4:
-		return roce_parse_ipv4(frame + l2_len, len - l2_len, packet);
-	case IPV6:
-		return parse_routed(frame + l2_len, len - l2_len, ROCE_NET_IPV6, packet);
-	case ROCE_V1_ETHER_TYPE:
-		return parse_routed(frame + l2_len, len - l2_len, ROCE_NET_V1, packet);
-	default:
-		return ROCE_FOREIGN;
-	}
 }

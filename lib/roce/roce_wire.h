@@ -32,6 +32,11 @@
  * ICRC. */
 #define ROCE_MAX_OVERHEAD (40 + 8 + 12 + 4 + 16 + 4 + 4)
 
+/* DPDK's unaligned types are so only where the processor insists. */
+typedef uint16_t roce_unaligned16 __attribute__((aligned(1)));
+typedef uint32_t roce_unaligned32 __attribute__((aligned(1)));
+typedef uint64_t roce_unaligned64 __attribute__((aligned(1)));
+
 /** Base transport header. */
 struct roce_bth {
 	uint8_t opcode;
@@ -142,11 +147,13 @@ enum roce_kind {
 enum roce_opcode_flags {
 	ROCE_STARTS = 1 << 0,
 	ROCE_ENDS = 1 << 1,
+	ROCE_WHOLE = ROCE_STARTS | ROCE_ENDS,
 	ROCE_HAS_PAYLOAD = 1 << 2,
 	ROCE_HAS_RETH = 1 << 3,
 	ROCE_HAS_AETH = 1 << 4,
 	ROCE_HAS_IMM = 1 << 5,	/**< In the last word of the headers. */
 	ROCE_HAS_IETH = 1 << 6, /**< Likewise. */
+	ROCE_HAS_ATOMIC_ETH = 1 << 7,
 };
 
 /** What an opcode implies. */
@@ -282,79 +289,120 @@ roce_packet_ecn(const struct roce_packet *packet)
 	return (packet->net == ROCE_NET_IPV4 ? packet->l3[1] : packet->l3[1] >> 4) & ROCE_ECN_MASK;
 }
 
-static inline bool
+static __rte_always_inline bool
 roce_ipv4_checksum_holds(const uint8_t *ip)
 {
-	uint32_t words[5];
-	uint64_t sum;
+	const roce_unaligned32 *words = (const roce_unaligned32 *)ip;
 
-	memcpy(words, ip, sizeof(words));
-	sum = (uint64_t)words[0] + words[1] + words[2] + words[3] + words[4];
-	return sum % UINT16_MAX == 0;
+	return ((uint64_t)words[0] + words[1] + words[2] + words[3] + words[4]) % UINT16_MAX == 0;
 }
 
-/** Parse what follows the network headers: `len` bytes at `bth`, the ICRC included. */
+/** Parse what follows `network_len` bytes of network headers, in a packet of `len` with its ICRC.
+ */
 static __rte_always_inline enum roce_verdict
-roce_parse_transport(uint8_t *bth, uint32_t len, struct roce_packet *packet)
+roce_parse_transport(uint8_t *l3, uint32_t network_len, uint32_t len, struct roce_packet *packet)
 {
-	struct roce_opcode op;
-	uint32_t overhead;
+	uint8_t *bth = l3 + network_len;
+	const struct roce_opcode *op;
+	int32_t payload_len;
 
-	if (unlikely(len < sizeof(struct roce_bth) + ROCE_ICRC_LEN || len % 4 != 0))
+	if (unlikely(len < network_len + sizeof(struct roce_bth) || len % 4 != 0))
 		return ROCE_MALFORMED;
-	op = roce_opcodes[bth[0]];
-	overhead = op.header_len + (bth[1] >> ROCE_BTH_PAD_SHIFT & 3) + ROCE_ICRC_LEN;
-	if (unlikely(len < overhead || (bth[1] & ROCE_BTH_VERSION_MASK) != 0))
+	op = &roce_opcodes[bth[0]];
+	payload_len = (int32_t)(len - network_len - ROCE_ICRC_LEN - op->header_len -
+				(bth[1] >> ROCE_BTH_PAD_SHIFT & 3));
+	if (unlikely(payload_len < 0 || (bth[1] & ROCE_BTH_VERSION_MASK) != 0))
 		return ROCE_MALFORMED;
 	packet->bth = (struct roce_bth *)bth;
-	packet->op = op;
-	packet->covered_len = (uint16_t)(bth + len - ROCE_ICRC_LEN - packet->l3);
-	packet->payload_len = (uint16_t)(len - overhead);
+	packet->op = *op;
+	packet->covered_len = (uint16_t)(len - ROCE_ICRC_LEN);
+	packet->payload_len = (uint16_t)payload_len;
 	return ROCE_PACKET;
 }
 
-/** Parse a RoCE v2 packet that starts with an IPv4 header. */
+enum {
+	ROCE_IP_PROTOCOL_UDP = 17,
+	ROCE_IPV4_LEN = 20,
+	ROCE_UDP_LEN = 8,
+};
+
 static __rte_always_inline enum roce_verdict
 roce_parse_ipv4(uint8_t *ip, uint32_t len, struct roce_packet *packet)
 {
-	enum {
-		IP_LEN = 20,
-		HEADERS_LEN = IP_LEN + 8,
-		UDP = 17,
-		FRAGMENT_BITS = 0x3fff
-	};
+	/* The fragment's flag and offset, and after the TTL the protocol. */
+	const rte_be32_t fragment_and_protocol = RTE_BE32(0x3fff00ff);
+	const uint8_t *udp = ip + ROCE_IPV4_LEN;
 	uint32_t total_len;
 
-	if (len < HEADERS_LEN || ip[0] != 0x45 || ip[9] != UDP ||
-	    (roce_load16(ip + 6) & FRAGMENT_BITS) != 0 ||
-	    roce_load16(ip + IP_LEN + 2) != ROCE_UDP_PORT)
+	if (unlikely(len < ROCE_IPV4_LEN + ROCE_UDP_LEN || ip[0] != 0x45 ||
+		     (*(roce_unaligned32 *)(ip + 6) & fragment_and_protocol) !=
+			     RTE_BE32(ROCE_IP_PROTOCOL_UDP) ||
+		     *(const roce_unaligned16 *)(udp + 2) != RTE_BE16(ROCE_UDP_PORT)))
 		return ROCE_FOREIGN;
 	packet->l3 = ip;
 	packet->net = ROCE_NET_IPV4;
 	total_len = roce_load16(ip + 2);
-	if (unlikely(total_len > len || total_len < HEADERS_LEN ||
-		     roce_load16(ip + IP_LEN + 4) != total_len - IP_LEN ||
+	if (unlikely(total_len > len ||
+		     (uint32_t)roce_load16(udp + 4) + ROCE_IPV4_LEN != total_len ||
 		     !roce_ipv4_checksum_holds(ip)))
 		return ROCE_MALFORMED;
-	return roce_parse_transport(ip + HEADERS_LEN, total_len - HEADERS_LEN, packet);
+	return roce_parse_transport(ip, ROCE_IPV4_LEN + ROCE_UDP_LEN, total_len, packet);
+}
+
+/** IPv6 and the GRH of RoCE v1 share a layout. */
+static __rte_always_inline enum roce_verdict
+roce_parse_routed(uint8_t *l3, uint32_t len, const enum roce_net net, struct roce_packet *packet)
+{
+	const uint32_t network_len = ROCE_GRH_LEN + (net == ROCE_NET_IPV6 ? ROCE_UDP_LEN : 0);
+	const roce_unaligned16 *udp = (const void *)(l3 + ROCE_GRH_LEN);
+	uint32_t total_len;
+
+	if (unlikely(len < network_len || l3[0] >> 4 != 6 ||
+		     (net == ROCE_NET_IPV6 ?
+			      l3[6] != ROCE_IP_PROTOCOL_UDP || udp[1] != RTE_BE16(ROCE_UDP_PORT) :
+			      l3[6] != ROCE_V1_NEXT_HEADER)))
+		return ROCE_FOREIGN;
+	packet->l3 = l3;
+	packet->net = net;
+	total_len = ROCE_GRH_LEN + roce_load16(l3 + 4);
+	if (unlikely(total_len > len || total_len > UINT16_MAX ||
+		     (net == ROCE_NET_IPV6 && udp[2] != *(roce_unaligned16 *)(l3 + 4))))
+		return ROCE_MALFORMED;
+	return roce_parse_transport(l3, network_len, total_len, packet);
 }
 
 /** Parse any contiguous Ethernet frame. Bytes after the ICRC are ignored. */
-enum roce_verdict roce_parse_any(uint8_t *frame, uint32_t len, struct roce_packet *packet);
-
-/** roce_parse_any(), with untagged IPv4 inline. */
 static __rte_always_inline enum roce_verdict
 roce_parse(uint8_t *frame, uint32_t len, struct roce_packet *packet)
 {
 	enum {
 		ETHER_LEN = 14,
-		IPV4 = 0x0800
+		TAG_LEN = 4,
+		IPV4 = 0x0800,
+		IPV6 = 0x86dd,
+		VLAN = 0x8100
 	};
+	uint8_t *l3 = frame + ETHER_LEN;
+	rte_be16_t type;
 
-	if (unlikely(len < ETHER_LEN || roce_load16(frame + 12) != IPV4))
-		return roce_parse_any(frame, len, packet);
 	packet->vlan_tci = 0;
-	return roce_parse_ipv4(frame + ETHER_LEN, len - ETHER_LEN, packet);
+	if (unlikely(len < ETHER_LEN + TAG_LEN))
+		return ROCE_FOREIGN;
+	len -= ETHER_LEN;
+	type = ((roce_unaligned16 *)l3)[-1];
+	if (type == RTE_BE16(VLAN)) {
+		packet->vlan_tci = roce_load16(l3);
+		l3 += TAG_LEN;
+		len -= TAG_LEN;
+		type = ((roce_unaligned16 *)l3)[-1];
+	}
+	if (likely(type == RTE_BE16(IPV4)))
+		return roce_parse_ipv4(l3, len, packet);
+	if (type == RTE_BE16(IPV6))
+		return roce_parse_routed(l3, len, ROCE_NET_IPV6, packet);
+	return type == RTE_BE16(ROCE_V1_ETHER_TYPE) ?
+		       roce_parse_routed(l3, len, ROCE_NET_V1, packet) :
+		       ROCE_FOREIGN;
 }
 
 #endif /* ROCE_WIRE_H */

@@ -54,7 +54,7 @@ load(const char *name)
 			continue;
 		message->length = record[2];
 		memcpy(message->frame, frame, message->length);
-		if (roce_parse_any(message->frame, record[2], &message->packet) != ROCE_PACKET ||
+		if (roce_parse(message->frame, record[2], &message->packet) != ROCE_PACKET ||
 		    roce_packet_qpn(&message->packet) != 1)
 			continue;
 		message->mad = roce_packet_payload(&message->packet);

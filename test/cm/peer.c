@@ -66,7 +66,7 @@ lose_outgoing(uint16_t port __rte_unused, uint16_t queue __rte_unused, struct rt
 		struct roce_cm_message message;
 		struct roce_packet packet;
 
-		if (roce_parse_any(frame, frames[i]->data_len, &packet) == ROCE_PACKET &&
+		if (roce_parse(frame, frames[i]->data_len, &packet) == ROCE_PACKET &&
 		    roce_packet_qpn(&packet) == 1 &&
 		    roce_cm_decode(roce_packet_payload(&packet), &message) &&
 		    message.kind == kind_to_lose) {

@@ -5,7 +5,9 @@
 #include <rte_errno.h>
 #include <rte_malloc.h>
 #include <rte_mbuf.h>
-#include <soft_args.h>
+
+#include <link/link.h>
+#include <ops/args.h>
 
 #include "fuzz.h"
 
@@ -65,8 +67,7 @@ run_device(const char *devargs)
 static bool
 is_self_contained(const struct soft_args *args)
 {
-	return strcmp(args->link->name, "embedded") == 0 && args->port == NULL &&
-	       args->pcap == NULL;
+	return args->link == &soft_embedded_link && args->port == NULL && args->pcap == NULL;
 }
 
 int

@@ -4,7 +4,7 @@
 #include <rte_mbuf.h>
 
 #include "frames.h"
-#include "soft.h"
+#include "engine/engine.h"
 
 #define DEPTH 8
 #define MAX_INLINE 64
@@ -466,7 +466,7 @@ check_frame(struct rte_mbuf *frame)
 	REQUIRE(frame->pkt_len <= sizeof(flat));
 
 	uint8_t *bytes = (uint8_t *)(uintptr_t)rte_pktmbuf_read(frame, 0, frame->pkt_len, flat);
-	enum roce_verdict verdict = roce_parse_any(bytes, frame->pkt_len, &packet);
+	enum roce_verdict verdict = roce_parse(bytes, frame->pkt_len, &packet);
 
 	REQUIRE(verdict != ROCE_MALFORMED);
 	if (verdict != ROCE_PACKET)
@@ -498,10 +498,10 @@ check_completions(struct rte_rdma_cq *cq)
 	}
 }
 
-static struct soft_engine *
-engine(void)
+static struct soft_io *
+engine_io(void)
 {
-	return container_of(host->engine, struct soft_engine, base);
+	return &container_of(host->engine, struct soft_engine, base)->transport.io;
 }
 
 /* One poll in which the device finds no mbuf. */
@@ -509,11 +509,11 @@ static void
 starve(void)
 {
 	static void *hoard[2048];
+	const uint32_t cached = engine_io()->nb_cached;
 	struct rte_mbuf *frames[32];
 	unsigned int count;
 
-	rte_mempool_put_bulk(rig.pool, (void **)engine()->stash, engine()->nb_stashed);
-	engine()->nb_stashed = 0;
+	rte_mempool_put_bulk(rig.pool, (void **)soft_io_take(engine_io(), cached) - cached, cached);
 	count = rte_mempool_avail_count(rig.pool);
 	REQUIRE(count <= RTE_DIM(hoard) && rte_mempool_get_bulk(rig.pool, hoard, count) == 0);
 	rte_pktmbuf_free_bulk(frames,
@@ -561,7 +561,7 @@ victim_end_input(void)
 	nb_requests = 0;
 	starving = false;
 	REQUIRE(is_untouched(victim.regions[REGION_READ_ONLY].bytes, REGION_SIZE));
-	REQUIRE(rte_mempool_in_use_count(rig.pool) == engine()->nb_stashed);
+	REQUIRE(rte_mempool_in_use_count(rig.pool) == engine_io()->nb_cached);
 	/* So that no earlier input shapes what a raw packet QP sends. */
 	memset(victim.regions[REGION_OPEN].bytes, FILLING, REGION_SIZE);
 	if (victim.regions[REGION_TRANSIENT].mr == NULL)

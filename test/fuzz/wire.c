@@ -126,7 +126,7 @@ repair_checksums(struct frame *frame)
 
 		store_checksum(ip + IPV6_LEN + 2, ip + 8, 32 + rest, rest + IPPROTO_ICMPV6);
 	}
-	if (roce_parse_any(frame->bytes, frame->length, &packet) == ROCE_PACKET) {
+	if (roce_parse(frame->bytes, frame->length, &packet) == ROCE_PACKET) {
 		const struct roce_icrc_job job = {packet.l3, packet.covered_len, packet.net};
 
 		roce_icrc_store_burst(&job, 1);

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <host_fabric.h>
+#include <link/host/fabric.h>
 #include <test_harness.h>
 
 #include "host_tests.h"

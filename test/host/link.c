@@ -9,7 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include <host.h>
+#include <link/host/host.h>
+#include <ops/device.h>
 #include <rte_rdma_cm.h>
 #include <test_harness.h>
 
@@ -360,11 +361,11 @@ static void
 only_a_sleeper_is_woken_and_only_once(void **state)
 {
 	struct test_net *net = *state;
-	struct soft_dev *dev = soft_dev_of(rte_rdma_dev_get(net->b.dev_id));
-	struct soft_engine *engine = soft_engine_at(dev, 0);
+	struct soft_link *link = &soft_dev_of(rte_rdma_dev_get(net->b.dev_id))->link;
+	struct soft_io io = {.queue = 0};
 	struct test_end *from = datagram_end(&net->a, NULL), *to = datagram_end(&net->b, NULL);
 	struct rte_rdma_engine *sender = rte_rdma_engine_get(net->a.dev_id, 0);
-	int descriptor = dev->link.ops->sleep_begin(engine);
+	int descriptor = soft_link_sleep_begin(link, &io);
 
 	assert_false(is_readable(descriptor));
 	for (unsigned int i = 0; i < 3; i++) {
@@ -372,12 +373,12 @@ only_a_sleeper_is_woken_and_only_once(void **state)
 		rte_rdma_engine_poll(sender);
 		assert_true(is_readable(descriptor));
 	}
-	dev->link.ops->sleep_end(engine);
+	soft_link_sleep_end(link, &io);
 	assert_false(is_readable(descriptor));
 	send_datagram(from, &net->b.gid, rte_rdma_qp_num(to->qp), 10);
 	rte_rdma_engine_poll(sender);
 	assert_false(is_readable(descriptor));
-	assert_int_equal(dev->link.ops->sleep_begin(engine), -EAGAIN);
+	assert_int_equal(soft_link_sleep_begin(link, &io), -EAGAIN);
 	test_received(to, SUCCESS);
 }
 

@@ -1,4 +1,4 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 sources = files('fabric.c', 'link.c')
-deps = ['test_common', 'net_host', 'cm']
+deps = ['test_common', 'rdma_soft', 'cm']

@@ -114,83 +114,42 @@ a_port_with_one_queue_serves_four_engines(void **state __rte_unused)
 	expect_all_delivered();
 }
 
-/* Engine 0 receives a frame for engine 1, which is not polled. */
-static const struct rte_mbuf *
-cross_one(void)
-{
-	struct rte_mbuf *frame = make_frame((struct frame){0});
-
-	inject(&hosts[0], 0, frame);
-	while (!rte_ring_empty(hosts[0].rx[0]))
-		rte_rdma_engine_poll(rte_rdma_engine_get(hosts[0].dev, 0));
-	return frame;
-}
-
-static struct rte_rdma_flow *
-steer_to_second_engine(void)
+static void
+a_frame_that_finds_the_inbox_full_is_counted(void **state __rte_unused)
 {
 	const struct rte_rdma_qp_init_attr attr = {
 		.qp_type = RTE_RDMA_QPT_RAW_PACKET, .flags = RTE_RDMA_QP_ON_ENGINE, .engine = 1};
 
 	receivers[0] = open_endpoint(open_host(0, 1, "queues=2"), attr);
-	return steer(&receivers[0], OTHER_MAC, 0);
-}
-
-/* A port may fill a freed mbuf without writing its packet_type, so these look into the pool. */
-static void
-a_frame_that_finds_the_inbox_full_leaves_no_mark(void **state __rte_unused)
-{
-	const struct rte_mbuf *frame;
-
-	steer_to_second_engine();
-	do
-		frame = cross_one();
-	while (counter(&hosts[0], "cross_drops") == 0 && counter(&hosts[0], "crossed_frames") != 0);
+	steer(&receivers[0], OTHER_MAC, 0);
+	do {
+		inject(&hosts[0], 0, make_frame((struct frame){0}));
+		while (!rte_ring_empty(hosts[0].rx[0]))
+			rte_rdma_engine_poll(rte_rdma_engine_get(hosts[0].dev, 0));
+	} while (counter(&hosts[0], "cross_drops") == 0 &&
+		 counter(&hosts[0], "crossed_frames") != 0);
 	assert_int_equal(counter(&hosts[0], "cross_drops"), 1);
-	assert_int_equal(frame->packet_type, 0);
 }
 
 static void
-a_frame_that_outlives_the_last_rule_leaves_no_mark(void **state __rte_unused)
+leave_a_packet_type(const struct rte_mbuf *frame)
 {
-	struct rte_rdma_flow *flow = steer_to_second_engine();
-	const struct rte_mbuf *frame = cross_one();
+	static uint32_t next;
 
-	assert_int_not_equal(frame->packet_type, 0);
-	assert_int_equal(rte_rdma_destroy_flow(flow), 0);
-	STEP_UNTIL(counter(&hosts[0], "rx_not_ours") == 1);
-	assert_int_equal(frame->packet_type, 0);
+	((struct rte_mbuf *)(uintptr_t)frame)->packet_type = next++ % 5;
 }
 
+/* The device marks its own frames there, and a port may fill a freed mbuf without writing it. */
 static void
-count_mark(struct rte_mempool *owner __rte_unused, void *count, void *object,
-	   unsigned int index __rte_unused)
+the_packet_type_that_a_port_leaves_means_nothing(void **state __rte_unused)
 {
-	*(unsigned int *)count += ((const struct rte_mbuf *)object)->packet_type != 0;
-}
-
-static unsigned int
-marks_in_pool(void)
-{
-	unsigned int count = 0;
-
-	rte_mempool_obj_iter(pool, count_mark, &count);
-	return count;
-}
-
-static void
-a_looped_frame_that_outlives_the_device_leaves_no_mark(void **state __rte_unused)
-{
-	const struct rte_rdma_qp_init_attr attr = {.qp_type = RTE_RDMA_QPT_RC};
-	struct host *host = open_host(0, 1, "pool=test,mtu=1500");
-	struct endpoint from = open_endpoint(host, attr), to = open_endpoint(host, attr);
-
-	connect_endpoints(&from, &to);
-	post(&from, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_RDMA_WRITE,
-					      .send_flags = RTE_RDMA_SEND_LOOPBACK});
-	STEP_UNTIL(marks_in_pool() != 0);
-	close_host(host);
-	assert_int_equal(marks_in_pool(), 0);
+	open_pairs(1, "queues=4");
+	wire.watch = leave_a_packet_type;
+	expect_all_delivered();
+	for (int i = 0; i < 2; i++) {
+		assert_int_equal(counter(&hosts[i], "looped_frames"), 0);
+		assert_int_equal(counter(&hosts[i], "rx_unknown_qp"), 0);
+	}
 }
 
 static void
@@ -274,9 +233,8 @@ run_queue_tests(void)
 		TEST(frames_may_land_on_any_queue),
 		TEST(a_ports_rss_brings_each_frame_to_its_engine),
 		TEST(a_port_with_one_queue_serves_four_engines),
-		TEST(a_frame_that_finds_the_inbox_full_leaves_no_mark),
-		TEST(a_frame_that_outlives_the_last_rule_leaves_no_mark),
-		TEST(a_looped_frame_that_outlives_the_device_leaves_no_mark),
+		TEST(a_frame_that_finds_the_inbox_full_is_counted),
+		TEST(the_packet_type_that_a_port_leaves_means_nothing),
 		TEST(each_qp_keeps_a_udp_source_port_of_its_own),
 		TEST(five_lcores_share_two_cpus),
 	};

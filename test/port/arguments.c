@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include <soft_args.h>
+#include <link/link.h>
+#include <ops/args.h>
 
 #include "port_tests.h"
 

@@ -281,7 +281,7 @@ repost(struct test_end *end, unsigned int *completed)
 	}
 }
 
-/* The answering device sends full bursts of its own, so it has room for few ACKs in a pass. */
+/* The responder sends full bursts of its own, so it has room for few ACKs in a pass. */
 static void
 every_qp_gets_its_ack_in_turn(void **state __rte_unused)
 {
@@ -333,7 +333,7 @@ a_flooded_and_busy_device_still_acknowledges(void **state __rte_unused)
 		test_step(net);
 	}
 	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
-	/* The requests were of a kind that the device answers. */
+	/* The requests were of a kind that the device replies to. */
 	assert_true(test_counter(&net->b, "tx_frames") - test_counter(&net->b, "sent_pkts") >= 56);
 }
 

@@ -2,7 +2,7 @@
 
 /*
  * An embedded device on a virtual clock that does what its input says, so that a script can play
- * the network. A line is "COMMAND KEY=VALUE ...". The answer is any number of lines and then
+ * the network. A line is "COMMAND KEY=VALUE ...". The result is any number of lines and then
  * "end RESULT". test/system/wire.py is the other end.
  */
 

@@ -207,24 +207,6 @@ payloads_of_every_length_are_copied_and_padded(void **state __rte_unused)
 }
 
 static void
-a_last_word_may_be_added_afterwards(void **state __rte_unused)
-{
-	uint8_t headers[40];
-
-	for (uint32_t seed = 0; seed < 1000; seed++) {
-		uint32_t word, whole;
-
-		fill_random(headers, sizeof(headers), seed + 1);
-		whole = ~outside_icrc(ROCE_NET_IPV4, headers, sizeof(headers));
-		memcpy(&word, headers + 36, sizeof(word));
-		memset(headers + 36, 0, sizeof(word));
-		assert_int_equal(roce_icrc_begin(ROCE_NET_IPV4, headers, sizeof(headers)) ^
-					 roce_icrc_share_of_word(word),
-				 whole);
-	}
-}
-
-static void
 bursts_of_equal_packets_of_every_length(void **state __rte_unused)
 {
 	struct roce_icrc_job jobs[70];
@@ -358,7 +340,6 @@ run_icrc_tests(void)
 {
 	const struct CMUnitTest choice[] = {
 		cmocka_unit_test(the_fastest_kernel_that_runs_is_the_default),
-		cmocka_unit_test(a_last_word_may_be_added_afterwards),
 	};
 	const struct CMUnitTest each_kernel[] = {
 		cmocka_unit_test(data_of_every_length_and_alignment),

@@ -178,11 +178,8 @@ bulk_does_not_starve_a_small_qp(void **state __rte_unused)
 void
 an_idle_qp_is_small(void **state __rte_unused)
 {
-	/* One send and one receive WQE with their ids and the requester's notes, and the
-	 * responder's ring. */
 	enum {
-		PAIRS = 8192,
-		RINGS = 5 * 64 + 1600
+		PAIRS = 8192
 	};
 	struct sim_fabric *fabric = sim_fabric_new(
 		&(struct sim_conf){.nb_hosts = 2, .mbps = LINK_MBPS, .queue_bytes = 1 << 20});
@@ -208,7 +205,7 @@ an_idle_qp_is_small(void **state __rte_unused)
 			    &(struct sim_path){
 				    .mtu = RTE_RDMA_MTU_4096, .timeout = 14, .rd_atomic = 16});
 	}
-	each = (sim_allocated_bytes() - before) / PAIRS / 2 - RINGS;
+	each = (sim_allocated_bytes() - before) / PAIRS / 2;
 	sim_run_for(fabric, TEST_MS);
 	events = fabric->events_made;
 	sim_run_for(fabric, 1000 * TEST_MS);
@@ -216,7 +213,9 @@ an_idle_qp_is_small(void **state __rte_unused)
 	assert_in_range(fabric->events_made - events, 0, 22);
 	assert_true(sim_fabric_free(fabric));
 	if (!SIM_SANITIZED) {
-		print_message("an idle QP takes %zu bytes beyond its rings\n", each);
-		assert_in_range(each, 0, 2048);
+		print_message(
+			"an idle QP takes %zu bytes with queues of one and a READ depth of 16\n",
+			each);
+		assert_in_range(each, 0, 3968);
 	}
 }

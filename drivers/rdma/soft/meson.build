@@ -1,19 +1,22 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 deps = ['rdmadev', 'roce', 'wqe', 'bus']
+# The layers, from the lowest. Each includes only those before it.
 sources = files(
-    'soft_device.c', 'soft_pool.c', 'soft_table.c',
-    'engine/deliver.c', 'engine/engine.c', 'engine/input.c', 'engine/neglect.c',
-    'engine/output.c', 'engine/poll.c', 'engine/schedule.c',
-    'transport/admit.c', 'transport/complete.c', 'transport/completer.c', 'transport/congestion.c',
-    'transport/datagram.c', 'transport/failure.c', 'transport/frame.c', 'transport/guarded.c',
-    'transport/hold.c',
-    'transport/keys.c', 'transport/middle_receive.c', 'transport/middle_send.c',
-    'transport/receive.c', 'transport/receive_mbufs.c', 'transport/recovery.c',
-    'transport/reply.c', 'transport/requester.c', 'transport/responder.c',
-    'transport/send_queue.c', 'transport/short_receive.c', 'transport/short_send.c',
-    'verbs/address.c', 'verbs/cq.c', 'verbs/memory.c', 'verbs/qp.c', 'verbs/qp_modify.c',
-    'verbs/qp_number.c', 'verbs/srq.c', 'verbs/xstats.c',
+    'core/io.c', 'core/key.c', 'core/memory.c', 'core/table.c', 'core/timer.c',
+    'queue/cq.c', 'queue/rq.c', 'queue/rq_mbufs.c', 'queue/sgl.c', 'queue/sq.c',
+    'link/capture.c', 'link/embedded.c', 'link/ethdev.c', 'link/ethdev_filter.c',
+    'link/ethdev_loans.c', 'link/ethdev_traits.c', 'link/faults.c', 'link/host/addresses.c',
+    'link/host/fabric.c', 'link/host/host.c', 'link/host/inbox.c', 'link/host/neighbours.c',
+    'link/host/route.c', 'link/host/wire.c', 'link/link.c', 'link/memif_guard.c', 'link/pool.c',
+    'net/address.c', 'net/group.c', 'net/input.c', 'net/message.c', 'net/neighbour.c', 'net/path.c',
+    'net/tables.c',
+    'roce/completer.c', 'roce/congestion.c', 'roce/datagram.c', 'roce/execute.c', 'roce/fetch.c',
+    'roce/frame.c', 'roce/hold.c', 'roce/path.c', 'roce/qp.c', 'roce/recovery.c',
+    'roce/requester.c', 'roce/responder.c', 'roce/response.c', 'roce/transport.c',
+    'raw/checksum.c', 'raw/delay.c', 'raw/receive.c', 'raw/send.c',
+    'engine/engine.c', 'engine/neglect.c', 'engine/poll.c', 'engine/receive.c', 'engine/send.c',
+    'ops/address.c', 'ops/args.c', 'ops/cq.c', 'ops/device.c', 'ops/flow.c', 'ops/gid.c',
+    'ops/memory.c', 'ops/probe.c', 'ops/qp.c', 'ops/qp_modify.c', 'ops/qp_number.c', 'ops/srq.c',
+    'ops/xstats.c',
 )
-subdir('net')
-subdir('raw')

@@ -1,77 +1,50 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#ifndef ENGINE_H
-#define ENGINE_H
+#ifndef SOFT_ENGINE_ENGINE_H
+#define SOFT_ENGINE_ENGINE_H
 
 /**
  * @file
- * An engine's life, and the steps of its pass.
+ * An engine owns one queue of the link and a set of QPs. Its state, and theirs, belongs to the
+ * thread that has claimed it.
  */
 
-#include <rte_ether.h>
+#include "raw/steering.h"
+#include "roce/transport.h"
 
-#include "transport/transport.h"
+struct soft_engine {
+	struct rte_rdma_engine base;
+	struct rte_rdma_dev *dev;
+	struct soft_link *link;
+	const struct soft_steering *steering;
+	struct soft_engine *first; /**< Engine 0. */
+	bool has_queue;		   /**< On the link; if not, engine 0 sends its frames. */
 
-struct soft_engine *soft_engine_create(struct soft_dev *dev, uint16_t index);
-/** Free the engine and every frame that it has. */
-void soft_engine_free(struct soft_engine *engine);
+	bool claimed __rte_cache_aligned;
+	uint8_t control_waiting; /**< Pollers stand back, or they would starve a control call. */
+	bool running;
+	bool maintain;		/**< The link's maintenance waits for the engine's release. */
+	bool port_active;	/**< Atomic; engine 0's counts. */
+	uint8_t timers_put_off; /**< Passes in a row that left frames unread. */
+	uint8_t missed_looks;	/**< Atomic: looks of soft_look_for_neglect() since a pass. */
+	uint32_t nb_finished;	/**< So many of the queued frames wait only for the link. */
+	uint32_t nb_ahead;	/**< So many of those go before the QPs have their next turn. */
+	uint64_t next_tick;
+	uint64_t asleep_until;
+	uint64_t worked_at; /**< The last pass that had something to do. */
+	uint64_t tx_stalled_since;
+	struct rte_ring *outbox; /**< Engine 0: frames of the engines that have no queue. */
 
-/** Whether a frame could be for the device. It takes no lock, and errs only towards yes. */
-static __rte_always_inline bool
-soft_frame_may_be_ours(const struct soft_dev *dev, const struct rte_mbuf *frame)
+	struct soft_transport transport;
+	uint64_t next_look; /**< Atomic; engine 0's counts. */
+	bool woken;	    /**< Atomic: the next sleep, or this one, is to end at once. */
+};
+
+static inline struct soft_engine *
+soft_engine_of(struct soft_transport *transport)
 {
-	enum {
-		TYPE_AT = 12,
-		TAG_LEN = 4,
-		IPV4_LAST = 2 + 19,
-		IPV6_LAST = 2 + 39
-	};
-	const uint8_t *type = rte_pktmbuf_mtod_offset(frame, const uint8_t *, TYPE_AT);
-	uint32_t length = frame->data_len;
-
-	if (unlikely(length <= TYPE_AT + TAG_LEN + IPV4_LAST))
-		return true;
-	if (likely(*(const unaligned_uint16_t *)type == RTE_BE16(RTE_ETHER_TYPE_IPV4)))
-		return dev->address_filter[type[IPV4_LAST]];
-	if (roce_load16(type) == RTE_ETHER_TYPE_VLAN)
-		type += TAG_LEN;
-	if (roce_load16(type) == RTE_ETHER_TYPE_IPV4)
-		return dev->address_filter[type[IPV4_LAST]];
-	if (roce_load16(type) == RTE_ETHER_TYPE_IPV6)
-		return length <= TYPE_AT + TAG_LEN + IPV6_LAST ||
-		       dev->address_filter[type[IPV6_LAST]];
-	return roce_load16(type) == RTE_ETHER_TYPE_ARP || roce_load16(type) == ROCE_V1_ETHER_TYPE;
+	return container_of(transport, struct soft_engine, transport);
 }
-
-/**
- * Process up to SOFT_BURST frames.
- * @param crossed They come from another engine.
- * @return How many were not the device's; they stand at the start of `frames`.
- */
-uint16_t soft_engine_receive(struct soft_engine *engine, struct rte_mbuf **frames, uint16_t n,
-			     bool crossed);
-/** In engine 0: set the port's state, with an event if that changes it. */
-void soft_engine_follow_link(struct soft_engine *engine, bool up);
-/** Queue the ACKs that are owed. */
-void soft_engine_answer(struct soft_engine *engine);
-/** Give the runnable QPs their turns. @return How much of the budget they used. */
-unsigned int soft_engine_run_qps(struct soft_engine *engine);
-/** Finish the queued frames and offer them to the link. @return How many it took. */
-unsigned int soft_engine_transmit(struct soft_engine *engine);
-/** Send all that is queued or owed, for as long as the link takes it. @return How many it took. */
-unsigned int soft_engine_drain(struct soft_engine *engine);
-/** In a control call, before the QP stops answering: see that its peer gets the last ACK. */
-void soft_qp_take_leave(struct soft_qp *qp);
-/** Forget the first `n` finished frames, which have found an owner. */
-void soft_engine_sent(struct soft_engine *engine, uint16_t n);
-
-unsigned int soft_engine_poll(void *engine);
-uint16_t soft_engine_input(void *engine, struct rte_mbuf **frames, uint16_t n);
-uint16_t soft_engine_output(void *engine, struct rte_mbuf **frames, uint16_t n);
-
-int soft_op_engine_wait(struct rte_rdma_engine *engine, uint64_t timeout_ns);
-void soft_op_engine_wake(struct rte_rdma_engine *engine);
-uint64_t soft_op_engine_deadline(struct rte_rdma_engine *engine);
 
 static inline bool
 soft_engine_try_claim(struct soft_engine *engine)
@@ -83,8 +56,17 @@ soft_engine_try_claim(struct soft_engine *engine)
 static inline void
 soft_engine_let_go(struct soft_engine *engine)
 {
-	__atomic_store_n(&engine->window, NULL, __ATOMIC_RELEASE);
 	__atomic_store_n(&engine->claimed, false, __ATOMIC_RELEASE);
 }
 
-#endif /* ENGINE_H */
+/** Wait for the end of the current pass, and keep the engine from starting another. */
+void soft_engine_claim(struct soft_engine *engine);
+/** Let go after a control call. It wakes a sleeping engine, in case there is new work. */
+void soft_engine_release(struct soft_engine *engine);
+
+/* As in struct rte_rdma_dev_ops. */
+int soft_engine_wait(struct rte_rdma_engine *engine, uint64_t timeout_ns);
+void soft_engine_wake(struct rte_rdma_engine *engine);
+uint64_t soft_engine_deadline(struct rte_rdma_engine *engine);
+
+#endif /* SOFT_ENGINE_ENGINE_H */

@@ -1,11 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Naming a device that was never started, or an engine that nobody polls, to those who wait for it.
- */
-
-#include <rte_ring.h>
-
-#include "soft.h"
+#include "engine/neglect.h"
 
 /* Looks are counted, not time, so that a pause of the whole process is only one. */
 #define LOOKS_BEFORE_WARNING 4
@@ -13,44 +8,44 @@
 static bool
 needs_a_pass(const struct soft_engine *engine)
 {
+	const struct soft_transport *transport = &engine->transport;
+
 	if (!__atomic_load_n(&engine->running, __ATOMIC_RELAXED))
-		return engine->index == 0;
-	if (__atomic_load_n(&engine->doorbells.asleep, __ATOMIC_RELAXED))
+		return engine == engine->first;
+	if (__atomic_load_n(&transport->doorbells.asleep, __ATOMIC_RELAXED))
 		return false;
-	return engine->index == 0 || engine->rx != NULL ||
-	       __atomic_load_n(&engine->doorbells.rung, __ATOMIC_RELAXED) != NULL ||
-	       !rte_ring_empty(engine->inbox);
+	return engine == engine->first || engine->has_queue ||
+	       __atomic_load_n(&transport->doorbells.rung, __ATOMIC_RELAXED) != NULL ||
+	       !rte_ring_empty(transport->inbox);
 }
 
 static void
 warn(const struct soft_engine *engine)
 {
-	const struct soft_dev *dev = engine->dev;
-
 	if (!__atomic_load_n(&engine->running, __ATOMIC_RELAXED))
 		RTE_RDMA_LOG(WARNING,
 			     "%s was never started, so nothing is sent or received: call "
 			     "rte_rdma_dev_start()",
-			     dev->base.info.name);
+			     engine->dev->info.name);
 	else
 		RTE_RDMA_LOG(WARNING, "%s: nobody polls engine %u, so its work stands still: %s",
-			     dev->base.info.name, engine->index,
-			     dev->link.ops->tx == NULL ?
+			     engine->dev->info.name, engine->transport.io.queue,
+			     engine->link->ops->tx == NULL ?
 				     "call rte_rdma_engine_output()" :
 				     "call rte_rdma_engine_poll(), or run its service");
 }
 
 void
-soft_dev_look_for_neglect(struct soft_dev *dev)
+soft_look_for_neglect(struct soft_engine *first)
 {
-	uint64_t now = rte_rdma_dev_now(&dev->base);
-	uint64_t due = __atomic_load_n(&dev->next_look, __ATOMIC_RELAXED);
+	const uint64_t now = rte_rdma_dev_now(first->dev);
+	uint64_t due = __atomic_load_n(&first->next_look, __ATOMIC_RELAXED);
 
-	if (now < due || !__atomic_compare_exchange_n(&dev->next_look, &due, now + SOFT_TICK_NS,
+	if (now < due || !__atomic_compare_exchange_n(&first->next_look, &due, now + SOFT_TICK_NS,
 						      false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
 		return;
-	for (uint16_t i = 0; i < dev->nb_engines; i++) {
-		struct soft_engine *engine = soft_engine_at(dev, i);
+	for (uint16_t i = 0; i < first->dev->info.nb_engines; i++) {
+		struct soft_engine *engine = (struct soft_engine *)first->dev->engines[i];
 
 		if (needs_a_pass(engine) &&
 		    __atomic_load_n(&engine->missed_looks, __ATOMIC_RELAXED) <

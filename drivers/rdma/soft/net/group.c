@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "group.h"
+#include "net/group.h"
 
 #include <stdlib.h>
 
@@ -52,9 +52,9 @@ find(const struct net_groups *groups, const union rte_rdma_gid *address)
 }
 
 static bool
-is_first_of_its_vlan(const struct soft_net *net, const struct net_address *address)
+is_first_of_its_vlan(const struct soft_net *net, const struct soft_address *address)
 {
-	for (const struct net_address *other = net->addresses; other < address; other++)
+	for (const struct soft_address *other = net->addresses; other < address; other++)
 		if (other->in_use && other->vlan == address->vlan &&
 		    rte_rdma_gid_is_ipv4(&other->gid) == rte_rdma_gid_is_ipv4(&address->gid))
 			return false;
@@ -63,72 +63,69 @@ is_first_of_its_vlan(const struct soft_net *net, const struct net_address *addre
 
 /* A group belongs to no VLAN, so it is reported on each that has an address of its IP version. */
 static void
-report(struct soft_engine *engine, const union rte_rdma_gid *group, enum net_message_kind kind)
+report(struct soft_net *net, struct soft_io *io, const union rte_rdma_gid *group,
+       enum net_message_kind kind)
 {
-	const struct soft_net *net = engine->dev->net;
 	bool ipv4 = rte_rdma_gid_is_ipv4(group);
 	union rte_rdma_gid all_hosts = net_all_hosts(ipv4);
 	struct net_message message = {
 		.kind = kind,
 		.subject = *group,
-		.old_version = engine->now < net->groups->old_querier_until[ipv4],
+		.old_version = io->now < net->groups->old_querier_until[ipv4],
 	};
 
 	if (net_same_address(group, &all_hosts))
 		return;
 	for (unsigned int i = 0; i < net->addresses_end; i++) {
-		const struct net_address *address = &net->addresses[i];
+		const struct soft_address *address = &net->addresses[i];
 
 		if (!address->in_use || rte_rdma_gid_is_ipv4(&address->gid) != ipv4 ||
 		    !is_first_of_its_vlan(net, address))
 			continue;
 		message.from = ipv4 ? address->gid : net_link_local(&net->mac);
 		message.vlan = address->vlan;
-		net_send(engine, &message);
+		net_send(net, io, &message);
 	}
 }
 
 static void
-send_due_report(struct soft_engine *engine, struct group *group)
+send_due_report(struct soft_net *net, struct soft_io *io, struct group *group)
 {
-	report(engine, &group->address, group->joins_to_report > 0 ? NET_JOIN : NET_MEMBER);
+	report(net, io, &group->address, group->joins_to_report > 0 ? NET_JOIN : NET_MEMBER);
 	group->joins_to_report -= group->joins_to_report > 0;
-	group->report_at = group->joins_to_report > 0 ? engine->now + JOIN_REPEAT_NS : SOFT_NEVER;
+	group->report_at = group->joins_to_report > 0 ? io->now + JOIN_REPEAT_NS : SOFT_NEVER;
 }
 
-/* The engine through which a control call sends, or NULL if there is nothing to send. */
-static struct soft_engine *
-reporter(struct soft_dev *dev)
+/* Whether a join or a leave is to be reported at once. */
+static bool
+is_reporting(const struct soft_net *net)
 {
-	return dev->base.started && dev->link.ops->join_group == NULL ? soft_engine_at(dev, 0) :
-									NULL;
+	return net->link->rdma->started && net->link->ops->kernel == NULL;
 }
 
 static int
-listen_mac(struct soft_dev *dev, const union rte_rdma_gid *group, bool on)
+listen_mac(struct soft_net *net, const union rte_rdma_gid *group, bool on)
 {
 	struct rte_ether_addr mac = net_multicast_mac(group);
 
-	return dev->link.ops->listen_mac(dev, mac.addr_bytes, on);
+	return soft_link_filter(net->link, SOFT_FILTER_MAC, &mac, on);
 }
 
-/* Queries come to all hosts, and a switch that gets no answer cuts the group off. */
+/* Queries come to all hosts, and a switch that gets no report cuts the group off. */
 static int
-listen_to(struct soft_dev *dev, const union rte_rdma_gid *group, bool on)
+listen_to(struct soft_net *net, const union rte_rdma_gid *group, bool on)
 {
 	union rte_rdma_gid all_hosts = net_all_hosts(rte_rdma_gid_is_ipv4(group));
 	int result;
 
-	if (dev->link.ops->join_group != NULL)
-		return dev->link.ops->join_group(dev, group, on);
-	if (dev->link.ops->listen_mac == NULL)
-		return 0;
-	result = listen_mac(dev, &all_hosts, on);
+	if (net->link->ops->kernel != NULL)
+		return soft_link_filter(net->link, SOFT_FILTER_GROUP, group, on);
+	result = listen_mac(net, &all_hosts, on);
 	if (result != 0)
 		return result;
-	result = listen_mac(dev, group, on);
+	result = listen_mac(net, group, on);
 	if (result != 0 && on)
-		listen_mac(dev, &all_hosts, false);
+		listen_mac(net, &all_hosts, false);
 	return result;
 }
 
@@ -151,12 +148,11 @@ make_room(struct net_groups *groups)
 	return 0;
 }
 
-int
-net_group_join(struct soft_dev *dev, const union rte_rdma_gid *address)
+static int
+join(struct soft_net *net, const union rte_rdma_gid *address)
 {
-	struct net_groups *groups = dev->net->groups;
+	struct net_groups *groups = net->groups;
 	struct group *group = find(groups, address);
-	struct soft_engine *engine;
 	int result;
 
 	if (group != NULL) {
@@ -165,34 +161,40 @@ net_group_join(struct soft_dev *dev, const union rte_rdma_gid *address)
 	}
 	result = make_room(groups);
 	if (result == 0)
-		result = listen_to(dev, address, true);
+		result = listen_to(net, address, true);
 	if (result != 0)
 		return result;
 	group = &groups->list[groups->count++];
 	*group = (struct group){.address = *address, .users = 1, .joins_to_report = JOIN_REPORTS};
 	/* The filter is only a shortcut, so a byte may stay in it after its group has gone. */
-	dev->address_filter[address->raw[15]] = 1;
-	dev->address_filter[net_all_hosts(true).raw[15]] = 1;
-	engine = reporter(dev);
-	if (engine != NULL)
-		send_due_report(engine, group);
+	net->address_filter[address->raw[15]] = 1;
+	net->address_filter[net_all_hosts(true).raw[15]] = 1;
+	if (is_reporting(net))
+		send_due_report(net, net->control_io, group);
 	return 0;
 }
 
-void
-net_group_leave(struct soft_dev *dev, const union rte_rdma_gid *address)
+static void
+leave(struct soft_net *net, const union rte_rdma_gid *address)
 {
-	struct net_groups *groups = dev->net->groups;
+	struct net_groups *groups = net->groups;
 	struct group *group = find(groups, address);
-	struct soft_engine *engine;
 
 	if (group == NULL || --group->users > 0)
 		return;
-	engine = reporter(dev);
-	if (engine != NULL)
-		report(engine, address, NET_LEAVE);
-	listen_to(dev, address, false);
+	if (is_reporting(net))
+		report(net, net->control_io, address, NET_LEAVE);
+	listen_to(net, address, false);
 	*group = groups->list[--groups->count];
+}
+
+int
+soft_net_join(struct soft_net *net, const union rte_rdma_gid *group, bool on)
+{
+	if (on)
+		return join(net, group);
+	leave(net, group);
+	return 0;
 }
 
 void
@@ -205,18 +207,17 @@ net_groups_announce(struct net_groups *groups)
 }
 
 void
-net_groups_query(struct soft_engine *engine, const struct net_message *query)
+net_groups_query(struct soft_net *net, const struct soft_io *io, const struct net_message *query)
 {
-	const struct soft_net *net = engine->dev->net;
 	struct net_groups *groups = net->groups;
 	bool ipv4 = rte_rdma_gid_is_ipv4(&query->from);
 	bool general = net_is_unspecified(&query->subject);
-	/* Hosts spread their answers over the first half of the time allowed, each by its MAC. */
-	uint64_t at = engine->now + query->max_delay_ms * NET_MS * net->mac.addr_bytes[5] / 512;
+	/* Hosts spread their reports over the first half of the time allowed, each by its MAC. */
+	uint64_t at = io->now + query->max_delay_ms * NET_MS * net->mac.addr_bytes[5] / 512;
 
 	rte_spinlock_lock(&groups->lock);
 	if (query->old_version)
-		groups->old_querier_until[ipv4] = engine->now + OLD_QUERIER_NS;
+		groups->old_querier_until[ipv4] = io->now + OLD_QUERIER_NS;
 	for (uint32_t i = 0; i < groups->count; i++) {
 		struct group *group = &groups->list[i];
 
@@ -228,21 +229,21 @@ net_groups_query(struct soft_engine *engine, const struct net_message *query)
 }
 
 void
-net_groups_tick(struct soft_engine *engine)
+net_groups_tick(struct soft_net *net, struct soft_io *io)
 {
-	const struct soft_link *link = &engine->dev->link;
-	struct net_groups *groups = engine->dev->net->groups;
+	const struct soft_link *link = net->link;
+	struct net_groups *groups = net->groups;
 	unsigned int reports = 0;
 
-	if (link->ops->join_group != NULL)
+	if (link->ops->kernel != NULL)
 		return;
 	rte_spinlock_lock(&groups->lock);
 	if (link->up && !groups->link_was_up)
 		net_groups_announce(groups);
 	groups->link_was_up = link->up;
 	for (uint32_t i = 0; link->up && i < groups->count && reports < REPORTS_PER_TICK; i++) {
-		if (engine->now >= groups->list[i].report_at) {
-			send_due_report(engine, &groups->list[i]);
+		if (io->now >= groups->list[i].report_at) {
+			send_due_report(net, io, &groups->list[i]);
 			reports++;
 		}
 	}

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "message.h"
+#include "net/message.h"
 
 #include <netinet/icmp6.h>
 #include <netinet/igmp.h>

@@ -37,7 +37,7 @@ struct net_message {
 	bool overrides;	       /**< An advertisement that may replace a known MAC. */
 	bool old_version;      /**< IGMP 1 or 2, MLD 1. */
 	uint16_t vlan;	       /**< Or RTE_RDMA_NO_VLAN. */
-	uint32_t max_delay_ms; /**< For the answer to a query. */
+	uint32_t max_delay_ms; /**< For the report that a query asks for. */
 	const uint8_t *echo;   /**< From the identifier on. */
 	uint32_t echo_length;
 };

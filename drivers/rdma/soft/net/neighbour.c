@@ -3,13 +3,13 @@
 /*
  * Paths keep a copy of the MAC, so the table does not see which entries carry traffic. When an
  * entry goes stale, all paths are therefore made to look theirs up again, and those that do so
- * start a probe. An unanswered probe keeps the old MAC: it is the best guess there is.
+ * start a probe. A probe with no reply keeps the old MAC: it is the best guess there is.
  *
  * Nothing that is said unasked changes an entry in use. It starts a probe of the old MAC, and only
- * if that stays silent are all hosts asked, and the first answer taken.
+ * if that stays silent are all hosts asked, and the first reply taken.
  */
 
-#include "neighbour.h"
+#include "net/neighbour.h"
 
 #include <stdlib.h>
 
@@ -82,6 +82,18 @@ void
 net_neighbours_free(struct net_neighbours *table)
 {
 	free(table);
+}
+
+void
+net_paths_changed(struct soft_net *net)
+{
+	struct rte_rdma_dev *rdma = net->link->rdma;
+
+	while (__atomic_add_fetch(&net->path_generation, 1, __ATOMIC_RELEASE) == 0)
+		;
+	/* A QP that waits for its next hop does not keep its engine awake. */
+	for (uint16_t i = 0; i < net->args->queues && rdma->core != NULL; i++)
+		rdma->ops->engine_wake(rdma->engines[i]);
 }
 
 static uint16_t *
@@ -194,11 +206,11 @@ is_asking(const struct entry *entry)
 }
 
 static bool
-solicit_if_due(struct soft_engine *engine, struct entry *entry)
+solicit_if_due(struct soft_net *net, struct soft_io *io, struct entry *entry)
 {
 	struct net_message message;
 
-	if (!is_asking(entry) || engine->now < entry->next_solicit)
+	if (!is_asking(entry) || io->now < entry->next_solicit)
 		return false;
 	message = (struct net_message){
 		.kind = NET_SOLICIT,
@@ -216,18 +228,17 @@ solicit_if_due(struct soft_engine *engine, struct entry *entry)
 		if (rte_rdma_gid_is_ipv4(&entry->address))
 			memset(&message.to_mac, 0xff, sizeof(message.to_mac));
 	}
-	entry->next_solicit =
-		engine->now + RTE_MIN(FIRST_RETRY_NS << entry->solicits, LAST_RETRY_NS);
+	entry->next_solicit = io->now + RTE_MIN(FIRST_RETRY_NS << entry->solicits, LAST_RETRY_NS);
 	entry->solicits += FIRST_RETRY_NS << entry->solicits < LAST_RETRY_NS;
-	engine->counters[SOFT_C_SOLICITS]++;
-	net_send(engine, &message);
+	io->counters[SOFT_C_SOLICITS]++;
+	net_send(net, io, &message);
 	return true;
 }
 
 int
-net_neighbour_set(struct soft_dev *dev, const union rte_rdma_gid *address, const uint8_t *mac)
+soft_net_set_neighbour(struct soft_net *net, const union rte_rdma_gid *address, const uint8_t *mac)
 {
-	struct net_neighbours *table = dev->net->neighbours;
+	struct net_neighbours *table = net->neighbours;
 	struct entry *entry;
 	int result = 0;
 
@@ -247,15 +258,15 @@ net_neighbour_set(struct soft_dev *dev, const union rte_rdma_gid *address, const
 	}
 	rte_spinlock_unlock(&table->lock);
 	if (result == 0)
-		soft_net_paths_changed(dev);
+		net_paths_changed(net);
 	return result;
 }
 
 bool
-net_neighbour_find_permanent(struct soft_dev *dev, const union rte_rdma_gid *address,
+net_neighbour_find_permanent(struct soft_net *net, const union rte_rdma_gid *address,
 			     struct rte_ether_addr *mac)
 {
-	struct net_neighbours *table = dev->net->neighbours;
+	struct net_neighbours *table = net->neighbours;
 	const struct entry *entry;
 
 	rte_spinlock_lock(&table->lock);
@@ -267,17 +278,17 @@ net_neighbour_find_permanent(struct soft_dev *dev, const union rte_rdma_gid *add
 }
 
 static void
-give_up(struct soft_engine *engine, struct entry *entry)
+give_up(struct soft_io *io, struct entry *entry)
 {
-	engine->counters[SOFT_C_NEIGHBOUR_FAILED]++;
-	enter(entry, FAILED, engine->now + FAILED_NS);
+	io->counters[SOFT_C_NEIGHBOUR_FAILED]++;
+	enter(entry, FAILED, io->now + FAILED_NS);
 }
 
 int
-net_neighbour_resolve(struct soft_engine *engine, const union rte_rdma_gid *source,
+net_neighbour_resolve(struct soft_net *net, struct soft_io *io, const union rte_rdma_gid *source,
 		      const union rte_rdma_gid *address, uint16_t vlan, struct rte_ether_addr *mac)
 {
-	struct net_neighbours *table = engine->dev->net->neighbours;
+	struct net_neighbours *table = net->neighbours;
 	struct entry *entry;
 	int result = 0;
 
@@ -285,16 +296,16 @@ net_neighbour_resolve(struct soft_engine *engine, const union rte_rdma_gid *sour
 	entry = find(table, address, vlan);
 	if (entry == NULL) {
 		entry = insert(table, address, vlan, true);
-		start_asking(entry, INCOMPLETE, engine->now);
+		start_asking(entry, INCOMPLETE, io->now);
 	}
 	table->unused -= !entry->used;
 	entry->used = true;
 	entry->source = *source;
 	if (entry->state == STALE)
-		start_asking(entry, PROBING, engine->now);
-	else if (entry->state == INCOMPLETE && engine->now >= entry->expires)
-		give_up(engine, entry);
-	solicit_if_due(engine, entry);
+		start_asking(entry, PROBING, io->now);
+	else if (entry->state == INCOMPLETE && io->now >= entry->expires)
+		give_up(io, entry);
+	solicit_if_due(net, io, entry);
 	if (entry->state >= REACHABLE)
 		*mac = entry->mac;
 	else
@@ -308,13 +319,13 @@ may_move(const struct entry *entry, unsigned int evidence)
 {
 	if (!entry->used)
 		return evidence & NET_OVERRIDES;
-	return entry->state == PROBING && entry->silent && (evidence & NET_ANSWERS);
+	return entry->state == PROBING && entry->silent && (evidence & NET_SOLICITED);
 }
 
 /* @return Whether paths must look again. */
 static bool
-update(struct soft_engine *engine, struct entry *entry, const struct rte_ether_addr *mac,
-       unsigned int evidence)
+update(struct soft_net *net, struct soft_io *io, struct entry *entry,
+       const struct rte_ether_addr *mac, unsigned int evidence)
 {
 	bool known = entry->state >= REACHABLE;
 	bool differs = mac != NULL && (!known || !rte_is_same_ether_addr(mac, &entry->mac));
@@ -323,29 +334,29 @@ update(struct soft_engine *engine, struct entry *entry, const struct rte_ether_a
 		return false;
 	if (known && differs && !may_move(entry, evidence)) {
 		if (!entry->used)
-			go_stale(entry, engine->now);
+			go_stale(entry, io->now);
 		else if (entry->state != PROBING)
-			start_asking(entry, PROBING, engine->now);
-		solicit_if_due(engine, entry);
+			start_asking(entry, PROBING, io->now);
+		solicit_if_due(net, io, entry);
 		return false;
 	}
 	entry->silent &= !differs && !(evidence & NET_CONFIRMS);
 	if (differs) {
-		engine->counters[SOFT_C_NEIGHBOUR_MOVED] += known;
+		io->counters[SOFT_C_NEIGHBOUR_MOVED] += known;
 		entry->mac = *mac;
 	}
 	if (evidence & NET_CONFIRMS)
-		enter(entry, REACHABLE, engine->now + REACHABLE_NS);
+		enter(entry, REACHABLE, io->now + REACHABLE_NS);
 	else if (differs)
-		go_stale(entry, engine->now);
+		go_stale(entry, io->now);
 	return differs && entry->used;
 }
 
 bool
-net_neighbour_learn(struct soft_engine *engine, const union rte_rdma_gid *address, uint16_t vlan,
-		    const struct rte_ether_addr *mac, unsigned int evidence)
+net_neighbour_learn(struct soft_net *net, struct soft_io *io, const union rte_rdma_gid *address,
+		    uint16_t vlan, const struct rte_ether_addr *mac, unsigned int evidence)
 {
-	struct net_neighbours *table = engine->dev->net->neighbours;
+	struct net_neighbours *table = net->neighbours;
 	struct entry *entry;
 	bool asked, changed;
 
@@ -355,24 +366,24 @@ net_neighbour_learn(struct soft_engine *engine, const union rte_rdma_gid *addres
 	if (entry == NULL && mac != NULL && (evidence & NET_CREATES) &&
 	    table->unused < MAX_UNUSED && (table->free_list != 0 || table->last < CAPACITY))
 		entry = insert(table, address, vlan, false);
-	changed = entry != NULL && update(engine, entry, mac, evidence);
+	changed = entry != NULL && update(net, io, entry, mac, evidence);
 	rte_spinlock_unlock(&table->lock);
 	if (changed)
-		soft_net_paths_changed(engine->dev);
+		net_paths_changed(net);
 	return asked;
 }
 
 /* @return Whether paths must look again. */
 static bool
-expire(struct soft_engine *engine, struct net_neighbours *table, struct entry *entry)
+expire(struct soft_io *io, struct net_neighbours *table, struct entry *entry)
 {
 	switch (entry->state) {
 	case INCOMPLETE:
-		give_up(engine, entry);
+		give_up(io, entry);
 		return false;
 	case REACHABLE:
 	case PROBING:
-		go_stale(entry, engine->now);
+		go_stale(entry, io->now);
 		return entry->used;
 	default:
 		discard(table, entry);
@@ -381,9 +392,9 @@ expire(struct soft_engine *engine, struct net_neighbours *table, struct entry *e
 }
 
 void
-net_neighbours_tick(struct soft_engine *engine)
+net_neighbours_tick(struct soft_net *net, struct soft_io *io)
 {
-	struct net_neighbours *table = engine->dev->net->neighbours;
+	struct net_neighbours *table = net->neighbours;
 	unsigned int solicits = 0;
 	bool changed = false;
 
@@ -391,12 +402,12 @@ net_neighbours_tick(struct soft_engine *engine)
 	for (unsigned int i = 1; i <= table->last; i++) {
 		struct entry *entry = &table->entries[i];
 
-		if (entry->state != FREE && engine->now >= entry->expires)
-			changed |= expire(engine, table, entry);
+		if (entry->state != FREE && io->now >= entry->expires)
+			changed |= expire(io, table, entry);
 		else if (entry->state != FAILED && solicits < SOLICITS_PER_TICK)
-			solicits += solicit_if_due(engine, entry);
+			solicits += solicit_if_due(net, io, entry);
 	}
 	rte_spinlock_unlock(&table->lock);
 	if (changed)
-		soft_net_paths_changed(engine->dev);
+		net_paths_changed(net);
 }

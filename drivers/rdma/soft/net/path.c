@@ -4,7 +4,7 @@
 
 #include <netinet/in.h>
 
-#include "neighbour.h"
+#include "net/neighbour.h"
 
 #define IPV4_HEADER_LEN 20
 #define IPV4_DONT_FRAGMENT 0x4000
@@ -12,16 +12,6 @@
 #define DEFAULT_HOP_LIMIT 64
 #define FLOW_LABEL_MASK 0xfffff
 #define PRIORITY_SHIFT 13
-
-void
-soft_net_paths_changed(struct soft_dev *dev)
-{
-	while (__atomic_add_fetch(&dev->path_generation, 1, __ATOMIC_RELEASE) == 0)
-		;
-	/* A QP that waits for its next hop does not keep its engine awake. */
-	for (uint16_t i = 0; i < dev->nb_engines && dev->base.core != NULL; i++)
-		dev->base.ops->engine_wake(dev->base.engines[i]);
-}
 
 static bool
 in_prefix(const union rte_rdma_gid *address, const union rte_rdma_gid *prefix, unsigned int bits)
@@ -42,7 +32,7 @@ on_link_bits(const struct soft_net *net, const union rte_rdma_gid *address, uint
 	if (rte_rdma_gid_is_link_local(address))
 		return 128;
 	for (unsigned int i = 0; i < net->addresses_end; i++) {
-		const struct net_address *own = &net->addresses[i];
+		const struct soft_address *own = &net->addresses[i];
 
 		if (own->in_use && own->vlan == vlan && own->prefix_len > longest &&
 		    in_prefix(address, &own->gid, own->prefix_len))
@@ -51,11 +41,12 @@ on_link_bits(const struct soft_net *net, const union rte_rdma_gid *address, uint
 	return longest;
 }
 
-const union rte_rdma_gid *
-net_next_hop(const struct soft_dev *dev, const union rte_rdma_gid *to, uint16_t vlan)
+/* The host or gateway that frames for `to` are handed to, or NULL if there is no route. */
+static const union rte_rdma_gid *
+next_hop(const struct soft_net *net, const union rte_rdma_gid *to, uint16_t vlan)
 {
-	const struct soft_args_list *routes = &dev->args->routes;
-	int own_bits = on_link_bits(dev->net, to, vlan);
+	const struct soft_args_list *routes = &net->args->routes;
+	int own_bits = on_link_bits(net, to, vlan);
 	const union rte_rdma_gid *hop = own_bits >= 0 ? to : NULL;
 	/* The longer prefix wins; then the link itself, then a gateway on this VLAN. */
 	int best = own_bits > 0 ? 2 * own_bits + 1 : -1;
@@ -66,8 +57,7 @@ net_next_hop(const struct soft_dev *dev, const union rte_rdma_gid *to, uint16_t 
 
 		if (!in_prefix(to, &route->address, route->prefix_len))
 			continue;
-		score = 2 * route->prefix_len +
-			(on_link_bits(dev->net, &route->gateway, vlan) >= 0);
+		score = 2 * route->prefix_len + (on_link_bits(net, &route->gateway, vlan) >= 0);
 		if (score > best) {
 			best = score;
 			hop = &route->gateway;
@@ -90,12 +80,10 @@ read_mac_from_gid(const union rte_rdma_gid *gid, struct rte_ether_addr *mac)
 	return true;
 }
 
-/* @return 0, -EINPROGRESS, -EHOSTUNREACH or -ENETUNREACH. */
 static int
-find_remote_mac(struct soft_engine *engine, const struct soft_route *route, uint16_t vlan,
-		struct rte_ether_addr *mac)
+find_remote_mac(struct soft_net *net, struct soft_io *io, const struct soft_route *route,
+		uint16_t vlan, struct rte_ether_addr *mac)
 {
-	struct soft_dev *dev = engine->dev;
 	const union rte_rdma_gid *hop;
 
 	if (route->fixed_dmac) {
@@ -106,38 +94,44 @@ find_remote_mac(struct soft_engine *engine, const struct soft_route *route, uint
 		*mac = net_multicast_mac(&route->dgid);
 		return 0;
 	}
-	if (net_neighbour_find_permanent(dev, &route->dgid, mac))
+	if (net_neighbour_find_permanent(net, &route->dgid, mac))
 		return 0;
-	if (dev->link.ops->resolve != NULL)
-		return dev->link.ops->resolve(dev, &route->sgid, &route->dgid, mac->addr_bytes);
+	if (net->link->ops->kernel != NULL)
+		return net->link->ops->kernel->resolve(net->link, &route->sgid, &route->dgid,
+						       mac->addr_bytes);
 	if (route->net == ROCE_NET_V1 && read_mac_from_gid(&route->dgid, mac))
 		return 0;
-	hop = route->net == ROCE_NET_V1 ? &route->dgid : net_next_hop(dev, &route->dgid, vlan);
+	hop = route->net == ROCE_NET_V1 ? &route->dgid : next_hop(net, &route->dgid, vlan);
 	if (hop == NULL || rte_rdma_gid_is_ipv4(hop) != rte_rdma_gid_is_ipv4(&route->sgid))
 		return -ENETUNREACH;
-	return net_neighbour_resolve(engine, &route->sgid, hop, vlan, mac);
+	return net_neighbour_resolve(net, io, &route->sgid, hop, vlan, mac);
+}
+
+int
+soft_net_resolve(struct soft_net *net, struct soft_io *io, const struct soft_route *route,
+		 struct rte_ether_addr *mac)
+{
+	uint16_t vlan = net_vlan_of_tag(route->vlan_id);
+
+	if (net_find_address(net, &route->dgid, vlan) != NULL) {
+		*mac = net->mac;
+		return 0;
+	}
+	/* An address that was removed may be another host's by now. */
+	if (net_find_address(net, &route->sgid, vlan) == NULL)
+		return -ENETUNREACH;
+	return find_remote_mac(net, io, route, vlan, mac);
 }
 
 static enum soft_reach
-find_mac(struct soft_engine *engine, const struct soft_route *route, struct rte_ether_addr *mac,
-	 int *error)
+reach_of(const struct soft_net *net, const struct soft_route *route, int error)
 {
-	const struct soft_dev *dev = engine->dev;
-	uint16_t vlan = net_vlan_of_tag(route->vlan_id);
-
-	*error = 0;
-	if (net_find_address(dev->net, &route->dgid, vlan) != NULL) {
-		*mac = dev->net->mac;
-		return dev->link.shared_addresses ? SOFT_REACH_LINK : SOFT_REACH_SELF;
-	}
-	/* An address that was removed may be another host's by now. */
-	if (net_find_address(dev->net, &route->sgid, vlan) == NULL)
-		*error = -ENETUNREACH;
-	else
-		*error = find_remote_mac(engine, route, vlan, mac);
-	if (*error == 0)
+	if (error != 0)
+		return error == -EINPROGRESS ? SOFT_REACH_PENDING : SOFT_REACH_NONE;
+	if (net->link->shared_addresses ||
+	    net_find_address(net, &route->dgid, net_vlan_of_tag(route->vlan_id)) == NULL)
 		return SOFT_REACH_LINK;
-	return *error == -EINPROGRESS ? SOFT_REACH_PENDING : SOFT_REACH_NONE;
+	return SOFT_REACH_SELF;
 }
 
 static uint8_t *
@@ -155,7 +149,7 @@ write_ipv4(uint8_t *ip, const struct soft_route *route, uint8_t hop_limit, uint1
 	for (unsigned int i = 0; i < IPV4_HEADER_LEN; i += 2)
 		total += roce_load16(ip + i);
 	total = (total & 0xffff) + (total >> 16);
-	*sum = total + (total >> 16);
+	*sum = rte_cpu_to_be_16(total + (total >> 16));
 	return ip + IPV4_HEADER_LEN;
 }
 
@@ -173,7 +167,7 @@ write_grh(uint8_t *grh, const struct soft_route *route, uint8_t hop_limit)
 }
 
 static void
-write_header(const struct soft_dev *dev, const struct soft_route *route,
+write_header(const struct soft_net *net, const struct soft_route *route,
 	     const struct rte_ether_addr *to, struct soft_path *path)
 {
 	static const uint16_t ether_types[] = {
@@ -181,13 +175,13 @@ write_header(const struct soft_dev *dev, const struct soft_route *route,
 		[ROCE_NET_IPV4] = RTE_ETHER_TYPE_IPV4,
 		[ROCE_NET_IPV6] = RTE_ETHER_TYPE_IPV6,
 	};
-	uint8_t priority = route->priority != 0 ? route->priority & 7 : dev->args->priority;
-	bool tagged = route->tagged || route->vlan_id != 0 || dev->args->priority != 0;
+	uint8_t priority = route->priority != 0 ? route->priority & 7 : net->args->priority;
+	bool tagged = route->tagged || route->vlan_id != 0 || net->args->priority != 0;
 	uint8_t hop_limit = route->hop_limit != 0 ? route->hop_limit : DEFAULT_HOP_LIMIT;
 	uint8_t *end;
 
 	memset(path->header, 0, sizeof(path->header));
-	end = net_write_ethernet(path->header, to, &dev->net->mac,
+	end = net_write_ethernet(path->header, to, &net->mac,
 				 tagged ? priority << PRIORITY_SHIFT | route->vlan_id : -1,
 				 ether_types[route->net]);
 	path->l2_len = end - path->header;
@@ -206,62 +200,28 @@ write_header(const struct soft_dev *dev, const struct soft_route *route,
 }
 
 void
-soft_net_build_path(struct soft_engine *engine, const struct soft_route *route,
+soft_net_build_path(struct soft_net *net, struct soft_io *io, const struct soft_route *route,
 		    struct soft_path *path)
 {
 	struct rte_ether_addr mac = {0};
-	int error;
 
 	/* Read first: a change that comes during the search must make this path out of date. */
-	path->generation = __atomic_load_n(&engine->dev->path_generation, __ATOMIC_ACQUIRE);
-	path->reach = find_mac(engine, route, &mac, &error);
-	write_header(engine->dev, route, &mac, path);
+	path->generation = __atomic_load_n(&net->path_generation, __ATOMIC_ACQUIRE);
+	path->reach = reach_of(net, route, soft_net_resolve(net, io, route, &mac));
+	write_header(net, route, &mac, path);
 }
 
-int
-soft_op_resolve_path(struct rte_rdma_dev *rdma, const struct rte_rdma_gid_attr *sgid,
-		     struct rte_rdma_ah_attr *attr)
+void
+soft_net_hint(struct soft_net *net, struct soft_io *io, const struct roce_packet *packet,
+	      const uint8_t *frame)
 {
-	struct soft_engine *engine = soft_engine_at(soft_dev_of(rdma), 0);
-	struct soft_route route = {
-		.sgid = sgid->gid,
-		.dgid = attr->grh.dgid,
-		.vlan_id = sgid->netdev.vlan_id != RTE_RDMA_NO_VLAN ? sgid->netdev.vlan_id : 0,
-		.net = rte_rdma_gid_is_ipv4(&sgid->gid) ? ROCE_NET_IPV4 : ROCE_NET_IPV6,
-	};
-	struct rte_ether_addr mac = {0};
-	int error;
+	uint16_t vlan = net_vlan_of_tag(packet->vlan_tci);
+	union rte_rdma_gid from, to;
+	struct rte_ether_addr mac;
 
-	if (sgid->gid_type == RTE_RDMA_GID_TYPE_ROCE_V1)
-		route.net = ROCE_NET_V1;
-	soft_engine_claim(engine);
-	find_mac(engine, &route, &mac, &error);
-	soft_engine_release(engine);
-	soft_dev_look_for_neglect(engine->dev);
-	if (error == 0) {
-		memcpy(attr->dmac, &mac, sizeof(mac));
-		attr->vlan_id = sgid->netdev.vlan_id;
-	}
-	return error;
-}
-
-int
-soft_op_set_neighbour(struct rte_rdma_dev *rdma, uint8_t port __rte_unused,
-		      const union rte_rdma_gid *gid, const uint8_t *mac)
-{
-	static const uint8_t zero[RTE_ETHER_ADDR_LEN];
-	char text[RTE_RDMA_GID_STRLEN];
-	int result;
-
-	if (mac != NULL &&
-	    ((mac[0] & RTE_ETHER_GROUP_ADDR) || memcmp(mac, zero, sizeof(zero)) == 0))
-		return RTE_RDMA_REFUSE(EINVAL, "a neighbour's mac must be a unicast address");
-	result = net_neighbour_set(soft_dev_of(rdma), gid, mac);
-	if (result == -ENOENT)
-		return RTE_RDMA_REFUSE(ENOENT, "%s is not a permanent neighbour",
-				       rte_rdma_gid_format(gid, text));
-	if (result == -ENOSPC)
-		return RTE_RDMA_REFUSE(ENOSPC, "a device has at most %u permanent neighbours",
-				       SOFT_PERMANENT_NEIGHBOURS);
-	return result;
+	soft_packet_gids(packet, &from, &to);
+	memcpy(&mac, frame + RTE_ETHER_ADDR_LEN, sizeof(mac));
+	if (net->link->ops->kernel == NULL && rte_is_valid_assigned_ether_addr(&mac) &&
+	    next_hop(net, &from, vlan) == &from)
+		net_neighbour_learn(net, io, &from, vlan, &mac, NET_CREATES);
 }

@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What ethdev says of a port, and where DPDK's virtual ports differ from what they say. */
+
+#include "link/ethdev_traits.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <rte_devargs.h>
+
+#define TAGGED_HEADER_LEN (RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN)
+#define AF_PACKET_FRAME_SIZE 2048
+#define AF_PACKET_OVERHEAD 80  /* The kernel's header and Ethernet's, in each slot of its ring. */
+#define AF_PACKET_HEADER 32    /* What the driver takes for that when it sizes mbufs. */
+#define AF_XDP_KEPT_MBUFS 4096 /* In its fill and completion rings, whatever rxd and txd say. */
+#define AF_XDP_HEADROOM 256
+#define AF_XDP_MTU_MAX (3072 - AF_XDP_HEADROOM - 26)
+#define MEMIF_BUFFER_SIZE 2048
+#define UNKNOWN_SPEED_MBPS 10000
+
+int
+ethdev_find(const struct soft_args *args, uint16_t *port)
+{
+	char known[512] = "", name[RTE_ETH_NAME_MAX_LEN];
+	uint64_t number;
+
+	if (args->port != NULL) {
+		if (rte_eth_dev_get_port_by_name(args->port, port) == 0)
+			return 0;
+		if (rte_rdma_parse_uint(args->port, &number) == 0 && number < RTE_MAX_ETHPORTS &&
+		    rte_eth_dev_is_valid_port(number)) {
+			*port = number;
+			return 0;
+		}
+	}
+	for (uint16_t id = 0; id < RTE_MAX_ETHPORTS; id++) {
+		if (!rte_eth_dev_is_valid_port(id) || rte_eth_dev_get_name_by_port(id, name) != 0)
+			continue;
+		/* A PCI address is commonly written without its domain. */
+		if (args->port != NULL &&
+		    strcasecmp(args->port, name + (strncmp(name, "0000:", 5) == 0 ? 5 : 0)) == 0) {
+			*port = id;
+			return 0;
+		}
+		snprintf(known + strlen(known), sizeof(known) - strlen(known), "%s%s",
+			 known[0] != '\0' ? ", " : "", name);
+	}
+	if (known[0] == '\0')
+		snprintf(known, sizeof(known), "none yet; a port's --vdev must come before ours");
+	if (args->port == NULL)
+		return RTE_RDMA_REFUSE(EINVAL, "%s: port= is missing; accepted: %s", args->name,
+				       known);
+	return RTE_RDMA_REFUSE(ENODEV, "%s: port=%s is not an ethdev; accepted: %s", args->name,
+			       args->port, known);
+}
+
+const char *
+ethdev_argument(const struct rte_eth_dev_info *info, const char *key, const char *otherwise)
+{
+	const struct rte_devargs *devargs = rte_dev_devargs(info->device);
+	const char *at =
+		devargs != NULL && devargs->args != NULL ? strstr(devargs->args, key) : NULL;
+
+	return at != NULL ? at + strlen(key) : otherwise;
+}
+
+static uint32_t
+port_argument(const struct ethdev_traits *traits, const char *key, uint32_t otherwise)
+{
+	const char *value = ethdev_argument(&traits->info, key, NULL);
+
+	return value != NULL ? strtoul(value, NULL, 10) : otherwise;
+}
+
+static uint32_t
+interface_mtu(const char *interface)
+{
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct ifreq request = {0};
+	bool known;
+
+	memcpy(request.ifr_name, interface, IF_NAMESIZE);
+	known = fd >= 0 && ioctl(fd, SIOCGIFMTU, &request) == 0;
+	if (fd >= 0)
+		close(fd);
+	return known ? (uint32_t)request.ifr_mtu : RTE_ETHER_MTU;
+}
+
+static void
+limit_mtu(struct ethdev_traits *traits, int64_t most, const char *advice)
+{
+	if (most < traits->max_mtu) {
+		traits->max_mtu = RTE_MAX(most, 0);
+		traits->mtu_advice = advice;
+	}
+}
+
+static void
+has_no_wire(struct ethdev_traits *traits)
+{
+	traits->ignores_mtu = true;
+	traits->keeps_sent = false;
+	traits->max_mtu = UINT16_MAX;
+	traits->default_mtu = ETHDEV_MTU_FOR_4096;
+}
+
+static void
+borrows_an_interface(struct ethdev_traits *traits)
+{
+	if (if_indextoname(traits->info.if_index, traits->interface) != NULL)
+		limit_mtu(traits, interface_mtu(traits->interface), "raise the interface's MTU");
+	traits->fills_every_queue = true;
+}
+
+static void
+correct_af_packet(struct ethdev_traits *traits)
+{
+	uint32_t frame_size = port_argument(traits, "framesz=", AF_PACKET_FRAME_SIZE);
+
+	has_no_wire(traits);
+	borrows_an_interface(traits);
+	limit_mtu(traits, (int64_t)frame_size - AF_PACKET_OVERHEAD,
+		  "give the port framesz=4608,blocksz=36864");
+	traits->rx_buffer_len = frame_size - AF_PACKET_HEADER;
+}
+
+static void
+correct_af_xdp(struct ethdev_traits *traits)
+{
+	borrows_an_interface(traits);
+	traits->breaks_chains = true;
+	traits->maps_pool = true;
+	traits->kept_mbufs = AF_XDP_KEPT_MBUFS;
+	traits->rx_overhead = AF_XDP_HEADROOM;
+	limit_mtu(traits, AF_XDP_MTU_MAX, "an af_xdp frame lies within one page");
+}
+
+/* A frame that spans two buffers can leave a flag behind that corrupts a later one. */
+static void
+correct_memif(struct ethdev_traits *traits)
+{
+	has_no_wire(traits);
+	limit_mtu(traits,
+		  (int64_t)port_argument(traits, "bsize=", MEMIF_BUFFER_SIZE) - TAGGED_HEADER_LEN,
+		  "give both memif ports bsize=8192");
+	traits->keeps_sent = ethdev_argument(&traits->info, "zero-copy=", "no")[0] == 'y';
+	traits->needs_guard = true;
+}
+
+static void
+correct_ring(struct ethdev_traits *traits)
+{
+	has_no_wire(traits);
+	traits->fills_every_queue = true;
+}
+
+static void
+correct_tap(struct ethdev_traits *traits)
+{
+	traits->has_descriptor = true;
+	traits->is_far_end = true;
+	traits->keeps_sent = false;
+}
+
+static void
+correct_pcap(struct ethdev_traits *traits)
+{
+	traits->keeps_sent = false;
+}
+
+int
+ethdev_read_traits(uint16_t port, struct ethdev_traits *traits)
+{
+	static const struct {
+		const char *driver;
+		void (*correct)(struct ethdev_traits *traits);
+	} corrections[] = {
+		{"net_af_packet", correct_af_packet}, {"net_af_xdp", correct_af_xdp},
+		{"net_memif", correct_memif},	      {"net_null", has_no_wire},
+		{"net_ring", correct_ring},	      {"net_tap", correct_tap},
+		{"net_pcap", correct_pcap},
+	};
+	const struct rte_eth_dev_info *info = &traits->info;
+	int result;
+
+	*traits = (struct ethdev_traits){.keeps_sent = true,
+					 .mtu_advice = "that is all the port carries"};
+	result = rte_eth_dev_info_get(port, &traits->info);
+	if (result == 0)
+		result = rte_eth_dev_get_mtu(port, &traits->default_mtu);
+	if (result != 0)
+		return result;
+	traits->max_mtu = info->max_mtu;
+	limit_mtu(traits, (int64_t)info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN,
+		  traits->mtu_advice);
+	for (size_t i = 0; i < RTE_DIM(corrections); i++)
+		if (strcmp(info->driver_name, corrections[i].driver) == 0)
+			corrections[i].correct(traits);
+	traits->default_mtu = RTE_MIN(traits->default_mtu, traits->max_mtu);
+	return 0;
+}
+
+uint16_t
+ethdev_max_segs(const struct ethdev_traits *traits, uint64_t offloads)
+{
+	const struct rte_eth_desc_lim *limits = &traits->info.tx_desc_lim;
+	uint16_t most = ETHDEV_MAX_SEGS;
+
+	if (traits->breaks_chains || !(offloads & RTE_ETH_TX_OFFLOAD_MULTI_SEGS))
+		return 1;
+	/* Drivers that have no limit may leave these zero. */
+	if (limits->nb_seg_max != 0)
+		most = RTE_MIN(most, limits->nb_seg_max);
+	if (limits->nb_mtu_seg_max != 0)
+		most = RTE_MIN(most, limits->nb_mtu_seg_max);
+	return most;
+}
+
+void
+ethdev_read_link(uint16_t port, struct soft_link *link)
+{
+	struct rte_eth_link state = {0};
+	int result = rte_eth_link_get_nowait(port, &state);
+	bool has_speed = state.link_speed != RTE_ETH_SPEED_NUM_NONE &&
+			 state.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
+
+	link->up = result == -ENOTSUP || (result == 0 && state.link_status == RTE_ETH_LINK_UP);
+	if (!has_speed)
+		state.link_speed = UNKNOWN_SPEED_MBPS;
+	/* Other threads read it without claiming the engine. */
+	if (link->speed_mbps != state.link_speed)
+		__atomic_store_n(&link->speed_mbps, state.link_speed, __ATOMIC_RELAXED);
+}

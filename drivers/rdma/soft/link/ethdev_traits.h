@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef SOFT_LINK_ETHDEV_TRAITS_H
+#define SOFT_LINK_ETHDEV_TRAITS_H
+
+/**
+ * @file
+ * What the links on an ethdev share: finding the port, and the traits of its driver.
+ */
+
+#include <net/if.h>
+
+#include <rte_ethdev.h>
+
+#include "link/link.h"
+
+#define ETHDEV_DESCRIPTORS 1024
+#define ETHDEV_MAX_SEGS 8
+#define ETHDEV_MTU_FOR_4096 4200
+
+/** What a port can do, with the corrections that its driver needs. */
+struct ethdev_traits {
+	struct rte_eth_dev_info info;
+	uint32_t rx_buffer_len; /**< Needed whatever the MTU. */
+	uint32_t kept_mbufs;	/**< Per queue, if descriptors do not decide that. */
+	uint16_t rx_overhead;	/**< What it takes of each receive buffer for itself. */
+	uint16_t default_mtu;
+	uint16_t max_mtu;
+	const char *mtu_advice;	     /**< How to raise `max_mtu`. */
+	char interface[IF_NAMESIZE]; /**< The kernel's, if the port borrows one; else empty. */
+	bool ignores_mtu;	/**< It carries `max_mtu`, though ethdev would refuse to set it. */
+	bool breaks_chains;	/**< It sends the wrong bytes of chained and attached mbufs. */
+	bool keeps_sent;	/**< It frees what it has sent only when it needs the room. */
+	bool maps_pool;		/**< As in struct soft_link. */
+	bool fills_every_queue; /**< Frames also arrive on queues that were not asked for. */
+	bool needs_guard;	/**< See memif_guard.h. */
+	bool has_descriptor;	/**< One to sleep on that costs nothing while awake. */
+	bool is_far_end; /**< Its MAC is that of the kernel's end of the link, so not ours. */
+};
+
+/** The port that `port=` names. */
+int ethdev_find(const struct soft_args *args, uint16_t *port);
+/** What follows `key` in the port's own device arguments, up to their end. */
+const char *ethdev_argument(const struct rte_eth_dev_info *info, const char *key,
+			    const char *otherwise);
+int ethdev_read_traits(uint16_t port, struct ethdev_traits *traits);
+/** How many segments a frame may have, given the transmit offloads in force. */
+uint16_t ethdev_max_segs(const struct ethdev_traits *traits, uint64_t offloads);
+/** Bring `up` and `speed_mbps` up to date. */
+void ethdev_read_link(uint16_t port, struct soft_link *link);
+
+#endif /* SOFT_LINK_ETHDEV_TRAITS_H */

@@ -1,0 +1,332 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The GID table: 0 is link-local and 1 is IPv4, as with rxe; then the host's other addresses. */
+
+#include <errno.h>
+#include <ifaddrs.h>
+#include <netinet/in.h>
+#include <netpacket/packet.h>
+#include <unistd.h>
+
+#include "link/host/host.h"
+
+#define LINK_LOCAL_INDEX 0
+#define IPV4_INDEX 1
+#define LOOPBACK_IFINDEX 1
+#define IPV4_PREFIX_BITS 96
+
+struct address_list {
+	unsigned int count;
+	struct rte_rdma_gid_conf items[HOST_MAX_ADDRESSES];
+};
+
+static bool
+has_family(const struct ifaddrs *entry, int family)
+{
+	return entry->ifa_addr != NULL && entry->ifa_addr->sa_family == family;
+}
+
+/* An IPv4 address may carry a label, such as "eth0:1". */
+static bool
+is_on(const struct ifaddrs *entry, const char *ifname)
+{
+	size_t length = strcspn(entry->ifa_name, ":");
+
+	return length == strcspn(ifname, ":") && strncmp(entry->ifa_name, ifname, length) == 0;
+}
+
+static const struct sockaddr_ll *
+link_of(const struct ifaddrs *all, const char *ifname)
+{
+	for (const struct ifaddrs *entry = all; entry != NULL; entry = entry->ifa_next)
+		if (has_family(entry, AF_PACKET) && is_on(entry, ifname))
+			return (const struct sockaddr_ll *)(void *)entry->ifa_addr;
+	return NULL;
+}
+
+/* The named interface, or the first with an IPv4 address that has a carrier, or at least is up. */
+static const char *
+main_interface(const struct host_link *host, const struct ifaddrs *all)
+{
+	const char *found = NULL;
+
+	if (host->ifindex != 0)
+		return host->ifname;
+	for (const struct ifaddrs *entry = all; entry != NULL; entry = entry->ifa_next) {
+		if (!has_family(entry, AF_INET) || (entry->ifa_flags & IFF_LOOPBACK) ||
+		    !(entry->ifa_flags & IFF_UP))
+			continue;
+		if (entry->ifa_flags & IFF_RUNNING)
+			return entry->ifa_name;
+		if (found == NULL)
+			found = entry->ifa_name;
+	}
+	return found != NULL ? found : "lo";
+}
+
+void
+host_find_mac(const struct host_link *host, uint8_t mac[HOST_MAC_LEN])
+{
+	/* All processes must agree on it, since GID 0 may be made from it. */
+	static const uint8_t stand_in[HOST_MAC_LEN] = {0x02, 0, 127, 0, 0, 1}, none[HOST_MAC_LEN];
+	const struct sockaddr_ll *address;
+	struct ifaddrs *all;
+
+	memcpy(mac, stand_in, HOST_MAC_LEN);
+	if (getifaddrs(&all) != 0)
+		return;
+	address = link_of(all, main_interface(host, all));
+	if (address != NULL && address->sll_halen == HOST_MAC_LEN &&
+	    memcmp(address->sll_addr, none, HOST_MAC_LEN) != 0)
+		memcpy(mac, address->sll_addr, HOST_MAC_LEN);
+	freeifaddrs(all);
+}
+
+static int
+index_in(const struct rte_rdma_gid_conf *items, unsigned int count, const union rte_rdma_gid *gid)
+{
+	for (unsigned int i = 0; i < count; i++)
+		if (items[i].size != 0 && memcmp(&items[i].gid, gid, sizeof(*gid)) == 0)
+			return i;
+	return -ENOENT;
+}
+
+static void
+append(struct address_list *list, union rte_rdma_gid gid, unsigned int prefix_len, uint32_t ifindex)
+{
+	if (list->count == RTE_DIM(list->items) || index_in(list->items, list->count, &gid) >= 0)
+		return;
+	list->items[list->count++] = (struct rte_rdma_gid_conf){
+		.size = sizeof(struct rte_rdma_gid_conf),
+		.gid = gid,
+		.ifindex = ifindex,
+		.gid_type = RTE_RDMA_GID_TYPE_ROCE_V2,
+		.prefix_len = prefix_len,
+	};
+}
+
+static bool
+read_gid(const struct sockaddr *address, union rte_rdma_gid *gid)
+{
+	if (address != NULL && address->sa_family == AF_INET)
+		*gid = host_gid_of_ipv4(
+			&((const struct sockaddr_in *)(const void *)address)->sin_addr);
+	else if (address != NULL && address->sa_family == AF_INET6)
+		memcpy(gid, &((const struct sockaddr_in6 *)(const void *)address)->sin6_addr,
+		       sizeof(*gid));
+	else
+		return false;
+	return true;
+}
+
+static unsigned int
+prefix_length(const struct ifaddrs *entry)
+{
+	union rte_rdma_gid mask;
+	unsigned int bits;
+
+	if (!read_gid(entry->ifa_netmask, &mask))
+		return 0;
+	bits = __builtin_popcountll(mask.global.subnet_prefix) +
+	       __builtin_popcountll(mask.global.interface_id);
+	return has_family(entry, AF_INET) ? bits - 16 + IPV4_PREFIX_BITS : bits;
+}
+
+static bool
+is_any(const union rte_rdma_gid *gid)
+{
+	return !rte_rdma_is_zero_gid(gid);
+}
+
+static bool
+is_link_local(const union rte_rdma_gid *gid)
+{
+	return !rte_rdma_gid_is_ipv4(gid) && rte_rdma_gid_is_link_local(gid);
+}
+
+static bool
+is_not_link_local(const union rte_rdma_gid *gid)
+{
+	return is_any(gid) && !is_link_local(gid);
+}
+
+/* Append up to `most` addresses of one interface, or with NULL of all that are up. */
+static void
+append_some(struct address_list *list, const struct ifaddrs *all, const char *ifname,
+	    bool (*wanted)(const union rte_rdma_gid *), unsigned int most)
+{
+	most += list->count;
+	for (const struct ifaddrs *entry = all; entry != NULL; entry = entry->ifa_next) {
+		const struct sockaddr_ll *device;
+		union rte_rdma_gid gid;
+
+		if (list->count >= most || !read_gid(entry->ifa_addr, &gid) || !wanted(&gid) ||
+		    (ifname != NULL ? !is_on(entry, ifname) : !(entry->ifa_flags & IFF_UP)))
+			continue;
+		device = link_of(all, entry->ifa_name);
+		append(list, gid, prefix_length(entry),
+		       device != NULL ? (uint32_t)device->sll_ifindex :
+					if_nametoindex(entry->ifa_name));
+	}
+}
+
+/* In the order of a fresh table. The first two are always there. */
+static void
+list_addresses(const struct soft_link *link, const struct ifaddrs *all, struct address_list *list)
+{
+	static const uint8_t localhost[] = {127, 0, 0, 1}, own_name[] = {127, 0, 1, 1};
+	const char *ifname = main_interface(host_link_of(link), all);
+	const uint8_t *mac = link->mac;
+	union rte_rdma_gid made_up = {.raw = {0xfe, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xff,
+					      0xfe, mac[3], mac[4], mac[5]}};
+
+	list->count = 0;
+	append_some(list, all, ifname, is_link_local, 1);
+	if (list->count == LINK_LOCAL_INDEX)
+		append(list, made_up, 64, if_nametoindex(ifname));
+	append_some(list, all, ifname, rte_rdma_gid_is_ipv4, 1);
+	if (list->count == IPV4_INDEX)
+		append(list, host_gid_of_ipv4(localhost), IPV4_PREFIX_BITS + 8, LOOPBACK_IFINDEX);
+	append_some(list, all, ifname, is_any, HOST_MAX_ADDRESSES / 2);
+	append(list, host_gid_of_ipv4(localhost), IPV4_PREFIX_BITS + 8, LOOPBACK_IFINDEX);
+	append(list, (union rte_rdma_gid){.raw = {[15] = 1}}, 128, LOOPBACK_IFINDEX);
+	/* Debian resolves the host's name to this one. */
+	append(list, host_gid_of_ipv4(own_name), IPV4_PREFIX_BITS + 8, LOOPBACK_IFINDEX);
+	append_some(list, all, NULL, is_not_link_local, HOST_MAX_ADDRESSES);
+}
+
+static void
+record(struct host_link *host, unsigned int index, const struct rte_rdma_gid_conf *conf)
+{
+	host->addresses.table[index] = *conf;
+	host_fabric_set_address(&host->fabric, index, &conf->gid);
+}
+
+unsigned int
+host_first_gids(struct soft_link *link, const struct rte_rdma_gid_conf **gids)
+{
+	struct address_list list;
+	struct ifaddrs *all;
+
+	if (getifaddrs(&all) != 0)
+		all = NULL;
+	list_addresses(link, all, &list);
+	freeifaddrs(all);
+	for (unsigned int i = 0; i < list.count; i++) {
+		list.items[i].index = i;
+		record(host_link_of(link), i, &list.items[i]);
+	}
+	*gids = host_link_of(link)->addresses.table;
+	return list.count;
+}
+
+/* An entry that a QP still holds keeps its index for now, so several may have to be tried. */
+static void
+add(struct soft_link *link, struct rte_rdma_gid_conf *conf, unsigned int rank)
+{
+	struct host_link *host = host_link_of(link);
+
+	for (unsigned int index = RTE_MIN(rank, IPV4_INDEX + 1u); index < HOST_MAX_ADDRESSES;
+	     index++) {
+		if (host->addresses.table[index].size != 0 ||
+		    (index <= IPV4_INDEX && index != rank))
+			continue;
+		conf->index = index;
+		if (rte_rdma_add_gid(link->rdma->dev_id, 1, conf) >= 0) {
+			record(host, index, conf);
+			return;
+		}
+	}
+}
+
+void
+host_update_gids(struct soft_link *link)
+{
+	struct host_link *host = host_link_of(link);
+	struct rte_rdma_gid_conf *table = host->addresses.table;
+	struct address_list list;
+	struct ifaddrs *all;
+
+	pthread_mutex_lock(&host->addresses.lock);
+	if (getifaddrs(&all) == 0) {
+		list_addresses(link, all, &list);
+		freeifaddrs(all);
+		for (unsigned int i = 0; i < HOST_MAX_ADDRESSES; i++) {
+			if (table[i].size == 0 ||
+			    index_in(list.items, list.count, &table[i].gid) >= 0)
+				continue;
+			rte_rdma_del_gid(link->rdma->dev_id, 1, i);
+			record(host, i, &(struct rte_rdma_gid_conf){0});
+		}
+		for (unsigned int i = 0; i < list.count; i++)
+			if (index_in(table, HOST_MAX_ADDRESSES, &list.items[i].gid) < 0)
+				add(link, &list.items[i], i);
+	}
+	pthread_mutex_unlock(&host->addresses.lock);
+}
+
+unsigned int
+host_socket_address(const union rte_rdma_gid *gid, uint16_t port, uint32_t ifindex, void *storage)
+{
+	struct sockaddr_in6 *ipv6 = storage;
+	struct sockaddr_in *ipv4 = storage;
+
+	if (rte_rdma_gid_is_ipv4(gid)) {
+		*ipv4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port)};
+		memcpy(&ipv4->sin_addr, &gid->raw[12], sizeof(ipv4->sin_addr));
+		return sizeof(*ipv4);
+	}
+	*ipv6 = (struct sockaddr_in6){
+		.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_scope_id = ifindex};
+	memcpy(&ipv6->sin6_addr, gid, sizeof(*gid));
+	return sizeof(*ipv6);
+}
+
+/* Connecting a datagram socket sends nothing, and makes the kernel choose a source. */
+static bool
+ask_kernel_for_source(const struct host_link *host, const union rte_rdma_gid *dgid,
+		      union rte_rdma_gid *sgid)
+{
+	struct sockaddr_storage storage;
+	struct sockaddr *address = (struct sockaddr *)&storage;
+	socklen_t length = host_socket_address(dgid, ROCE_UDP_PORT, host->ifindex, &storage);
+	int probe = socket(storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	bool found;
+
+	if (probe < 0)
+		return false;
+	if (host->ifindex != 0)
+		setsockopt(probe, SOL_SOCKET, SO_BINDTODEVICE, host->ifname, strlen(host->ifname));
+	found = connect(probe, address, length) == 0 && getsockname(probe, address, &length) == 0 &&
+		read_gid(address, sgid);
+	close(probe);
+	return found;
+}
+
+static int
+index_of(const struct soft_link *link, const union rte_rdma_gid *gid)
+{
+	const struct rte_rdma_gid_attr *entry = rte_rdma_find_gid_by_port(
+		link->rdma->dev_id, 1, gid, RTE_RDMA_GID_TYPE_ROCE_V2, NULL);
+	int index = entry != NULL ? entry->index : -ENOENT;
+
+	if (entry != NULL)
+		rte_rdma_put_gid_attr(entry);
+	return index;
+}
+
+int
+host_select_gid(struct soft_link *link, const union rte_rdma_gid *dgid)
+{
+	union rte_rdma_gid source;
+	int index = index_of(link, dgid);
+
+	if (index < 0 && ask_kernel_for_source(host_link_of(link), dgid, &source))
+		index = index_of(link, &source);
+	/* A loopback address would not do for a reply from a joined host. */
+	if (index < 0 && rte_rdma_gid_is_ipv4(dgid) &&
+	    rte_rdma_query_gid(link->rdma->dev_id, 1, IPV4_INDEX, &source) == 0 &&
+	    rte_rdma_gid_is_ipv4(&source))
+		index = IPV4_INDEX;
+	return index;
+}

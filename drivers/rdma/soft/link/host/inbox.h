@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef SOFT_LINK_HOST_INBOX_H
+#define SOFT_LINK_HOST_INBOX_H
+
+/**
+ * @file
+ * A member's shared memory, the socket that wakes it, and what shows that it lives.
+ *
+ * Nothing in it is locked, and each word has one writer or changes atomically, so a process may
+ * stop or die at any instruction. Pages exist only once they are used.
+ */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include <rte_rdma_types.h>
+
+#define HOST_SLOT_BITS 8
+#define HOST_SLOTS (1u << HOST_SLOT_BITS)
+/* QP0, QP1 and the multicast QP number lie in the two outer slots. */
+#define HOST_FIRST_SLOT 1
+#define HOST_LAST_SLOT (HOST_SLOTS - 2)
+#define HOST_MAX_ADDRESSES 64
+#define HOST_RING_MAX (512u << 10)
+#define HOST_RING_MIN (32u << 10)
+
+/* A claim is a QP number, or a port in one of two spaces. Each group has 65,536 of them. */
+#define HOST_CLAIM_GROUP_BITS 16
+#define HOST_CLAIM_GROUPS (HOST_SLOTS + 2)
+#define HOST_CLAIM_GROUP_BYTES ((1u << HOST_CLAIM_GROUP_BITS) / 8)
+
+/* Processors fetch cache lines in pairs. */
+#define HOST_APART __attribute__((aligned(128)))
+
+/** Free-running byte counts of one ring. */
+struct host_ring_ends {
+	uint32_t written HOST_APART;
+	uint32_t read HOST_APART;
+};
+
+struct host_inbox {
+	uint64_t magic; /**< Written last. */
+	uint64_t id;
+	uint64_t host;	  /**< Names the network namespace. */
+	uint32_t ifindex; /**< Of the owner's kernel interface, or 0. */
+	uint32_t slot;
+	uint32_t settled;  /**< The slot is final. */
+	uint32_t groups;   /**< Multicast groups joined. */
+	uint32_t claiming; /**< A claim that is being checked, plus one. */
+	uint32_t started;
+	int32_t life;	   /**< The owner's `life_segment`. */
+	uint32_t password; /**< The socket takes no other datagram. */
+
+	uint32_t sleeping HOST_APART; /**< Whoever clears it wakes the owner. */
+	uint32_t news;		      /**< Counts changes to `members` and `ring_size`. */
+
+	uint64_t members[HOST_SLOTS] HOST_APART; /**< Ids; a newcomer writes its own. */
+	uint32_t ring_size[HOST_SLOTS];		 /**< Set once, by a slot's first sender. */
+	uint32_t claims_in[HOST_CLAIM_GROUPS];
+	uint64_t addresses[HOST_MAX_ADDRESSES][2]; /**< By GID index. */
+	struct host_ring_ends ends[HOST_SLOTS];
+
+	uint8_t claims[HOST_CLAIM_GROUPS][HOST_CLAIM_GROUP_BYTES] __attribute__((aligned(4096)));
+	uint8_t rings[HOST_SLOTS][HOST_RING_MAX];
+};
+
+/**
+ * Where inboxes are found. By default they are System V segments marked for removal, with abstract
+ * sockets, which vanish with their processes and belong to a network namespace. In a folder they
+ * are files, and those of the dead are removed by whoever notices.
+ */
+struct host_place {
+	int folder; /**< Or -1. */
+	int probe;  /**< A socket for telling who lives. */
+	/**
+	 * Any user may bind a dead member's abstract name. So each member also has a segment that
+	 * it alone attaches, and that goes with it.
+	 */
+	int life_segment;
+	void *life;
+	uint64_t host;
+	uid_t user;
+};
+
+/** @param folder NULL for the default place. */
+int host_place_open(struct host_place *place, const char *folder);
+void host_place_close(struct host_place *place);
+
+/** Make an inbox, which others may find at once, and its socket. @return 0 or -errno. */
+int host_inbox_create(const struct host_place *place, struct host_inbox **inbox, int *socket);
+/** Take an inbox's names out of a folder. */
+void host_inbox_unlink(const struct host_place *place, uint64_t id);
+/** Map an inbox of our own user, or give NULL. */
+struct host_inbox *host_inbox_attach(const struct host_place *place, uint64_t id);
+void host_inbox_detach(struct host_inbox *inbox);
+/** Show each living member's inbox, mapped for the call, and sweep away the dead. */
+int host_inbox_visit_all(const struct host_place *place,
+			 void (*visit)(struct host_inbox *inbox, void *arg), void *arg);
+/** Make sure that a part can be written: a full file system would raise SIGBUS. */
+int host_inbox_reserve(const struct host_place *place, const struct host_inbox *inbox,
+		       const void *part, size_t length);
+bool host_inbox_lives(const struct host_place *place, const struct host_inbox *inbox);
+void host_inbox_wake(const struct host_place *place, int from_socket,
+		     const struct host_inbox *inbox);
+
+uint64_t host_random(void);
+
+#define HOST_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define HOST_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+/** For "say mine, then look at yours": of two who do so at once, one at least sees the other. */
+#define HOST_ANNOUNCE(place, value) ((void)__atomic_exchange_n(&(place), value, __ATOMIC_SEQ_CST))
+#define HOST_OBSERVE(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
+
+#endif /* SOFT_LINK_HOST_INBOX_H */

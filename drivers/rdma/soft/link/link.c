@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What all kinds of link have in common. */
+
+#include "link/link.h"
+
+#include <rte_ether.h>
+
+#include <roce_wire.h>
+
+#include "link/capture.h"
+#include "link/faults.h"
+#include "link/pool.h"
+
+static uint32_t
+mbuf_room(const struct soft_link *link)
+{
+	return RTE_MAX(link->max_frame_len, link->rx_buffer_len);
+}
+
+int
+soft_link_open(struct soft_link *link, const struct soft_args *args, struct rte_rdma_dev *rdma)
+{
+	int result;
+
+	*link = (struct soft_link){
+		.ops = args->link,
+		.args = args,
+		.rdma = rdma,
+		.numa_node = SOCKET_ID_ANY,
+		.ethdev_port = RTE_RDMA_NO_ETHDEV,
+		.nb_queues = 1,
+		.max_segs = 1,
+	};
+	result = link->ops->open(link, args);
+	if (result != 0)
+		return result;
+	link->max_frame_len = link->mtu + RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN;
+	for (enum rte_rdma_mtu mtu = RTE_RDMA_MTU_256; mtu <= RTE_RDMA_MTU_4096; mtu++)
+		if (rte_rdma_mtu_bytes(mtu) + ROCE_MAX_OVERHEAD <= link->mtu)
+			link->active_mtu = mtu;
+	if (link->active_mtu == 0)
+		return RTE_RDMA_REFUSE(EINVAL, "%s: the port's mtu is %u; RoCE needs at least %u",
+				       args->name, link->mtu, 256 + ROCE_MAX_OVERHEAD);
+	result = soft_pool_open(args, link->mbufs, mbuf_room(link), link->maps_pool,
+				link->numa_node, &link->pool);
+	if (result == 0)
+		result = soft_faults_open(args, &link->faults);
+	return result == 0 ? soft_capture_open(args, rdma, &link->capture) : result;
+}
+
+int
+soft_link_start(struct soft_link *link)
+{
+	int result = link->ops->start != NULL ? link->ops->start(link) : 0;
+
+	if (result != 0 || link->capture == NULL)
+		return result;
+	result = soft_capture_start(link->capture);
+	if (result != 0)
+		soft_link_stop(link);
+	return result;
+}
+
+void
+soft_link_stop(struct soft_link *link)
+{
+	if (link->ops->stop != NULL)
+		link->ops->stop(link);
+}
+
+void
+soft_link_close(struct soft_link *link)
+{
+	soft_faults_close(link->faults);
+	soft_capture_close(link->capture);
+	if (link->ops->close != NULL)
+		link->ops->close(link);
+	if (link->args->pool == NULL)
+		soft_pool_retire(link->pool);
+}
+
+void
+soft_link_set_rx_pool(struct soft_link *link, struct rte_mempool *pool)
+{
+	bool fits = pool != NULL &&
+		    rte_pktmbuf_data_room_size(pool) >= RTE_PKTMBUF_HEADROOM + mbuf_room(link);
+
+	link->rx_pool = fits ? pool : NULL;
+}
+
+int
+soft_link_sleep_begin(struct soft_link *link, struct soft_io *io)
+{
+	return link->ops->sleep_begin != NULL ? link->ops->sleep_begin(link, io) : -ENOTSUP;
+}
+
+void
+soft_link_sleep_end(struct soft_link *link, struct soft_io *io)
+{
+	link->ops->sleep_end(link, io);
+}
+
+bool
+soft_link_tick(struct soft_link *link)
+{
+	return link->ops->tick != NULL && link->ops->tick(link);
+}
+
+void
+soft_link_maintain(struct soft_link *link)
+{
+	link->ops->kernel->update_gids(link);
+}
+
+int
+soft_link_filter(struct soft_link *link, enum soft_filter kind, const void *address, bool on)
+{
+	return link->ops->filter != NULL ? link->ops->filter(link, kind, address, on) : 0;
+}
+
+int
+soft_link_claim(struct soft_link *link, enum soft_claim kind, uint64_t id, bool on)
+{
+	return link->ops->kernel != NULL ? link->ops->kernel->claim(link, kind, id, on) : 0;
+}
+
+bool
+soft_link_peer_is_stopped(struct soft_link *link, const union rte_rdma_gid *dgid, uint32_t qpn,
+			  const void *mad, uint64_t waited_ns)
+{
+	return link->ops->kernel != NULL &&
+	       link->ops->kernel->peer_is_stopped(link, dgid, qpn, mad, waited_ns);
+}
+
+static bool
+take_if_valid(struct soft_link *link, const uint8_t *bytes)
+{
+	struct rte_ether_addr mac;
+
+	if (bytes == NULL)
+		return false;
+	memcpy(&mac, bytes, sizeof(mac));
+	memcpy(link->mac, bytes, sizeof(mac));
+	return rte_is_valid_assigned_ether_addr(&mac);
+}
+
+void
+soft_link_choose_mac(struct soft_link *link, const struct soft_args *args, const uint8_t *own)
+{
+	const uint8_t *address = args->addresses.items[0].address.raw;
+
+	if (take_if_valid(link, args->mac) || take_if_valid(link, own))
+		return;
+	if (args->addresses.count == 0) {
+		rte_eth_random_addr(link->mac);
+		return;
+	}
+	/* Made from the address, so that a program that restarts is found where it was. */
+	link->mac[0] = RTE_ETHER_LOCAL_ADMIN_ADDR;
+	link->mac[1] = 0;
+	for (unsigned int i = 0; i < 12; i++)
+		link->mac[1] ^= address[i];
+	memcpy(&link->mac[2], &address[12], 4);
+}

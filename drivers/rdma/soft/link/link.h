@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef SOFT_LINK_LINK_H
+#define SOFT_LINK_LINK_H
+
+/**
+ * @file
+ * What carries a device's frames: an owned ethdev, the application's own loop, or the shared
+ * memory of rdmadev-run. A call that takes `io` runs in that claimed engine and does not block.
+ */
+
+#include "core/args.h"
+#include "core/io.h"
+
+/** A link's `open` describes it; after its start only the state at the end changes. */
+struct soft_link {
+	const struct soft_link_ops *ops;
+	void *priv;
+	const struct soft_args *args;
+	struct rte_rdma_dev *rdma;
+	struct rte_mempool *pool;     /**< The device's. Each mbuf holds a whole frame. */
+	struct rte_mempool *rx_pool;  /**< The application's, to receive into; or NULL. */
+	struct soft_faults *faults;   /**< NULL unless an argument asks for them. */
+	struct soft_capture *capture; /**< Likewise. */
+	int numa_node;
+	uint32_t mbufs;		/**< How many of the device's mbufs it may keep, in all queues. */
+	uint32_t rx_buffer_len; /**< Room that it needs in an mbuf, however short the frame. */
+	uint32_t max_frame_len;
+	uint16_t ethdev_port; /**< Or RTE_RDMA_NO_ETHDEV. */
+	uint16_t mtu;	      /**< Longest packet above Ethernet. */
+	uint16_t nb_queues;   /**< Engines beyond these exchange their frames through engine 0. */
+	/** Of a transmitted frame; 1 unless chained and indirect mbufs are safe. */
+	uint16_t max_segs;
+	uint8_t active_mtu; /**< enum rte_rdma_mtu. */
+	uint8_t mac[6];
+	bool foreign_mbufs; /**< It can transmit mbufs of any pool. */
+	bool maps_pool;	    /**< It maps the pool as one block, and no mbuf may cross a page. */
+	/** Other devices have our addresses too, so it takes their frames and returns ours. */
+	bool shared_addresses;
+	uint8_t id_prefix_bits; /**< See struct rte_rdma_dev. */
+	uint32_t id_prefix;
+
+	bool up;
+	uint32_t speed_mbps;
+	uint32_t route_changes; /**< Counts the ticks after which `resolve` may give other results.
+				 */
+};
+
+enum soft_filter {
+	SOFT_FILTER_MAC,   /**< The address is a MAC. */
+	SOFT_FILTER_GROUP, /**< The address is a multicast GID, which the kernel is to join. */
+	SOFT_FILTER_ALL_MULTICAST,
+	SOFT_FILTER_ALL,
+};
+
+enum soft_claim {
+	SOFT_CLAIM_SERVICE, /**< A service ID; -EADDRINUSE if another device has it. */
+	SOFT_CLAIM_QPN,	    /**< A QP number that the caller chose; -EEXIST likewise. */
+};
+
+/**
+ * Of a link that shares the kernel's addresses and routes with other processes. The device then
+ * speaks no ARP, neighbour discovery, IGMP or MLD. None is optional.
+ */
+struct soft_kernel_ops {
+	/** The GIDs to begin with, which stay the link's. @return How many. */
+	unsigned int (*first_gids)(struct soft_link *link, const struct rte_rdma_gid_conf **gids);
+	/** With no lock held, since it calls rte_rdma_add_gid() and rte_rdma_del_gid(). */
+	void (*update_gids)(struct soft_link *link);
+	/** As in struct rte_rdma_dev_ops. */
+	int (*select_gid)(struct soft_link *link, const union rte_rdma_gid *dgid);
+	/** In any engine: the next hop's MAC. @return 0, -EINPROGRESS or -EHOSTUNREACH. */
+	int (*resolve)(struct soft_link *link, const union rte_rdma_gid *sgid,
+		       const union rte_rdma_gid *dgid, uint8_t mac[6]);
+	int (*claim)(struct soft_link *link, enum soft_claim kind, uint64_t id, bool on);
+	bool (*peer_is_stopped)(struct soft_link *link, const union rte_rdma_gid *dgid,
+				uint32_t qpn, const void *mad, uint64_t waited_ns);
+};
+
+/** Only `open` is required. The calls of the same names below say what each does. */
+struct soft_link_ops {
+	const char *name; /**< As in `link=NAME`. */
+	/** Device arguments of its own, ended by NULL; see soft_args_extra(). */
+	const char *const *keys;
+	const struct soft_kernel_ops *kernel;
+
+	/** There is no pool yet. `close` follows even if it fails. */
+	int (*open)(struct soft_link *link, const struct soft_args *args);
+	int (*start)(struct soft_link *link);
+	void (*stop)(struct soft_link *link);
+	void (*close)(struct soft_link *link);
+	/** On the queue `io->queue`. NULL, like `tx`, if the application carries the frames. */
+	uint16_t (*rx)(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames,
+		       uint16_t n);
+	/** What it does not take is offered again, for a second at most. */
+	uint16_t (*tx)(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames,
+		       uint16_t n);
+	int (*sleep_begin)(struct soft_link *link, struct soft_io *io);
+	void (*sleep_end)(struct soft_link *link, struct soft_io *io);
+	bool (*tick)(struct soft_link *link);
+	int (*filter)(struct soft_link *link, enum soft_filter kind, const void *address, bool on);
+};
+
+extern const struct soft_link_ops soft_ethdev_link, soft_embedded_link, soft_host_link;
+
+/** Open `args->link`, its pool, faults and capture. soft_link_close() is due even if it fails. */
+int soft_link_open(struct soft_link *link, const struct soft_args *args, struct rte_rdma_dev *rdma);
+int soft_link_start(struct soft_link *link);
+void soft_link_stop(struct soft_link *link);
+/** After the engines have given back their mbufs, so that the pool can be freed at once. */
+void soft_link_close(struct soft_link *link);
+/** Receive into this pool from the next start on, unless it is NULL or its mbufs are too small. */
+void soft_link_set_rx_pool(struct soft_link *link, struct rte_mempool *pool);
+
+/**
+ * An engine with a queue on the link is about to sleep.
+ * @return A descriptor that a frame makes readable, -EAGAIN if one waits already, or -ENOTSUP to
+ *   have the engine nap on a timer.
+ */
+int soft_link_sleep_begin(struct soft_link *link, struct soft_io *io);
+/** After a sleep on a descriptor, unless the device has been stopped meanwhile. */
+void soft_link_sleep_end(struct soft_link *link, struct soft_io *io);
+/**
+ * In engine 0, ten times a second: bring the link's state up to date.
+ * @return Whether soft_link_maintain() is due.
+ */
+bool soft_link_tick(struct soft_link *link);
+/** With no engine claimed, since it makes control calls. */
+void soft_link_maintain(struct soft_link *link);
+
+/** With every engine claimed: receive these frames, or no longer. Calls nest. */
+int soft_link_filter(struct soft_link *link, enum soft_filter kind, const void *address, bool on);
+/** Claim or release an identifier among the devices that share our addresses. */
+int soft_link_claim(struct soft_link *link, enum soft_claim kind, uint64_t id, bool on);
+/**
+ * In an engine: whether `waited_ns` passed with no response only because the process that has this
+ * QP, or that takes `mad` if it is not NULL, lives but did not run.
+ */
+bool soft_link_peer_is_stopped(struct soft_link *link, const union rte_rdma_gid *dgid, uint32_t qpn,
+			       const void *mad, uint64_t waited_ns);
+
+/** For `open`: set `mac` to `mac=`, or `own` if that is a valid address, or else make one up. */
+void soft_link_choose_mac(struct soft_link *link, const struct soft_args *args, const uint8_t *own);
+
+#endif /* SOFT_LINK_LINK_H */

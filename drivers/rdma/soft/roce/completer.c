@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "roce/completer.h"
+
+#include "roce/congestion.h"
+#include "roce/fetch.h"
+#include "roce/recovery.h"
+
+/* Everything before `psn` is acknowledged or has its response. */
+static void
+advance(struct soft_qp *qp, uint32_t psn)
+{
+	struct soft_requester *req = &qp->req;
+
+	if (unlikely(req->window < qp->transport->args->window))
+		soft_congestion_delivered(qp, psn - req->psn_done);
+	req->psn_done = psn;
+	if (unlikely(soft_psn_before(req->psn_next, psn)))
+		req->psn_next = psn;
+	if (soft_psn_before(req->psn_executed, psn))
+		req->psn_executed = psn;
+	soft_recovery_progress(qp);
+	soft_qp_retire(qp);
+	if (soft_sq_has_work(&qp->sq))
+		soft_qp_schedule(qp);
+}
+
+/* Everything before `psn` was executed. That completes requests up to one that needs a response. */
+static __rte_always_inline void
+note_executed(struct soft_qp *qp, uint32_t psn)
+{
+	struct soft_requester *req = &qp->req;
+	uint32_t done;
+
+	if (soft_psn_before(req->psn_executed, psn))
+		req->psn_executed = psn;
+	done = req->psn_executed;
+	for (uint32_t i = qp->sq.completed; req->requests_out != 0 && i != qp->sq.fetched; i++) {
+		const struct soft_send *send = soft_sq_send(&qp->sq, i);
+
+		if (!soft_psn_before(send->psn, done))
+			break;
+		if (send->flags & SOFT_SEND_RESPONSE) {
+			done = send->psn;
+			break;
+		}
+	}
+	if (soft_psn_before(req->psn_done, done))
+		advance(qp, done);
+}
+
+static __rte_noinline bool
+scatter(struct soft_qp *qp, const struct wqe_data_seg *list, uint32_t offset, const uint8_t *data,
+	uint32_t length)
+{
+	struct soft_cursor cursor = {&qp->domain, list, offset, RTE_RDMA_ACCESS_LOCAL_WRITE, NULL};
+
+	return soft_cursor_scatter(&cursor, data, length);
+}
+
+/* @return An enum rte_rdma_wc_status. */
+static __rte_always_inline uint8_t
+place_response(struct soft_qp *qp, struct soft_translation *last, struct soft_packet *packet,
+	       uint32_t index, const struct soft_read_part *part, const enum roce_kind kind)
+{
+	const struct soft_send *send = soft_sq_send(&qp->sq, index);
+	const struct wqe_data_seg *list = soft_wqe_data(soft_sq_wqe(&qp->sq, index), send->opcode);
+	const bool atomic = send->opcode == WQE_OP_COMPARE_SWAP || send->opcode == WQE_OP_FETCH_ADD;
+	const uint8_t *data = roce_packet_payload(&packet->wire);
+	uint32_t length = RTE_MIN(part->length, qp->mtu);
+	uint8_t *buffer = NULL;
+	uint64_t original;
+
+	if (unlikely(atomic != (kind == ROCE_KIND_ATOMIC_ACK) ||
+		     packet->wire.payload_len != (atomic ? 0 : length)))
+		return RTE_RDMA_WC_BAD_RESP_ERR;
+	if (unlikely(part->discarded))
+		return RTE_RDMA_WC_SUCCESS;
+	if (kind == ROCE_KIND_ATOMIC_ACK) {
+		original = roce_load64(data - sizeof(original));
+		data = (const uint8_t *)&original;
+		length = sizeof(original);
+	}
+	if (likely(send->flags & SOFT_SEND_ONE_BUFFER))
+		buffer = soft_seg_translate(&qp->domain, last, list, send->length,
+					    RTE_RDMA_ACCESS_LOCAL_WRITE);
+	if (unlikely(buffer == NULL))
+		return scatter(qp, list, part->offset, data, length) ? RTE_RDMA_WC_SUCCESS :
+								       RTE_RDMA_WC_LOC_PROT_ERR;
+	soft_copy_in_order(buffer + part->offset, data, length, packet + 1);
+	return RTE_RDMA_WC_SUCCESS;
+}
+
+static __rte_always_inline bool
+awaits_response(const struct soft_send *send)
+{
+	return (send->flags & (SOFT_SEND_RESPONSE | SOFT_SEND_FAILED)) == SOFT_SEND_RESPONSE;
+}
+
+/* A run of responses, of which the first is to `psn_done`. */
+static __rte_always_inline struct soft_packet *
+accept_responses(struct soft_qp *qp, struct soft_packet *packet, const enum roce_kind kind)
+{
+	struct soft_requester *req = &qp->req;
+	uint32_t psn = req->psn_done, index = qp->sq.completed;
+	const struct soft_send *send = soft_sq_send(&qp->sq, index);
+	uint8_t status = RTE_RDMA_WC_BAD_RESP_ERR;
+	struct soft_translation last;
+
+	soft_translation_forget(&last);
+	while (awaits_response(send)) {
+		const struct soft_read_part part = soft_read_part_at(qp, send, psn);
+
+		status = place_response(qp, &last, packet, index, &part, kind);
+		if (unlikely(status != RTE_RDMA_WC_SUCCESS))
+			break;
+		req->requests_out -= ++psn == part.end_psn;
+		index += psn == send->end;
+		send = soft_sq_send(&qp->sq, index);
+		if (!soft_packet_continues(++packet, qp, kind) || psn == req->psn_high ||
+		    !soft_packet_has_psn(packet, psn))
+			break;
+	}
+	if (likely(psn != req->psn_done))
+		advance(qp, psn);
+	if (likely(status == RTE_RDMA_WC_SUCCESS))
+		return packet;
+	if (qp->state != RTE_RDMA_QPS_ERR)
+		soft_qp_fail_request(qp, psn, status);
+	return packet + 1;
+}
+
+static struct soft_packet *
+handle_responses(struct soft_qp *qp, struct soft_packet *packet)
+{
+	struct soft_requester *req = &qp->req;
+	const uint32_t psn = soft_packet_psn(packet, req->psn_done);
+
+	if (psn != req->psn_done && qp->state != RTE_RDMA_QPS_ERR)
+		note_executed(qp, psn);
+	if (unlikely(qp->state == RTE_RDMA_QPS_ERR))
+		return packet + 1;
+	if (likely(psn == req->psn_done))
+		return packet->wire.op.kind == ROCE_KIND_READ_RESPONSE ?
+			       accept_responses(qp, packet, ROCE_KIND_READ_RESPONSE) :
+			       accept_responses(qp, packet, ROCE_KIND_ATOMIC_ACK);
+	if (soft_hold_add(&qp->transport->holds, &req->responses, psn, packet) == SOFT_NOT_HELD)
+		qp->transport->io.counters[SOFT_C_HOLD_FULL]++;
+	return packet + 1;
+}
+
+/* The responder is ahead of the responses that we have: use those held, and see what is missing. */
+static __rte_noinline void
+catch_up(struct soft_qp *qp)
+{
+	struct soft_requester *req = &qp->req;
+	struct soft_hold *held = &req->responses;
+
+	while (qp->state != RTE_RDMA_QPS_ERR) {
+		note_executed(qp, held->first != NULL ? held->first->psn : req->psn_executed);
+		if (!soft_hold_release(&qp->transport->holds, held, req->psn_done,
+				       handle_responses))
+			break;
+	}
+	if (qp->state != RTE_RDMA_QPS_ERR)
+		soft_recovery_read_gap(qp);
+}
+
+static __rte_noinline void
+handle_nak(struct soft_qp *qp, uint32_t psn, uint8_t syndrome)
+{
+	note_executed(qp, psn);
+	if (qp->state == RTE_RDMA_QPS_ERR)
+		return;
+	if ((syndrome & ROCE_AETH_KIND_MASK) == ROCE_AETH_RNR)
+		soft_recovery_rnr_nak(qp, psn, syndrome & ~ROCE_AETH_KIND_MASK);
+	else if (syndrome == ROCE_NAK_SEQUENCE)
+		soft_recovery_sequence_nak(qp, psn);
+	else
+		soft_qp_fail_request(qp, psn,
+				     syndrome == ROCE_NAK_INVALID_REQUEST ?
+					     RTE_RDMA_WC_REM_INV_REQ_ERR :
+				     syndrome == ROCE_NAK_ACCESS    ? RTE_RDMA_WC_REM_ACCESS_ERR :
+				     syndrome == ROCE_NAK_OPERATION ? RTE_RDMA_WC_REM_OP_ERR :
+								      RTE_RDMA_WC_BAD_RESP_ERR);
+}
+
+static __rte_always_inline void
+handle_ack(struct soft_qp *qp, uint32_t psn, uint8_t syndrome)
+{
+	if (unlikely((syndrome & ROCE_AETH_KIND_MASK) != ROCE_AETH_ACK)) {
+		handle_nak(qp, psn, syndrome);
+		return;
+	}
+	note_executed(qp, psn + 1);
+	if (unlikely(qp->req.repairing) && qp->state != RTE_RDMA_QPS_ERR)
+		soft_recovery_acknowledged(qp);
+}
+
+struct soft_packet *
+soft_completer_receive(struct soft_qp *qp, struct soft_packet *packet)
+{
+	struct soft_requester *req = &qp->req;
+	const uint32_t psn = soft_packet_psn(packet, req->psn_done);
+
+	if (unlikely(psn - req->psn_done >= req->psn_high - req->psn_done)) {
+		soft_count(qp, SOFT_C_STALE_RESPONSE, 1);
+		return packet + 1;
+	}
+	if (packet->wire.op.kind == ROCE_KIND_ACK)
+		handle_ack(qp, psn, *(const uint8_t *)roce_packet_eth(&packet++->wire));
+	else
+		packet = handle_responses(qp, packet);
+	if (unlikely(req->psn_executed != req->psn_done || req->read_gap != SOFT_GAP_NONE))
+		catch_up(qp);
+	return packet;
+}
+
+bool
+soft_completer_holds_unchecked(struct soft_qp *qp, struct soft_packet *packet)
+{
+	struct soft_requester *req = &qp->req;
+	struct soft_hold *hold = &req->responses;
+
+	return soft_hold_may_follow(hold, packet, req->read_gap) &&
+	       hold->last->psn + 1 != req->psn_high &&
+	       soft_hold_add(&qp->transport->holds, hold, hold->last->psn + 1, packet) == SOFT_HELD;
+}

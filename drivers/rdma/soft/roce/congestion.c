@@ -1,0 +1,242 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "roce/congestion.h"
+
+#define MIN_WINDOW 2
+/* A tiny window that grew every round trip would overflow the queue again within a few packets. */
+#define MIN_PACKETS_PER_INCREASE 8
+/* With fewer of our packets than this queued on the path, a loss is not ours to cure. */
+#define QUEUED_IF_CONGESTED 128
+/* While losses come fewer packets apart than this, on average, half as many will do... */
+#define FREQUENT_LOSSES 50
+/* ...and so will a loss this soon after another. By chance alone, some of any losses are. */
+#define CROWDED_LOSSES 12
+/* A slow path's queue may overflow with a few packets of each sender, and a repair takes long. */
+#define CROWDED_IF_SLOW 32
+
+#define CNP_INTERVAL_NS 50000
+#define RATE_STEP_NS 55000
+#define ALPHA_ONE 1024
+#define ALPHA_GAIN 16
+/* The same increase for everyone is what makes the shares converge. */
+#define INCREASE_MBPS 6
+/* After this long without a mark, the increase grows with the rate. */
+#define CALM_NS 20000000
+#define WINDOW_HEADROOM 4
+#define MIN_MBPS 10
+
+/* What a frame takes of a wire beyond its bytes: preamble, CRC and gap. */
+#define WIRE_OVERHEAD 24
+/* Time lost between polls that a paced QP may make up for. */
+#define PACE_CREDIT_NS 10000
+
+static void cut_rate(struct soft_qp *qp);
+
+void
+soft_congestion_reset(struct soft_qp *qp)
+{
+	qp->req.window = qp->transport->args->window;
+	qp->req.window_credit = 0;
+	qp->req.window_threshold = 0;
+	qp->req.psn_recovered = qp->req.psn_high;
+	qp->rate = (struct soft_rate){0};
+	soft_deadline_clear(qp, SOFT_DEADLINE_RATE);
+	soft_pace_set(qp, qp->route.rate_mbps);
+}
+
+void
+soft_congestion_delivered(struct soft_qp *qp, uint32_t packets)
+{
+	struct soft_requester *req = &qp->req;
+	const uint32_t per_increase = RTE_MAX(req->window, (uint32_t)MIN_PACKETS_PER_INCREASE);
+
+	if (req->window < req->window_threshold) {
+		req->window = RTE_MIN(req->window + packets, req->window_threshold);
+		return;
+	}
+	req->window_credit += packets;
+	if (req->window_credit >= per_increase) {
+		req->window_credit -= per_increase;
+		req->window++;
+	}
+}
+
+static void
+cut_window(struct soft_requester *req, uint32_t window)
+{
+	req->window = RTE_MIN(req->window, RTE_MAX(window, (uint32_t)MIN_WINDOW));
+	req->window_threshold = req->window;
+	req->window_credit = 0;
+	req->psn_recovered = req->psn_high;
+}
+
+static bool
+shows_congestion(const struct soft_qp *qp, uint32_t in_flight, uint32_t since_last)
+{
+	const struct soft_requester *req = &qp->req;
+	const bool frequent = req->loss_spacing < FREQUENT_LOSSES;
+	const uint64_t enough = frequent ? QUEUED_IF_CONGESTED / 2 : QUEUED_IF_CONGESTED;
+	const uint64_t queue_ns = req->srtt_ns - RTE_MIN(req->min_rtt_ns, req->srtt_ns);
+
+	if (in_flight * queue_ns >= enough * req->srtt_ns)
+		return true;
+	return soft_path_is_slow(qp) ? since_last < CROWDED_IF_SLOW :
+				       frequent && since_last < CROWDED_LOSSES;
+}
+
+void
+soft_congestion_lost(struct soft_qp *qp, uint32_t psn, bool with_the_rest)
+{
+	struct soft_requester *req = &qp->req;
+	uint32_t in_flight = RTE_MIN(req->psn_high - req->psn_done, req->window);
+	uint32_t since_last = RTE_MIN(psn - req->psn_lost, (uint32_t)UINT8_MAX);
+
+	req->psn_lost = psn;
+	req->loss_spacing = (3 * req->loss_spacing + since_last) / 4;
+	/* A packet that was dropped brings no mark. */
+	if (qp->rate.current_mbps != 0 && req->window == MIN_WINDOW)
+		cut_rate(qp);
+	/* One cut for all the losses of one round trip, and one more if they waste all that
+	 * follows. */
+	if (with_the_rest)
+		cut_window(req, in_flight / 2);
+	else if (req->psn_recovered - psn - 1 >= req->psn_high - psn &&
+		 shows_congestion(qp, in_flight, since_last))
+		cut_window(req, in_flight * (soft_path_is_slow(qp) ? 5 : 6) / 8);
+}
+
+void
+soft_congestion_timed_out(struct soft_qp *qp)
+{
+	struct soft_requester *req = &qp->req;
+	uint32_t threshold = RTE_MAX(req->window_threshold, req->window) / 4;
+
+	cut_window(req, MIN_WINDOW);
+	req->window_threshold = threshold;
+}
+
+void
+soft_congestion_marked(struct soft_qp *qp)
+{
+	struct soft_responder *resp = &qp->resp;
+
+	soft_count(qp, SOFT_C_ECN_MARKED, 1);
+	if (soft_now(qp) < resp->cnp_at)
+		return;
+	resp->cnp_at = soft_now(qp) + CNP_INTERVAL_NS;
+	resp->cnp_due = true;
+	soft_qp_ack_later(qp);
+}
+
+static uint32_t
+line_mbps(const struct soft_qp *qp)
+{
+	const struct soft_transport *transport = qp->transport;
+	const uint32_t given = transport->args->line_rate_mbps;
+
+	return RTE_MAX(given != 0 ? given : transport->link->speed_mbps, 100u);
+}
+
+/* A step lasts for two packets at least, or a slow QP would recover before any mark could reach it.
+ */
+static void
+arm_step(struct soft_qp *qp)
+{
+	soft_pace_set(qp, qp->route.rate_mbps);
+	soft_deadline_set(qp, SOFT_DEADLINE_RATE,
+			  soft_now(qp) + RTE_MAX((uint64_t)RATE_STEP_NS,
+						 (uint64_t)qp->rate.ps_per_byte * qp->mtu / 500));
+}
+
+/* A cut starts from near what the window lets the QP send, which may be far below its rate. */
+static uint32_t
+window_mbps(const struct soft_qp *qp)
+{
+	const struct soft_requester *req = &qp->req;
+
+	if (req->srtt_ns == 0 || req->psn_high == req->psn_done)
+		return UINT32_MAX;
+	return RTE_MIN((uint64_t)req->window * qp->mtu * 8000 * WINDOW_HEADROOM / req->srtt_ns,
+		       (uint64_t)UINT32_MAX);
+}
+
+static void
+cut_rate(struct soft_qp *qp)
+{
+	struct soft_rate *rate = &qp->rate;
+
+	/* Until the lower rate has had time to show, marks still speak of the old one. */
+	if (soft_now(qp) < rate->next_cut)
+		return;
+	if (rate->current_mbps == 0) {
+		rate->current_mbps = line_mbps(qp);
+		rate->alpha = ALPHA_ONE;
+	}
+	rate->current_mbps = RTE_MIN(rate->current_mbps, window_mbps(qp));
+	rate->target_mbps = rate->current_mbps;
+	rate->current_mbps -= (uint64_t)rate->current_mbps * rate->alpha / ALPHA_ONE / 2;
+	rate->current_mbps = RTE_MAX(rate->current_mbps, (uint32_t)MIN_MBPS);
+	rate->alpha += (ALPHA_ONE - rate->alpha) / ALPHA_GAIN;
+	arm_step(qp);
+	rate->next_cut = soft_now(qp) + (uint64_t)rate->ps_per_byte * qp->mtu / 1000;
+}
+
+void
+soft_congestion_notified(struct soft_qp *qp)
+{
+	soft_count(qp, SOFT_C_CNP_HANDLED, 1);
+	cut_rate(qp);
+}
+
+void
+soft_congestion_expire(struct soft_qp *qp)
+{
+	struct soft_rate *rate = &qp->rate;
+	uint32_t line = line_mbps(qp);
+	/* About the square root of the rate, so that one setting suits two senders and a thousand.
+	 */
+	bool calm = soft_now(qp) > rate->next_cut + CALM_NS;
+	uint32_t increase = INCREASE_MBPS + (calm ? rate->target_mbps / 16 : 0);
+
+	rate->alpha -= (rate->alpha + ALPHA_GAIN - 1) / ALPHA_GAIN;
+	rate->target_mbps = RTE_MIN(rate->target_mbps + increase, line);
+	rate->current_mbps = (rate->current_mbps + rate->target_mbps + 1) / 2;
+	if (rate->current_mbps >= line)
+		rate->current_mbps = 0;
+	soft_pace_set(qp, qp->route.rate_mbps);
+}
+
+void
+soft_pace_set(struct soft_qp *qp, uint32_t static_mbps)
+{
+	const uint32_t ps_per_byte_at_1_mbps = 8000000;
+	uint32_t mbps = qp->rate.current_mbps;
+
+	if (static_mbps != 0 && (mbps == 0 || static_mbps < mbps))
+		mbps = static_mbps;
+	qp->rate.ps_per_byte = mbps == 0 ? 0 : (ps_per_byte_at_1_mbps + mbps - 1) / mbps;
+}
+
+bool
+soft_pace_holds(struct soft_qp *qp)
+{
+	if (qp->rate.next_send <= soft_now(qp))
+		return false;
+	soft_deadline_set(qp, SOFT_DEADLINE_PACE, qp->rate.next_send);
+	return true;
+}
+
+void
+soft_pace_charge(struct soft_qp *qp, uint32_t frame_len)
+{
+	struct soft_rate *rate = &qp->rate;
+	uint64_t ps = (uint64_t)(frame_len + WIRE_OVERHEAD) * rate->ps_per_byte + rate->owed_ps;
+
+	if (rate->next_send + PACE_CREDIT_NS < soft_now(qp))
+		rate->next_send = soft_now(qp) - PACE_CREDIT_NS;
+	rate->next_send += ps / 1000;
+	rate->owed_ps = ps % 1000;
+	/* Only a QP that sends learns that there is room, and an idle one keeps no timer. */
+	if (rate->current_mbps != 0 && qp->deadlines[SOFT_DEADLINE_RATE] == SOFT_NEVER)
+		arm_step(qp);
+}

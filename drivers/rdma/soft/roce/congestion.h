@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef SOFT_ROCE_CONGESTION_H
+#define SOFT_ROCE_CONGESTION_H
+
+/**
+ * @file
+ * How fast a QP may send. Loss shrinks its window, congestion notifications lower its rate
+ * (DCQCN), and a static rate caps that. A QP that meets neither runs none of this code.
+ */
+
+#include "roce/qp.h"
+
+void soft_congestion_reset(struct soft_qp *qp);
+void soft_congestion_delivered(struct soft_qp *qp, uint32_t packets);
+/** @param with_the_rest The peer has discarded all that followed. */
+void soft_congestion_lost(struct soft_qp *qp, uint32_t psn, bool with_the_rest);
+void soft_congestion_timed_out(struct soft_qp *qp);
+void soft_congestion_marked(struct soft_qp *qp);
+void soft_congestion_notified(struct soft_qp *qp);
+void soft_congestion_expire(struct soft_qp *qp);
+/** Pace by this static rate, or 0, and by DCQCN's if that is lower. */
+void soft_pace_set(struct soft_qp *qp, uint32_t static_mbps);
+bool soft_pace_holds(struct soft_qp *qp);
+void soft_pace_charge(struct soft_qp *qp, uint32_t frame_len);
+
+/** Whether pacing keeps the QP from sending now; it then has a deadline for when it may. */
+static inline bool
+soft_qp_must_wait(struct soft_qp *qp)
+{
+	return unlikely(qp->rate.ps_per_byte != 0) && soft_pace_holds(qp);
+}
+
+#endif /* SOFT_ROCE_CONGESTION_H */

@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "roce/fetch.h"
+
+/* A longer READ is asked for in parts, so that the window governs its responses too. */
+#define READ_PART 64u
+
+bool
+soft_fetch_may_start(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, uint32_t psn)
+{
+	const bool looping = ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_LOOPBACK);
+	struct soft_requester *req = &qp->req;
+	const struct soft_sq *sq = &qp->sq;
+
+	if (qp->state != RTE_RDMA_QPS_RTS ||
+	    (sq->synchronised &&
+	     !soft_psn_before(sq->fetched, __atomic_load_n(&sq->enabled, __ATOMIC_ACQUIRE))) ||
+	    ((ctrl->fence_size & WQE_FENCE) && req->requests_out != 0))
+		return false;
+	if (looping == req->looping)
+		return true;
+	/* The packets of one turn all go one way, and a resend the way that it first went. */
+	if (req->psn_done != psn) {
+		if (!soft_qp_is_reliable(qp))
+			soft_qp_schedule(qp);
+		return false;
+	}
+	req->looping = looping;
+	soft_qp_changed(qp);
+	return true;
+}
+
+/* @return false while it must wait. */
+static bool
+execute_wait(struct soft_qp *qp, struct soft_send *send, const struct wqe_sync_seg *seg)
+{
+	const struct soft_cq *cq = SOFT_TABLE_GET(qp->domain.tables, SOFT_CQS,
+						  rte_be_to_cpu_32(seg->number), struct soft_cq);
+
+	if (cq == NULL) {
+		soft_send_fail(send, RTE_RDMA_WC_LOC_QP_OP_ERR);
+	} else if ((int32_t)(soft_cq_total(cq) - rte_be_to_cpu_32(seg->count)) < 0) {
+		soft_qp_park(qp);
+		return false;
+	}
+	return true;
+}
+
+static bool
+execute_enable(struct soft_qp *qp, bool sends, const struct wqe_sync_seg *seg)
+{
+	struct soft_qp *target = SOFT_TABLE_GET(qp->domain.tables, SOFT_QPS,
+						rte_be_to_cpu_32(seg->number), struct soft_qp);
+
+	if (target == NULL ||
+	    !__atomic_load_n(sends ? &target->sq.synchronised : &target->rq.synchronised,
+			     __ATOMIC_ACQUIRE))
+		return false;
+	__atomic_add_fetch(sends ? &target->sq.enabled : &target->rq.enabled,
+			   rte_be_to_cpu_32(seg->count), __ATOMIC_RELEASE);
+	if (sends)
+		wqe_doorbell_ring(&target->doorbell);
+	return true;
+}
+
+/* @return false while it must wait. */
+static bool
+execute_local(struct soft_qp *qp, struct soft_send *send, const void *seg)
+{
+	const struct wqe_local_inv_seg *invalidate = seg;
+
+	send->flags |= SOFT_SEND_LOCAL;
+	send->end = send->psn;
+	switch (send->opcode) {
+	case WQE_OP_BIND_MW:
+		if (!soft_window_bind(&qp->domain, seg))
+			soft_send_fail(send, RTE_RDMA_WC_MW_BIND_ERR);
+		return true;
+	case WQE_OP_LOCAL_INV:
+		if (!soft_window_invalidate(&qp->domain, rte_be_to_cpu_32(invalidate->key)))
+			soft_send_fail(send, RTE_RDMA_WC_LOC_QP_OP_ERR);
+		return true;
+	case WQE_OP_CQ_WAIT:
+		return execute_wait(qp, send, seg);
+	default:
+		if (!execute_enable(qp, send->opcode == WQE_OP_SEND_ENABLE, seg))
+			soft_send_fail(send, RTE_RDMA_WC_LOC_QP_OP_ERR);
+		return true;
+	}
+}
+
+void
+soft_fetch_plan_parts(const struct soft_qp *qp, struct soft_send *send)
+{
+	const uint32_t packets = send->end - send->psn;
+
+	/* The size stays for the whole READ, which if it is long will outlast a small window. */
+	send->part_packets = RTE_MIN(RTE_MAX(qp->req.window, packets / READ_PART),
+				     RTE_MIN((uint32_t)qp->transport->args->window, READ_PART));
+	/* A READ in parts first reads its last byte, so that a bad range brings no data at all. */
+	send->end += packets > send->part_packets;
+}
+
+bool
+soft_fetch_plan(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct soft_send *send)
+{
+	const struct wqe_data_seg *first = soft_sq_data(&qp->sq, ctrl, send->opcode);
+	const bool has_response = send->flags & SOFT_SEND_RESPONSE;
+	uint8_t status;
+
+	send->length = 0;
+	if (soft_wqe_forms[send->opcode].data_at == 0)
+		return execute_local(qp, send, ctrl + 1);
+	/* The whole list now, so that a bad entry fails the request before any packet. */
+	status = soft_sgl_check(&qp->domain, first, soft_wqe_end(ctrl),
+				has_response ? RTE_RDMA_ACCESS_LOCAL_WRITE : 0, &send->length);
+	if (status != RTE_RDMA_WC_SUCCESS)
+		soft_send_fail(send, status);
+	if (first == soft_wqe_end(ctrl))
+		send->flags |= SOFT_SEND_INLINE;
+	else if (soft_seg_is_mbuf(first))
+		send->flags |= SOFT_SEND_MBUFS;
+	send->end = send->psn + soft_packets_for(qp, send->length);
+	if (has_response)
+		soft_fetch_plan_parts(qp, send);
+	return true;
+}
+
+uint32_t
+soft_fetch_alike(struct soft_sq *sq, const struct wqe_ctrl_seg *ctrl, struct soft_send *send,
+		 const struct soft_translation *region, const uint8_t **data, uint32_t most)
+{
+	const struct wqe_ctrl_seg signal = {.srcrb_flags = RTE_BE32(WQE_CTRL_SIGNALED)};
+	const uint64_t signal_bits = soft_wqe_control_bits(&signal);
+	const uint64_t control_bits = soft_wqe_control_bits(ctrl) | signal_bits;
+	const size_t data_at = soft_wqe_forms[send->opcode].data_at, stride = sq->stride;
+	const bool is_inline = send->flags & SOFT_SEND_INLINE;
+	const struct wqe_data_seg model = *soft_wqe_data(ctrl, send->opcode);
+	const struct soft_translation last = *region;
+	const rte_be32_t first_word = ctrl->owner_opcode;
+	const uint32_t length = send->length;
+	struct soft_send quiet = *send;
+	soft_vector record;
+	size_t n = 0;
+
+	RTE_BUILD_BUG_ON(sizeof(quiet) != sizeof(record) || offsetof(struct soft_send, end) != 4);
+	quiet.flags &= ~SOFT_SEND_SIGNALED;
+	memcpy(&record, &quiet, sizeof(record));
+	do {
+		const struct wqe_data_seg *seg;
+
+		ctrl = RTE_PTR_ADD(ctrl, stride);
+		seg = RTE_PTR_ADD(ctrl, data_at);
+		if (__atomic_load_n(&ctrl->owner_opcode, __ATOMIC_ACQUIRE) != first_word ||
+		    (soft_wqe_control_bits(ctrl) | signal_bits) != control_bits ||
+		    seg->byte_count != model.byte_count)
+			break;
+		if (is_inline) {
+			data[n] = soft_seg_inline_data(seg);
+		} else {
+			const uint64_t offset = rte_be_to_cpu_64(seg->addr) - last.iova;
+
+			if (seg->lkey != model.lkey ||
+			    !soft_range_holds(last.length, offset, length))
+				break;
+			data[n] = (const uint8_t *)(last.host + offset);
+		}
+		record += (soft_vector){1, 1};
+		*(soft_vector *)++send = record;
+		if (unlikely(ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_SIGNALED)))
+			send->flags |= SOFT_SEND_SIGNALED;
+	} while (++n != most);
+	sq->fetched += n;
+	return n;
+}

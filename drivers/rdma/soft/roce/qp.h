@@ -1,0 +1,364 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef SOFT_ROCE_QP_H
+#define SOFT_ROCE_QP_H
+
+/**
+ * @file
+ * A QP, and how it gets its engine's attention. An idle QP is on no list and has no timer.
+ * Unless a member says otherwise, it belongs to the engine that runs the QP.
+ */
+
+#include "queue/rq.h"
+#include "queue/sq.h"
+#include "roce/transport.h"
+
+#define SOFT_RETRY_FOREVER 7
+#define SOFT_VLAN_ID_MASK 0xfff
+#define SOFT_NO_EVENT (-1)
+/** Packets that may overtake one before it counts as lost, and how long that may take. */
+#define SOFT_REORDER_PACKETS 16
+#define SOFT_REORDER_NS 15000
+#define SOFT_SLOW_ROUND_TRIP_NS 2000000
+
+/** A QP's deadlines; its timer runs for the earliest. */
+enum soft_deadline {
+	SOFT_DEADLINE_RESEND,	/**< The next probe, the ack timeout, or the end of an RNR wait. */
+	SOFT_DEADLINE_READ_GAP, /**< A gap in the responses is no longer mere reordering. */
+	SOFT_DEADLINE_REQUEST_GAP, /**< Likewise for requests. */
+	SOFT_DEADLINE_PACE,
+	SOFT_DEADLINE_RATE, /**< DCQCN's next step. */
+	SOFT_NB_DEADLINES
+};
+
+enum soft_gap {
+	SOFT_GAP_NONE,
+	SOFT_GAP_SEEN,	   /**< It may yet be reordering. */
+	SOFT_GAP_REPORTED, /**< A sequence NAK is out. */
+	SOFT_GAP_RNR,	   /**< An RNR NAK is out, and the peer will send everything again. */
+};
+
+/** A range of PSNs that is sent again while the rest of the queue stays where it is. */
+struct soft_resend {
+	uint32_t start;
+	uint32_t next;
+	uint32_t end;
+};
+
+struct soft_requester {
+	uint32_t psn_next;     /**< To send; it moves back for a retry. */
+	uint32_t psn_high;     /**< One past the highest ever sent. */
+	uint32_t psn_done;     /**< Everything before it is acknowledged or has its response. */
+	uint32_t psn_executed; /**< The responder is known to have executed everything before it. */
+	uint32_t psn_timed;    /**< One past the packet whose round trip is being measured. */
+	uint32_t window;       /**< Packets allowed in flight. */
+	uint64_t gate;	       /**< A WQE with one of these control bits may have to wait. */
+	uint64_t timed_at;     /**< 0 if none is. */
+	uint64_t progress_at;  /**< The ack timeout counts from here. */
+	uint64_t ack_timeout_ns; /**< 0 for none. */
+	uint64_t loss_at;
+	uint32_t srtt_ns; /**< 0 until measured. */
+	uint32_t rttvar_ns;
+	uint32_t min_rtt_ns;
+	uint8_t requests_out; /**< READs and atomics whose responses are not all here. */
+	uint8_t max_requests;
+	uint8_t retries;
+	uint8_t retries_left;
+	uint8_t probes;	  /**< Since the last progress. */
+	uint8_t read_gap; /**< enum soft_gap. */
+	bool repairing;	  /**< `repair` was lost, and is not acknowledged yet. */
+	bool rnr_waiting;
+	bool rnr_trying; /**< Send one packet only, until the receiver takes it. */
+	bool draining;
+	bool looping;		   /**< The requests in flight are forced to loop back. */
+	bool probing;		   /**< The resends that are due are a guess. */
+	struct soft_resend repair; /**< Requests to send again. */
+	struct soft_resend reread; /**< Responses to ask for again. */
+	struct soft_hold responses;
+
+	uint32_t psn_recovered; /**< Losses before it belong to the last congestion event. */
+	uint32_t psn_lost;	/**< The latest loss. */
+	uint32_t psn_high_at_repair;
+	uint32_t psn_refused; /**< By the last RNR NAK. */
+	uint32_t window_credit;
+	uint32_t window_threshold; /**< Below it the window doubles in a round trip. */
+	uint64_t repair_at;
+	uint8_t loss_spacing; /**< Packets between recent losses, on average. */
+	uint8_t rnr_retries;
+	uint8_t rnr_retries_left;
+	bool notify_drained;
+};
+
+/** The response to a READ, an atomic or a flush that has been executed. */
+struct soft_response {
+	uint64_t va; /**< Of the next byte to read, or an atomic's original value. */
+	const struct rte_rdma_pd *pd;
+	uint32_t psn;
+	uint32_t length;
+	rte_be32_t rkey;
+	uint32_t operation : 7; /**< The enum roce_operation of its next packet, if that is the
+				   last. */
+	uint32_t repeated : 1;
+	uint32_t msn : 24;
+};
+
+struct soft_atomic_result {
+	uint64_t original;
+	uint32_t psn;
+	bool valid;
+};
+
+struct soft_responder {
+	uint32_t psn; /**< Expected next. */
+	uint32_t msn;
+	uint8_t message_kind; /**< enum roce_kind of the message under way, or 0. */
+	uint8_t ack;	      /**< The syndrome of the ACK or NAK owed, or 0. */
+	uint8_t gap;	      /**< enum soft_gap. */
+	uint8_t rnr_timer;
+	bool cnp_due;
+	bool repaired;	   /**< The last turn was for one repeated response. */
+	bool looping;	   /**< The last request was forced to loop back, so its ACK is too. */
+	bool acknowledged; /**< An ACK has been sent, which nothing confirms. */
+	uint16_t depth;	   /**< READs and atomics that the peer may have under way. */
+	uint16_t capacity; /**< The highest that `depth` has been; 0 or a power of two. */
+	uint16_t nb_responses;
+	uint16_t nb_repeated; /**< Of those. */
+	uint32_t nb_atomics;
+	struct soft_response *responses; /**< Those that wait, in PSN order... */
+	struct soft_response *room;	 /**< ...somewhere in here, which holds twice `capacity`. */
+	struct soft_atomic_result *atomics; /**< The last `capacity`. */
+	struct soft_hold requests;
+	struct roce_reth write; /**< Of the WRITE under way. */
+	uint32_t written;
+	uint64_t cnp_at;
+};
+
+/** Pacing, by a static rate and by DCQCN. */
+struct soft_rate {
+	uint32_t ps_per_byte;  /**< 0 while the QP is not paced. */
+	uint32_t current_mbps; /**< 0 while there is no congestion. */
+	uint32_t target_mbps;
+	uint16_t alpha;	  /**< In 1024ths. */
+	uint32_t owed_ps; /**< What `next_send` has been rounded down by. */
+	uint64_t next_send;
+	uint64_t next_cut;
+};
+
+/** What was checked of the last packet that a connected QP admitted. One like it needs no check. */
+struct soft_admitted {
+	uint64_t bth;	/**< Its service, MigReq, P_Key and QP number. */
+	uint32_t kinds; /**< A bit for each enum roce_kind that the QP takes; 0 after any change. */
+	uint16_t vlan_tci;
+	uint8_t net;
+	uint64_t addresses[4];
+};
+
+enum soft_qp_place {
+	SOFT_QP_IDLE,
+	SOFT_QP_RUNNABLE,
+	SOFT_QP_PARKED
+};
+
+struct soft_qp {
+	struct rte_rdma_qp base;
+
+	/* Other engines read these two. */
+	struct soft_entry entry __rte_cache_aligned;
+	struct soft_transport *transport;
+	struct soft_admitted admitted;
+
+	struct soft_domain domain;
+	TAILQ_ENTRY(soft_qp) turn;
+	uint64_t bth; /**< The first 8 bytes of its packets' BTH, less operation and pad. */
+	uint32_t mtu;
+	uint8_t mtu_shift;
+	uint8_t access;	 /**< enum rte_rdma_access. */
+	uint8_t type;	 /**< enum rte_rdma_qp_type. */
+	uint8_t service; /**< enum roce_service. */
+	uint8_t state;	 /**< enum rte_rdma_qp_state. */
+	uint8_t place;	 /**< enum soft_qp_place. */
+	bool acking;
+	STAILQ_ENTRY(soft_qp) next_acking;
+
+	struct soft_responder resp;
+	struct soft_receive receive;
+	struct soft_requester req;
+	struct soft_timer timer;
+	uint64_t deadlines[SOFT_NB_DEADLINES];
+	struct soft_rate rate;
+	struct soft_template template;
+	uint64_t counters[SOFT_NB_QP_COUNTERS];
+
+	struct soft_route route;
+	struct soft_route alt_route;
+	uint64_t alt_ack_timeout_ns;
+	uint64_t blocked_since; /**< QP1: when its next datagram began to wait for a neighbour. */
+	uint32_t dest_qpn;
+	uint32_t qkey;
+	uint16_t pkey_index;
+	uint16_t alt_pkey_index;
+	int16_t counter_set; /**< Or -1. */
+	uint8_t mig_state;
+	bool established;
+	bool checks_pkey;
+	struct soft_rss *rss; /**< Of an indirection QP. */
+
+	struct wqe_doorbell doorbell; /**< Posters write it, so it lies among cold members. */
+	struct soft_sq sq;
+	struct soft_rq rq;
+};
+
+static inline void
+soft_count(struct soft_qp *qp, enum soft_counter counter, uint64_t n)
+{
+	qp->counters[counter] += n;
+	qp->transport->io.counters[counter] += n;
+}
+
+static inline uint32_t
+soft_qpn(const struct soft_qp *qp)
+{
+	return qp->entry.id;
+}
+
+static inline uint64_t
+soft_now(const struct soft_qp *qp)
+{
+	return qp->transport->io.now;
+}
+
+static inline void
+soft_qp_raise(struct soft_qp *qp, enum rte_rdma_event_type type)
+{
+	soft_raise(&qp->transport->io, &qp->base.obj, type);
+}
+
+static inline bool
+soft_qp_is_reliable(const struct soft_qp *qp)
+{
+	return qp->service == ROCE_RC || qp->service == ROCE_XRC;
+}
+
+/** Whether packets may arrive. */
+static inline bool
+soft_qp_receives(const struct soft_qp *qp)
+{
+	return qp->state >= RTE_RDMA_QPS_RTR && qp->state != RTE_RDMA_QPS_ERR;
+}
+
+/** Packets in a message of this length; an empty one has one. */
+static inline uint32_t
+soft_packets_for(const struct soft_qp *qp, uint32_t length)
+{
+	return likely(length <= qp->mtu) ? 1 : ((length - 1) >> qp->mtu_shift) + 1;
+}
+
+/** The free-running PSN nearest to `near` that has the packet's 24 bits. */
+static inline uint32_t
+soft_packet_psn(const struct soft_packet *packet, uint32_t near)
+{
+	return near + roce_psn_distance(rte_be_to_cpu_32(packet->wire.bth->psn), near);
+}
+
+static inline bool
+soft_packet_has_psn(const struct soft_packet *packet, uint32_t psn)
+{
+	return ((rte_be_to_cpu_32(packet->wire.bth->psn) ^ psn) & ROCE_24_BITS) == 0;
+}
+
+/**
+ * Whether a packet may be held before its check. Checking a long one costs as much as checking it
+ * while another is placed, so one that merely lengthens a hold is checked when its turn comes.
+ */
+static inline bool
+soft_hold_may_follow(const struct soft_hold *hold, const struct soft_packet *packet,
+		     enum soft_gap gap)
+{
+	/* The packet that makes the gap count as a loss must be a good one. */
+	return hold->count != 0 && soft_packet_has_psn(packet, hold->last->psn + 1) &&
+	       (gap == SOFT_GAP_REPORTED || hold->count + 1 < SOFT_REORDER_PACKETS);
+}
+
+static inline rte_be32_t
+soft_aeth(uint8_t syndrome, uint32_t msn)
+{
+	return rte_cpu_to_be_32((uint32_t)syndrome << 24 | (msn & ROCE_24_BITS));
+}
+
+/** When a gap seen now counts as a loss. Longer packets take longer to come. */
+static inline uint64_t
+soft_reorder_deadline(const struct soft_qp *qp, uint32_t packet_len)
+{
+	return soft_now(qp) + (uint64_t)SOFT_REORDER_NS * RTE_MAX(packet_len / 1024, 1u);
+}
+
+/** Whether the round trip is that of a slow link, a long one, or hosts that wait for a core. */
+static inline bool
+soft_path_is_slow(const struct soft_qp *qp)
+{
+	return qp->req.srtt_ns > SOFT_SLOW_ROUND_TRIP_NS;
+}
+
+/** Give the QP a turn to send. */
+static inline void
+soft_qp_schedule(struct soft_qp *qp)
+{
+	struct soft_transport *transport = qp->transport;
+
+	if (qp->place == SOFT_QP_RUNNABLE)
+		return;
+	if (unlikely(qp->place == SOFT_QP_PARKED))
+		TAILQ_REMOVE(&transport->parked, qp, turn);
+	TAILQ_INSERT_TAIL(&transport->runnable, qp, turn);
+	qp->place = SOFT_QP_RUNNABLE;
+}
+
+/** Have the QP tried again on each pass, without keeping the engine awake. */
+static inline void
+soft_qp_park(struct soft_qp *qp)
+{
+	if (qp->place != SOFT_QP_IDLE)
+		return;
+	TAILQ_INSERT_TAIL(&qp->transport->parked, qp, turn);
+	qp->place = SOFT_QP_PARKED;
+}
+
+/** Have the QP's ACK, NAK or CNP sent after the batch, so that one covers all of it. */
+static inline void
+soft_qp_ack_later(struct soft_qp *qp)
+{
+	if (qp->acking)
+		return;
+	qp->acking = true;
+	STAILQ_INSERT_TAIL(&qp->transport->acking, qp, next_acking);
+}
+
+/** Putting a deadline off leaves the timer alone: the QP is looked at early, and put back. */
+static inline void
+soft_deadline_set(struct soft_qp *qp, enum soft_deadline deadline, uint64_t at)
+{
+	qp->deadlines[deadline] = at;
+	if (at < qp->timer.at)
+		soft_timer_start(&qp->transport->timers, &qp->timer, at);
+}
+
+static inline void
+soft_deadline_clear(struct soft_qp *qp, enum soft_deadline deadline)
+{
+	qp->deadlines[deadline] = SOFT_NEVER;
+}
+
+/** Take the QP off every list, and stop its timer. */
+void soft_qp_unschedule(struct soft_qp *qp);
+/** Its state, path or P_Key has changed: forget what was derived from them. */
+void soft_qp_changed(struct soft_qp *qp);
+/** Move to ERR, flush both queues, and raise `event` unless it is SOFT_NO_EVENT. */
+void soft_qp_fail(struct soft_qp *qp, int event);
+/** In ERR or SQE: flush what has been posted since. */
+void soft_qp_flush(struct soft_qp *qp);
+/** Complete WQEs up to `req.psn_done`, and fail the QP at one that has failed. */
+void soft_qp_retire(struct soft_qp *qp);
+/** Fail the request that has this PSN, once those before it are complete. */
+void soft_qp_fail_request(struct soft_qp *qp, uint32_t psn, enum rte_rdma_wc_status status);
+
+#endif /* SOFT_ROCE_QP_H */

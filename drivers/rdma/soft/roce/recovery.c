@@ -1,0 +1,340 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include <rte_jhash.h>
+
+#include "roce/recovery.h"
+
+#include "roce/congestion.h"
+#include "roce/fetch.h"
+#include "roce/path.h"
+
+/* On a clean path a late ACK is more often a descheduled peer than a loss, so wait longer there. */
+#define PROBE_MIN_NS 20000
+#define CLEAN_PROBE_MIN_NS 2000000
+#define UNMEASURED_PROBE_NS 5000000
+#define LOSS_MEMORY_NS 1000000000
+#define MAX_PROBES 20
+
+static void
+measure_round_trip(struct soft_requester *req, uint64_t elapsed)
+{
+	int64_t sample = RTE_MIN(RTE_MAX(elapsed, UINT64_C(1)), (uint64_t)INT32_MAX);
+	int64_t error = sample - req->srtt_ns;
+
+	if (req->srtt_ns == 0) {
+		req->srtt_ns = sample;
+		req->rttvar_ns = sample / 2;
+		req->min_rtt_ns = sample;
+		return;
+	}
+	req->srtt_ns += error / 8;
+	req->rttvar_ns += ((error < 0 ? -error : error) - req->rttvar_ns) / 4;
+	req->min_rtt_ns = RTE_MIN(req->min_rtt_ns, (uint32_t)sample);
+}
+
+static uint64_t
+timeout_at(const struct soft_requester *req)
+{
+	return req->ack_timeout_ns == 0 ? SOFT_NEVER : req->progress_at + req->ack_timeout_ns;
+}
+
+/* From once to twice the time: hosts that one overflow silenced must not all come back together. */
+static uint64_t
+spread(const struct soft_qp *qp, uint64_t ns)
+{
+	return ns + ns / 1024 * (rte_jhash_2words(qp->entry.id, qp->req.retries_left, 0) % 1024);
+}
+
+void
+soft_recovery_arm(struct soft_qp *qp)
+{
+	const struct soft_requester *req = &qp->req;
+	uint64_t now = soft_now(qp), at = timeout_at(req);
+
+	if (req->probes < MAX_PROBES) {
+		bool lossy = req->loss_at != 0 && now - req->loss_at < LOSS_MEMORY_NS;
+		uint64_t wait = req->srtt_ns +
+				RTE_MAX(4 * (uint64_t)req->rttvar_ns, (uint64_t)req->srtt_ns);
+
+		if (req->srtt_ns == 0)
+			wait = spread(qp, UNMEASURED_PROBE_NS);
+		wait = RTE_MAX(wait, (uint64_t)(lossy ? PROBE_MIN_NS : CLEAN_PROBE_MIN_NS));
+		at = RTE_MIN(at, now + (wait << req->probes));
+	}
+	soft_deadline_set(qp, SOFT_DEADLINE_RESEND, at);
+}
+
+void
+soft_recovery_progress(struct soft_qp *qp)
+{
+	struct soft_requester *req = &qp->req;
+	uint64_t now = soft_now(qp);
+
+	/* For the first measure any progress will do: the rest of the burst may be lost. */
+	if (req->timed_at != 0 &&
+	    (req->srtt_ns == 0 || !soft_psn_before(req->psn_done, req->psn_timed))) {
+		/* After a probe the ACK may be for either copy, so it proves only a slower path.
+		 */
+		if (req->probes == 0)
+			measure_round_trip(req, now - req->timed_at);
+		else
+			measure_round_trip(req,
+					   RTE_MIN(now - req->timed_at,
+						   req->srtt_ns != 0 ? 3 * (uint64_t)req->srtt_ns :
+								       now - req->repair_at));
+		req->timed_at = 0;
+	}
+	req->progress_at = now;
+	req->probes = 0;
+	req->retries_left = req->retries;
+	if (unlikely(req->rnr_waiting || req->rnr_trying)) {
+		/* Responses to earlier requests do not end an RNR wait. */
+		if (!soft_psn_before(req->psn_refused, req->psn_done)) {
+			if (req->rnr_trying)
+				soft_recovery_arm(qp);
+			return;
+		}
+		req->rnr_waiting = false;
+		req->rnr_trying = false;
+		req->rnr_retries_left = req->rnr_retries;
+	}
+	if (req->psn_done == req->psn_high)
+		soft_deadline_clear(qp, SOFT_DEADLINE_RESEND);
+	else
+		soft_recovery_arm(qp);
+}
+
+static void
+note_loss(struct soft_qp *qp, uint32_t psn)
+{
+	qp->req.loss_at = soft_now(qp);
+	soft_congestion_lost(qp, psn, false);
+}
+
+static void
+resend(struct soft_qp *qp, struct soft_resend *range, uint32_t start, uint32_t end, bool probing)
+{
+	*range = (struct soft_resend){start, start, end};
+	qp->req.probing = probing;
+	if (!probing) {
+		/* What was being timed now waits for the repair, so time that. */
+		qp->req.timed_at = soft_now(qp);
+		qp->req.psn_timed = start + 1;
+	}
+	soft_qp_schedule(qp);
+}
+
+static void
+go_back(struct soft_qp *qp, uint32_t psn)
+{
+	struct soft_requester *req = &qp->req;
+
+	req->psn_next = psn;
+	qp->sq.sending = soft_sq_index_of(&qp->sq, psn);
+	req->repairing = false;
+	/* Linux's NAK for this PSN may be on its way; it is then taken for an echo. */
+	req->repair = (struct soft_resend){psn, psn + 1, psn + 1};
+	req->repair_at = soft_now(qp);
+	req->timed_at = 0;
+	soft_qp_schedule(qp);
+}
+
+void
+soft_recovery_acknowledged(struct soft_qp *qp)
+{
+	struct soft_requester *req = &qp->req;
+	uint32_t end = req->repair.end;
+
+	if (soft_psn_before(req->psn_executed, end))
+		return;
+	req->repairing = false;
+	if (req->psn_executed == end && soft_psn_before(end, req->psn_high_at_repair) &&
+	    soft_psn_before(end, req->psn_next)) {
+		soft_count(qp, SOFT_C_GO_BACK_N, 1);
+		req->loss_at = soft_now(qp);
+		soft_congestion_lost(qp, end, true);
+		go_back(qp, end);
+	}
+}
+
+void
+soft_recovery_sequence_nak(struct soft_qp *qp, uint32_t psn)
+{
+	struct soft_requester *req = &qp->req;
+	const struct soft_resend *last = &req->repair;
+	/* Each packet of a stride brings a NAK for the next, which is on its way. */
+	bool midway = req->repairing && req->progress_at == soft_now(qp);
+	bool just_resent =
+		psn - last->start < last->end - last->start &&
+		(midway || last->next != last->end || soft_now(qp) - req->repair_at < req->srtt_ns);
+	uint32_t gap_start = req->repairing && psn == last->end ? last->start : psn;
+	/*
+	 * A NAK names one packet of a gap. The wider that proves to be, the longer our strides. On
+	 * a slow path they double, since a round trip spent waiting costs more than a few
+	 * duplicates.
+	 */
+	uint32_t span =
+		RTE_MIN(1 + (psn - gap_start) / (soft_path_is_slow(qp) ? 1 : 4), req->window);
+
+	soft_count(qp, SOFT_C_RCVD_SEQ_NAK, 1);
+	if (req->rnr_waiting || soft_psn_before(psn, req->psn_executed) ||
+	    !soft_psn_before(psn, req->psn_next))
+		return;
+	if (just_resent && (req->repairing || !req->probing))
+		return;
+	note_loss(qp, psn);
+	resend(qp, &req->repair, psn, psn + RTE_MIN(span, req->psn_next - psn), false);
+	req->repair.start = gap_start;
+	req->repairing = true;
+}
+
+void
+soft_recovery_rnr_nak(struct soft_qp *qp, uint32_t psn, uint8_t code)
+{
+	struct soft_requester *req = &qp->req;
+
+	soft_count(qp, SOFT_C_RCVD_RNR, 1);
+	if (req->rnr_waiting || soft_psn_before(psn, req->psn_executed))
+		return;
+	if (req->rnr_retries != SOFT_RETRY_FOREVER) {
+		if (req->rnr_retries_left == 0) {
+			soft_count(qp, SOFT_C_RNR_RETRY_EXCEEDED, 1);
+			soft_qp_fail_request(qp, psn, RTE_RDMA_WC_RNR_RETRY_EXC_ERR);
+			return;
+		}
+		req->rnr_retries_left--;
+	}
+	go_back(qp, psn);
+	req->psn_refused = psn;
+	req->rnr_waiting = true;
+	req->rnr_trying = false;
+	req->retries_left = req->retries;
+	soft_deadline_set(qp, SOFT_DEADLINE_RESEND, soft_now(qp) + roce_rnr_delay_ns(code));
+}
+
+static void
+reread(struct soft_qp *qp, bool probing)
+{
+	struct soft_requester *req = &qp->req;
+	const struct soft_held *held = req->responses.first;
+
+	req->read_gap = SOFT_GAP_REPORTED;
+	soft_deadline_clear(qp, SOFT_DEADLINE_READ_GAP);
+	resend(qp, &req->reread, req->psn_done, held != NULL ? held->psn : req->psn_executed,
+	       probing);
+}
+
+void
+soft_recovery_reread(struct soft_qp *qp)
+{
+	soft_count(qp, SOFT_C_READ_GAPS, 1);
+	note_loss(qp, qp->req.psn_done);
+	reread(qp, false);
+}
+
+void
+soft_recovery_read_gap(struct soft_qp *qp)
+{
+	struct soft_requester *req = &qp->req;
+
+	if (req->psn_done == req->psn_executed) {
+		req->read_gap = SOFT_GAP_NONE;
+		soft_deadline_clear(qp, SOFT_DEADLINE_READ_GAP);
+		return;
+	}
+	if (req->read_gap == SOFT_GAP_REPORTED && soft_psn_before(req->psn_done, req->reread.end))
+		return;
+	if (req->responses.count >= SOFT_REORDER_PACKETS) {
+		soft_recovery_reread(qp);
+	} else if (req->read_gap != SOFT_GAP_SEEN || req->progress_at == soft_now(qp)) {
+		req->read_gap = SOFT_GAP_SEEN;
+		soft_deadline_set(qp, SOFT_DEADLINE_READ_GAP, soft_reorder_deadline(qp, qp->mtu));
+	}
+}
+
+/* Of a READ, all that is missing: once asked for a later piece, Linux never repeats an earlier one.
+ */
+static uint32_t
+last_request(const struct soft_qp *qp)
+{
+	uint32_t psn = qp->req.psn_next - 1;
+	const struct soft_send *send = soft_sq_send(&qp->sq, soft_sq_index_of(&qp->sq, psn));
+
+	if (send->opcode == WQE_OP_READ) {
+		struct soft_read_part part = soft_read_part_at(qp, send, psn);
+
+		psn -= part.discarded ? 0 : (part.offset >> qp->mtu_shift) % send->part_packets;
+	}
+	return soft_psn_before(psn, qp->req.psn_done) ? qp->req.psn_done : psn;
+}
+
+/*
+ * The first probe repeats the last packet: if all is well that costs one duplicate, and if not the
+ * peer sees a gap and names it. Later ones, and those during a repair, repeat the oldest.
+ */
+static void
+probe(struct soft_qp *qp)
+{
+	struct soft_requester *req = &qp->req;
+	bool repair_lost = req->repairing && !soft_psn_before(req->psn_done, req->repair.start) &&
+			   soft_psn_before(req->psn_done, req->repair.end);
+
+	if (req->psn_done != req->psn_executed) {
+		reread(qp, true);
+	} else if (req->psn_next != req->psn_done) {
+		bool oldest = repair_lost || req->probes != 0;
+		uint32_t psn = oldest ? req->psn_done : last_request(qp);
+
+		resend(qp, &req->repair, psn, psn + 1, true);
+		/* Until the round trip is known, an ACK for this packet alone is likely the first
+		 * copy's. */
+		req->repairing = repair_lost || (oldest && req->srtt_ns != 0);
+	}
+	req->probes++;
+}
+
+static void
+time_out(struct soft_qp *qp)
+{
+	struct soft_requester *req = &qp->req;
+
+	soft_count(qp, SOFT_C_ACK_TIMEOUTS, 1);
+	if (soft_link_peer_is_stopped(qp->transport->link, &qp->route.dgid, qp->dest_qpn, NULL,
+				      req->ack_timeout_ns)) {
+		/* A card would have responded for it, so this spends no retry. */
+	} else if (req->retries_left != 0) {
+		req->retries_left--;
+	} else if (qp->mig_state == RTE_RDMA_MIG_ARMED) {
+		soft_qp_migrate(qp);
+		soft_qp_raise(qp, RTE_RDMA_EVENT_PATH_MIG);
+	} else {
+		soft_count(qp, SOFT_C_RETRY_EXCEEDED, 1);
+		soft_qp_explain_silence(qp);
+		soft_qp_fail_request(qp, req->psn_done, RTE_RDMA_WC_RETRY_EXC_ERR);
+		return;
+	}
+	req->progress_at = soft_now(qp) + spread(qp, req->ack_timeout_ns) - req->ack_timeout_ns;
+	req->loss_at = soft_now(qp);
+	soft_congestion_timed_out(qp);
+	go_back(qp, req->psn_done);
+}
+
+void
+soft_recovery_expire(struct soft_qp *qp)
+{
+	struct soft_requester *req = &qp->req;
+
+	if (req->rnr_waiting) {
+		req->rnr_waiting = false;
+		req->rnr_trying = true;
+		req->progress_at = soft_now(qp);
+		req->probes = 0;
+		soft_qp_schedule(qp);
+	} else if (soft_now(qp) >= timeout_at(req)) {
+		time_out(qp);
+	} else {
+		probe(qp);
+	}
+	if (req->psn_done != req->psn_high)
+		soft_recovery_arm(qp);
+}

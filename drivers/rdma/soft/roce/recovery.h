@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef SOFT_ROCE_RECOVERY_H
+#define SOFT_ROCE_RECOVERY_H
+
+/**
+ * @file
+ * What the requester sends again, and when. A NAK has only the missing packets resent. If the ACK
+ * that follows covers no more than those, the peer discards what comes past a gap, and we go back.
+ * Where nothing reports a loss, probes timed by the round trip come long before the ack timeout.
+ */
+
+#include "roce/qp.h"
+
+void soft_recovery_progress(struct soft_qp *qp);
+void soft_recovery_arm(struct soft_qp *qp);
+void soft_recovery_acknowledged(struct soft_qp *qp);
+void soft_recovery_sequence_nak(struct soft_qp *qp, uint32_t psn);
+void soft_recovery_rnr_nak(struct soft_qp *qp, uint32_t psn, uint8_t code);
+void soft_recovery_read_gap(struct soft_qp *qp);
+void soft_recovery_reread(struct soft_qp *qp);
+void soft_recovery_expire(struct soft_qp *qp);
+
+#endif /* SOFT_ROCE_RECOVERY_H */

@@ -1,0 +1,461 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "roce/requester.h"
+
+#include "roce/fetch.h"
+#include "roce/frame.h"
+#include "roce/recovery.h"
+
+/* PSNs this far ahead of any in flight are no limit. */
+#define FAR (UINT32_C(1) << 30)
+
+/* Some packets to send. It moves on as they are. */
+struct span {
+	uint32_t psn;
+	uint32_t index;	   /* The WQE that `psn` belongs to. */
+	uint32_t end;	   /* No packet starts here or later. */
+	uint32_t read_end; /* No READ asks for this response or a later one. */
+	int budget;
+};
+
+/* What a packet has beyond the QP's template. */
+struct request {
+	const struct wqe_ctrl_seg *ctrl; /* The address, key, immediate and operands are its. */
+	const uint8_t *payload;		 /* NULL if it must be gathered, from `offset` on. */
+	uint32_t offset;
+	uint32_t length;
+	uint32_t psns;
+	rte_be32_t reth_length;
+	rte_be32_t ack_request;
+	uint8_t headers; /* enum roce_opcode_flags. */
+};
+
+/* What one call has found out about keys. */
+struct regions {
+	struct soft_translation read, written;
+};
+
+/* Whether the sender may have to wait after this packet. Some peers send no ACK unasked. */
+static __rte_always_inline bool
+pause_may_follow(const struct soft_qp *qp, const struct span *span, uint32_t length)
+{
+	/* And ask at once for the first round trip, without which there are no probes. */
+	return span->budget <= soft_packet_cost(qp, length) || span->psn + 1 == span->end ||
+	       qp->rate.ps_per_byte != 0 || (qp->req.srtt_ns == 0 && span->psn == qp->req.psn_done);
+}
+
+/* Describe a packet of a SEND or a WRITE. @return Its shape. */
+static __rte_always_inline uint32_t
+describe_data(struct soft_qp *qp, const struct span *span, struct soft_translation *last,
+	      const struct soft_send *send, struct request *request)
+{
+	const struct wqe_ctrl_seg *ctrl = request->ctrl;
+	uint32_t offset = 0, length = send->length, position = SOFT_ONLY, flags = 0;
+
+	request->reth_length = rte_cpu_to_be_32(length);
+	request->payload = soft_send_data(qp, last, send, soft_wqe_data(ctrl, send->opcode));
+	request->ack_request = 0;
+	if (length >= SOFT_LONG_PAYLOAD) {
+		offset = (span->psn - send->psn) << qp->mtu_shift;
+		length = RTE_MIN(length - offset, qp->mtu);
+		position = (offset == 0 ? SOFT_FIRST : 0) |
+			   (span->psn + 1 == send->end ? SOFT_LAST : 0);
+		if (request->payload != NULL)
+			request->payload += offset;
+		/* The ICRC of a long packet is computed at once. For others, see ask_for_ack(). */
+		if (qp->service != ROCE_UC &&
+		    ((position & SOFT_LAST) || pause_may_follow(qp, span, length)))
+			request->ack_request = RTE_BE32(ROCE_BTH_ACK_REQUEST);
+	}
+	if (unlikely(ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_SOLICITED)) && (position & SOFT_LAST) &&
+	    send->opcode != WQE_OP_WRITE)
+		flags = ROCE_BTH_SOLICITED;
+	request->offset = offset;
+	request->length = length;
+	request->psns = 1;
+	return soft_shape(soft_wqe_forms[send->opcode].operations[position], flags, length);
+}
+
+/* A WQE, as far as a request with a response needs it. */
+struct amended_wqe {
+	struct wqe_ctrl_seg ctrl;
+	struct wqe_raddr_seg remote;
+};
+
+/* The word after the BTH, or after another such word. */
+static __rte_always_inline uint8_t *
+word_after_bth(struct soft_qp *qp, bool second)
+{
+	struct soft_path *path = &qp->template.path;
+
+	return path->header + path->header_len + sizeof(struct roce_bth) +
+	       (second ? ROCE_WORD_LEN : 0);
+}
+
+/* Describe a READ, an atomic, a flush or an atomic write. @return Its shape. */
+static __rte_always_inline uint32_t
+describe_request(struct soft_qp *qp, const struct span *span, const struct soft_send *send,
+		 struct amended_wqe *amended, struct request *request)
+{
+	const struct amended_wqe *wqe = (const void *)request->ctrl;
+	const struct wqe_flush_seg *flush = (const void *)(wqe + 1);
+	struct soft_read_part part = soft_read_part_at(qp, send, span->psn);
+
+	if (unlikely(soft_psn_before(span->read_end, part.end_psn)))
+		part = (struct soft_read_part){span->read_end, part.offset,
+					       (span->read_end - span->psn) << qp->mtu_shift,
+					       false};
+	request->payload = (const uint8_t *)(wqe + 1);
+	request->offset = request->length = 0;
+	request->psns = part.end_psn - span->psn;
+	request->reth_length = rte_cpu_to_be_32(part.length);
+	request->ack_request = RTE_BE32(ROCE_BTH_ACK_REQUEST);
+	if (part.offset != 0) {
+		*amended = *wqe;
+		amended->remote.raddr =
+			rte_cpu_to_be_64(rte_be_to_cpu_64(wqe->remote.raddr) + part.offset);
+		request->ctrl = &amended->ctrl;
+	} else if (unlikely(send->opcode == WQE_OP_FLUSH)) {
+		roce_store32(word_after_bth(qp, qp->service == ROCE_XRC),
+			     flush->level << ROCE_FETH_LEVEL_SHIFT | flush->type);
+		request->reth_length = flush->length;
+	} else if (unlikely(send->opcode == WQE_OP_ATOMIC_WRITE)) {
+		request->length = sizeof(uint64_t);
+		request->reth_length = RTE_BE32(sizeof(uint64_t));
+	}
+	return soft_shape(soft_wqe_forms[send->opcode].operations[SOFT_ONLY], 0, request->length);
+}
+
+static __rte_noinline void
+fail_without_depth(const struct soft_qp *qp, struct soft_send *send)
+{
+	RTE_RDMA_LOG(
+		ERR,
+		"%s: QP %#x cannot READ or do atomics: its max_rd_atomic is 0, which comes of a "
+		"connection's initiator_depth or the peer's responder_resources",
+		qp->transport->args->name, soft_qpn(qp));
+	soft_send_fail(send, RTE_RDMA_WC_LOC_QP_OP_ERR);
+}
+
+/* Whether a request with a response may be sent for the first time. It may fail the WQE. */
+static __rte_always_inline bool
+may_request(struct soft_qp *qp, struct soft_translation *last, const struct wqe_ctrl_seg *ctrl,
+	    struct soft_send *send)
+{
+	const struct wqe_data_seg *seg = soft_wqe_data(ctrl, send->opcode);
+
+	if (unlikely(qp->req.requests_out >= qp->req.max_requests)) {
+		if (qp->req.max_requests == 0)
+			fail_without_depth(qp, send);
+		return false;
+	}
+	if (likely(send->flags & SOFT_SEND_ONE_BUFFER) &&
+	    unlikely(!soft_memory_allows(&qp->domain, last, seg->lkey, rte_be_to_cpu_64(seg->addr),
+					 send->length, RTE_RDMA_ACCESS_LOCAL_WRITE))) {
+		soft_send_fail(send, RTE_RDMA_WC_LOC_PROT_ERR);
+		return false;
+	}
+	return true;
+}
+
+/* The WQE has the address, the key and the operands as the wire does. */
+static __rte_always_inline void
+put_extended_headers(uint8_t *eth, uint8_t *payload, const struct wqe_ctrl_seg *ctrl,
+		     uint32_t headers, rte_be32_t reth_length)
+{
+	if (headers & (ROCE_HAS_RETH | ROCE_HAS_ATOMIC_ETH)) {
+		memcpy(eth, ctrl + 1, sizeof(struct roce_reth));
+		((struct roce_reth *)eth)->length = reth_length;
+	}
+	if (!(headers & (ROCE_HAS_ATOMIC_ETH | ROCE_HAS_IMM | ROCE_HAS_IETH)))
+		return;
+	if (headers & ROCE_HAS_ATOMIC_ETH)
+		memcpy(payload - sizeof(struct wqe_atomic_seg), ctrl + 2,
+		       sizeof(struct wqe_atomic_seg));
+	else
+		memcpy(payload - ROCE_WORD_LEN, &ctrl->imm, ROCE_WORD_LEN);
+}
+
+/* Build `n` short packets of one description, from as many WQEs. Their mbufs are reserved. */
+static __rte_noinline void
+build_short(struct soft_qp *qp, const struct request *request, const uint8_t *const *payloads,
+	    uint32_t psn, size_t n)
+{
+	const struct soft_template *template = &qp->template;
+	struct soft_transport *transport = qp->transport;
+	const struct soft_stamp stamp = soft_stamp_of(&transport->io, template);
+	const size_t eth_at = template->eth_at, payload_at = template->payload_at;
+	const size_t l3_at = template->path.l2_len, stride = qp->sq.stride,
+		     length = request->length;
+	const soft_vector job = {0, 0, template->covered_len | template->path.net << 16};
+	const rte_be32_t ack_request = request->ack_request, reth_length = request->reth_length;
+	struct rte_mbuf **top = soft_io_take(&transport->io, n);
+	struct rte_mbuf **tx = transport->io.tx + transport->io.nb_tx;
+	struct roce_icrc_job *next_job = transport->next_job;
+	const struct wqe_ctrl_seg *ctrl = request->ctrl;
+	const uint32_t headers = request->headers;
+	size_t i = 0;
+
+	RTE_BUILD_BUG_ON(sizeof(*next_job) != sizeof(job) ||
+			 offsetof(struct roce_icrc_job, net) != 10);
+	transport->io.nb_tx += n;
+	transport->next_job += n;
+	do {
+		const struct soft_frame frame =
+			soft_frame_stamp(&top, &stamp, soft_wire_psn(psn + i) | ack_request);
+		uint8_t *payload = frame.data + payload_at;
+
+		tx[i] = frame.mbuf;
+		*(soft_vector *)next_job = job;
+		next_job++->l3 = frame.data + l3_at;
+		put_extended_headers(frame.data + eth_at, payload, ctrl, headers, reth_length);
+		soft_copy_short(soft_padded(payload, length), payloads[i], length);
+		ctrl = RTE_PTR_ADD(ctrl, stride);
+	} while (++i != n);
+}
+
+/* Build a packet whose payload is long, or must be gathered. @return false if the WQE has failed.
+ */
+static __rte_always_inline bool
+build_long(struct soft_qp *qp, const struct request *request, struct soft_send *send, uint32_t psn)
+{
+	const struct soft_template *template = &qp->template;
+	struct soft_frame frame;
+
+	if (!soft_frame_begin(&qp->transport->io, template,
+			      soft_wire_psn(psn) | request->ack_request, &frame))
+		return false;
+	put_extended_headers(frame.data + template->eth_at, frame.data + template->payload_at,
+			     request->ctrl, request->headers, request->reth_length);
+	if (unlikely(request->payload == NULL))
+		return soft_frame_gather(qp, template, frame, send, request->offset,
+					 request->length);
+	soft_frame_finish(qp->transport, template, frame, request->payload, request->length);
+	return true;
+}
+
+/* How many WQEs, from this one on, one description may serve. */
+static __rte_always_inline uint32_t
+room_for_alike(const struct soft_qp *qp, const struct span *span, const struct wqe_ctrl_seg *ctrl,
+	       const struct soft_send *send, const struct soft_translation *region)
+{
+	const struct wqe_sq *ring = &qp->sq.ring;
+	uint32_t most;
+
+	if (send->end != span->psn + 1 || send->psn != span->psn ||
+	    !soft_fetch_may_be_alike(qp, ctrl, send, region) || span->index + 1 != qp->sq.fetched ||
+	    qp->rate.ps_per_byte != 0)
+		return 1;
+	most = RTE_MIN(RTE_MIN((uint32_t)span->budget, span->end - span->psn),
+		       ring->mask + 1 - (span->index & ring->mask));
+	if (send->flags & SOFT_SEND_RESPONSE)
+		most = soft_psn_before(span->psn, qp->req.psn_high) ?
+			       1 :
+			       RTE_MIN(most, (uint32_t)qp->req.max_requests - qp->req.requests_out);
+	return most;
+}
+
+/* Send the span's next packet, and maybe more. @return false if there will be no more for now. */
+static __rte_always_inline bool
+send_next(struct soft_qp *qp, struct span *span, struct regions *regions,
+	  const struct wqe_ctrl_seg *ctrl, struct soft_send *send, uint32_t *bytes)
+{
+	const bool has_response = send->flags & SOFT_SEND_RESPONSE;
+	const bool counts = has_response && !soft_psn_before(span->psn, qp->req.psn_high);
+	struct soft_translation *region = has_response ? &regions->written : &regions->read;
+	struct amended_wqe amended;
+	struct request request;
+	uint32_t shape, sent = 1;
+
+	request.ctrl = ctrl;
+	if (counts && !may_request(qp, region, ctrl, send))
+		return false;
+	shape = has_response ? describe_request(qp, span, send, &amended, &request) :
+			       describe_data(qp, span, region, send, &request);
+	request.headers = roce_opcodes[(uint8_t)shape].flags;
+	soft_template_use(&qp->template, qp->bth, shape);
+	if (unlikely(qp->service == ROCE_XRC))
+		roce_store32(word_after_bth(qp, false),
+			     rte_be_to_cpu_32(ctrl->srcrb_flags) >> WQE_CTRL_SRQN_SHIFT);
+	if (request.length >= SOFT_LONG_PAYLOAD || unlikely(request.payload == NULL)) {
+		if (!build_long(qp, &request, send, span->psn))
+			return false;
+	} else {
+		const uint8_t *payloads[SOFT_BURST];
+
+		sent = soft_io_reserve(&qp->transport->io,
+				       room_for_alike(qp, span, ctrl, send, region));
+		if (unlikely(sent == 0))
+			return false;
+		payloads[0] = request.payload;
+		if (sent > 1)
+			sent = 1 + soft_fetch_alike(&qp->sq, ctrl, send, region, payloads + 1,
+						    sent - 1);
+		build_short(qp, &request, payloads, span->psn, sent);
+	}
+	span->psn += sent - 1 + request.psns;
+	span->index += sent - 1 + !soft_psn_before(span->psn, send->end);
+	span->budget -= (int)sent * soft_packet_cost(qp, request.length);
+	if (counts)
+		qp->req.requests_out += sent;
+	*bytes += sent * request.length;
+	return !soft_frame_ends_turn(qp);
+}
+
+/* Short packets leave as one burst, so only the last asks: a quick peer would acknowledge each. */
+static __rte_always_inline void
+ask_for_ack(const struct soft_path *path, const struct roce_icrc_job *job)
+{
+	struct roce_bth *bth = (void *)(job->l3 + path->header_len - path->l2_len);
+
+	bth->psn |= RTE_BE32(ROCE_BTH_ACK_REQUEST);
+}
+
+/* Send what can be sent of a span, fetching WQEs as it reaches them. @return The frames queued. */
+static __rte_noinline uint32_t
+send_span(struct soft_qp *qp, struct span *span)
+{
+	struct soft_transport *transport = qp->transport;
+	const struct roce_icrc_job *first_job = transport->next_job;
+	const uint32_t first_frame = transport->io.nb_tx;
+	uint32_t bytes = 0, frames;
+	struct regions regions;
+
+	if (soft_qp_must_wait(qp))
+		return 0;
+	soft_translation_forget(&regions.read);
+	soft_translation_forget(&regions.written);
+	while (span->budget > 0 && soft_psn_before(span->psn, span->end)) {
+		const struct wqe_ctrl_seg *ctrl = soft_sq_wqe(&qp->sq, span->index);
+		struct soft_send *send = soft_sq_send(&qp->sq, span->index);
+
+		if (likely(span->index == qp->sq.fetched) &&
+		    !soft_fetch(qp, ctrl, send, span->psn, 0))
+			break;
+		if (unlikely(send->flags & (SOFT_SEND_LOCAL | SOFT_SEND_FAILED))) {
+			if (send->flags & SOFT_SEND_FAILED)
+				break;
+			span->index++;
+		} else if (!send_next(qp, span, &regions, ctrl, send, &bytes)) {
+			break;
+		}
+	}
+	frames = transport->io.nb_tx - first_frame;
+	if (transport->next_job != first_job && qp->service != ROCE_UC)
+		ask_for_ack(&qp->template.path, transport->next_job - 1);
+	soft_count(qp, SOFT_C_SENT_BYTES, bytes);
+	soft_frames_route(qp, first_frame, qp->template.path.reach, qp->req.looping);
+	return frames;
+}
+
+/* @param reread Ask only for missing responses, and for no more of them than the range has. */
+static uint32_t
+resend(struct soft_qp *qp, struct soft_resend *range, bool reread, int *budget)
+{
+	struct soft_requester *req = &qp->req;
+	uint32_t frames = 0;
+
+	if (soft_psn_before(range->next, req->psn_done))
+		range->next = req->psn_done;
+	while (soft_psn_before(range->next, range->end)) {
+		const uint32_t index = soft_sq_index_of(&qp->sq, range->next);
+		const struct soft_send *send = soft_sq_send(&qp->sq, index);
+		struct span span = {range->next, index,
+				    soft_psn_before(send->end, range->end) ? send->end : range->end,
+				    reread ? range->end : range->end + FAR, *budget};
+
+		if (!reread || (send->flags & SOFT_SEND_RESPONSE))
+			frames += send_span(qp, &span);
+		else
+			span.psn = send->end;
+		*budget = span.budget;
+		range->next = send->flags & SOFT_SEND_FAILED ? send->end : span.psn;
+		if (soft_psn_before(range->next, span.end))
+			return frames;
+	}
+	range->end = range->next;
+	return frames;
+}
+
+/* @return Whether anything was sent. */
+static __rte_noinline bool
+resend_due(struct soft_qp *qp, int budget)
+{
+	struct soft_requester *req = &qp->req;
+	uint32_t frames = 0;
+
+	if (req->reread.next != req->reread.end)
+		frames += resend(qp, &req->reread, true, &budget);
+	if (req->repair.next != req->repair.end)
+		frames += resend(qp, &req->repair, false, &budget);
+	if (frames == 0)
+		return false;
+	soft_count(qp, req->probing ? SOFT_C_PROBES : SOFT_C_RETRANSMITS, frames);
+	req->repair_at = soft_now(qp);
+	req->psn_high_at_repair = req->psn_high;
+	soft_recovery_arm(qp);
+	return true;
+}
+
+/* After going back: send again, within the window, up to what was sent before. */
+static __rte_noinline void
+catch_up(struct soft_qp *qp, struct span *span)
+{
+	const uint32_t end = span->end;
+
+	if (soft_psn_before(qp->req.psn_high, end))
+		span->end = qp->req.psn_high;
+	soft_count(qp, SOFT_C_RETRANSMITS, send_span(qp, span));
+	span->end = end;
+}
+
+static __rte_always_inline void
+start_timing(struct soft_qp *qp, bool was_idle)
+{
+	struct soft_requester *req = &qp->req;
+
+	if (req->timed_at == 0) {
+		req->timed_at = soft_now(qp);
+		req->psn_timed = req->psn_high;
+	}
+	if (was_idle) {
+		req->progress_at = soft_now(qp);
+		soft_recovery_arm(qp);
+	}
+}
+
+int
+soft_requester_run(struct soft_qp *qp, int budget)
+{
+	struct soft_requester *req = &qp->req;
+	const bool reliable = qp->service != ROCE_UC;
+	const uint32_t window = !reliable ? FAR : unlikely(req->rnr_trying) ? 1 : req->window;
+	const uint32_t high = req->psn_high;
+	struct span span = {req->psn_next, qp->sq.sending, req->psn_done + window, high + FAR,
+			    budget};
+	const struct soft_send *oldest;
+
+	if (unlikely(req->rnr_waiting))
+		return budget;
+	/* A repair ends the turn: all that the peer holds waits for it, so it waits for nothing. */
+	if (unlikely(req->repair.next != req->repair.end || req->reread.next != req->reread.end) &&
+	    resend_due(qp, budget))
+		return 0;
+	if (unlikely(span.psn != high))
+		catch_up(qp, &span);
+	if (likely(span.psn == high))
+		send_span(qp, &span);
+	req->psn_next = span.psn;
+	qp->sq.sending = span.index;
+	if (soft_psn_before(high, span.psn)) {
+		req->psn_high = span.psn;
+		if (reliable)
+			start_timing(qp, req->psn_done == high);
+		else
+			req->psn_done = span.psn;
+	}
+	oldest = soft_sq_send(&qp->sq, qp->sq.completed);
+	if (!soft_psn_before(req->psn_done, oldest->end) || (oldest->flags & SOFT_SEND_FAILED))
+		soft_qp_retire(qp);
+	return span.budget;
+}

@@ -1,0 +1,299 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "roce/response.h"
+
+#include "roce/frame.h"
+#include "roce/path.h"
+
+/* As many chances as the retries of a requester would have given it. */
+#define LAST_ACK_REPEATS 7
+
+int
+soft_responses_reserve(struct soft_responder *resp, uint8_t max_dest_rd_atomic)
+{
+	/* Cards round their depth up, and then have that many requests under way. */
+	const uint32_t depth = rte_align32pow2(max_dest_rd_atomic);
+	struct soft_atomic_result *atomics;
+	struct soft_response *room;
+
+	if (depth > resp->capacity) {
+		room = calloc(depth, 2 * sizeof(*room) + sizeof(*atomics));
+		if (room == NULL)
+			return RTE_RDMA_REFUSE(ENOMEM, "no memory for %u responder resources",
+					       depth);
+		atomics = (struct soft_atomic_result *)(room + 2 * (size_t)depth);
+		for (uint32_t i = 0; i < resp->nb_responses; i++)
+			room[i] = resp->responses[i];
+		for (uint32_t i = resp->nb_atomics - resp->capacity; i != resp->nb_atomics; i++)
+			atomics[i & (depth - 1)] = resp->atomics[i & (resp->capacity - 1)];
+		free(resp->room);
+		resp->responses = resp->room = room;
+		resp->atomics = atomics;
+		resp->capacity = depth;
+	}
+	resp->depth = depth;
+	return 0;
+}
+
+static uint32_t
+end_of(const struct soft_qp *qp, const struct soft_response *response)
+{
+	return response->psn + soft_packets_for(qp, response->length);
+}
+
+void
+soft_responses_compact(struct soft_responder *resp)
+{
+	memmove(resp->room, resp->responses, resp->nb_responses * sizeof(*resp->room));
+	resp->responses = resp->room;
+}
+
+void
+soft_response_repeat(struct soft_qp *qp, const struct soft_response *response)
+{
+	struct soft_responder *resp = &qp->resp;
+	const uint32_t end = end_of(qp, response);
+	struct soft_response *queue = resp->room;
+	unsigned int at, after;
+
+	/* Half of the room stays for new requests. */
+	if (resp->nb_repeated >= resp->capacity)
+		return;
+	soft_responses_compact(resp);
+	for (at = 0; at < resp->nb_responses && !soft_psn_before(response->psn, queue[at].psn);
+	     at++)
+		if (!soft_psn_before(end_of(qp, &queue[at]), end))
+			return;
+	/* It takes the place of those that it covers. */
+	for (after = at;
+	     after < resp->nb_responses && !soft_psn_before(end, end_of(qp, &queue[after]));
+	     after++)
+		resp->nb_repeated -= queue[after].repeated;
+	memmove(&queue[at + 1], &queue[after], (resp->nb_responses - after) * sizeof(*queue));
+	queue[at] = *response;
+	queue[at].repeated = true;
+	resp->nb_responses += 1 - (after - at);
+	resp->nb_repeated++;
+	soft_qp_schedule(qp);
+}
+
+static __rte_always_inline void
+pop(struct soft_responder *resp)
+{
+	resp->nb_repeated -= resp->responses++->repeated;
+	resp->nb_responses--;
+}
+
+/* Start a response or an acknowledgement. Where there is no AETH, the payload overwrites it. */
+static __rte_always_inline bool
+begin_with_aeth(struct soft_qp *qp, uint8_t operation, uint32_t psn, rte_be32_t aeth,
+		uint32_t payload_len, struct soft_frame *frame)
+{
+	struct soft_template *template = &qp->template;
+
+	soft_template_use(template, qp->bth, soft_shape(operation, 0, payload_len));
+	if (unlikely(!soft_frame_begin(&qp->transport->io, template, soft_wire_psn(psn), frame)))
+		return false;
+	*(roce_unaligned32 *)(frame->data + template->eth_at) = aeth;
+	return true;
+}
+
+static __rte_always_inline bool
+send_ack(struct soft_qp *qp, uint32_t psn, uint8_t syndrome)
+{
+	struct soft_frame frame;
+
+	if (!begin_with_aeth(qp, ROCE_ACK, psn, soft_aeth(syndrome, qp->resp.msn), 0, &frame))
+		return false;
+	soft_frame_queue(qp->transport, &qp->template, frame);
+	return true;
+}
+
+/* The region went away under a READ. A repeated request may be a stale copy, so it fails no QP. */
+static __rte_noinline bool
+refuse_read(struct soft_qp *qp, const struct soft_response *response)
+{
+	struct soft_responder *resp = &qp->resp;
+
+	if (!send_ack(qp, response->psn, ROCE_NAK_ACCESS))
+		return false;
+	soft_count(qp, SOFT_C_ACCESS_ERRORS, 1);
+	if (response->repeated) {
+		pop(resp);
+		return true;
+	}
+	soft_responses_clear(resp);
+	resp->ack = 0;
+	soft_qp_fail(qp, RTE_RDMA_EVENT_QP_ACCESS_ERR);
+	return true;
+}
+
+static __rte_noinline bool
+read_indirectly(struct soft_qp *qp, struct soft_frame frame, uint32_t length)
+{
+	const struct soft_response *response = qp->resp.responses;
+	const struct soft_memory memory = {&qp->domain, response->rkey, RTE_RDMA_ACCESS_REMOTE_READ,
+					   response->va, length};
+
+	if (!soft_memory_read(&memory, soft_padded(frame.data + qp->template.payload_at, length))) {
+		rte_pktmbuf_free(frame.mbuf);
+		return false;
+	}
+	soft_frame_queue(qp->transport, &qp->template, frame);
+	return true;
+}
+
+/* One packet of the first response. @return false for want of an mbuf. */
+static __rte_always_inline bool
+send_response(struct soft_qp *qp, struct soft_translation *last, uint32_t length)
+{
+	struct soft_response *response = qp->resp.responses;
+	const bool ends = length == response->length;
+	uint8_t operation = response->operation;
+	struct soft_frame frame;
+	const uint8_t *data;
+
+	if (!ends)
+		operation = operation == ROCE_READ_RESPONSE_ONLY ? ROCE_READ_RESPONSE_FIRST :
+								   ROCE_READ_RESPONSE_MIDDLE;
+	if (!begin_with_aeth(qp, operation, response->psn,
+			     soft_aeth(ROCE_AETH_ACK_NO_CREDITS, response->msn), length, &frame))
+		return false;
+	if (length != 0) {
+		soft_qp_use_pd(qp, last, response->pd);
+		data = soft_translate(&qp->domain, last, response->rkey, response->va, length,
+				      RTE_RDMA_ACCESS_REMOTE_READ);
+		if (likely(data != NULL))
+			soft_frame_finish(qp->transport, &qp->template, frame, data, length);
+		else if (!read_indirectly(qp, frame, length))
+			return refuse_read(qp, response);
+	} else {
+		if (operation == ROCE_ATOMIC_ACK)
+			roce_store64(frame.data + qp->template.eth_at + ROCE_WORD_LEN,
+				     response->va);
+		soft_frame_queue(qp->transport, &qp->template, frame);
+	}
+	if (ends) {
+		pop(&qp->resp);
+	} else {
+		response->operation = ROCE_READ_RESPONSE_LAST;
+		response->psn++;
+		response->va += length;
+		response->length -= length;
+	}
+	return true;
+}
+
+int
+soft_responses_run(struct soft_qp *qp, int budget)
+{
+	const uint32_t first_frame = qp->transport->io.nb_tx;
+	struct soft_responder *resp = &qp->resp;
+	struct soft_translation last;
+	uint32_t bytes = 0;
+
+	if (soft_qp_must_wait(qp))
+		return budget;
+	soft_translation_forget(&last);
+	while (resp->nb_responses != 0 && budget > 0) {
+		const uint32_t length = RTE_MIN(resp->responses->length, qp->mtu);
+
+		if (unlikely(!send_response(qp, &last, length)))
+			break;
+		bytes += length;
+		budget -= soft_packet_cost(qp, length);
+		if (soft_frame_ends_turn(qp))
+			break;
+	}
+	soft_count(qp, SOFT_C_SENT_BYTES, bytes);
+	soft_frames_route(qp, first_frame, qp->template.path.reach, resp->looping);
+	if (resp->nb_responses == 0) {
+		resp->responses = resp->room;
+		if (resp->ack != 0)
+			soft_qp_ack_later(qp);
+	}
+	return budget;
+}
+
+bool
+soft_responses_repair(struct soft_qp *qp)
+{
+	struct soft_responder *resp = &qp->resp;
+	const struct soft_response *next = resp->responses;
+	const bool lone = next->repeated && next->length <= qp->mtu &&
+			  (resp->nb_responses == 1 || !next[1].repeated);
+
+	/* Never twice running, or a peer that repeats itself would take all the QP's turns. */
+	resp->repaired = lone && !resp->repaired && soft_responses_run(qp, 1) != 1;
+	return resp->repaired;
+}
+
+static __rte_noinline bool
+send_cnp(struct soft_qp *qp)
+{
+	struct soft_transport *transport = qp->transport;
+	const uint32_t first_frame = transport->io.nb_tx;
+	struct soft_route route = qp->route;
+	const struct roce_bth bth = {
+		.pkey = rte_cpu_to_be_16(transport->net->pkeys[qp->pkey_index]),
+		.qpn = rte_cpu_to_be_32(qp->dest_qpn | ROCE_BTH_BECN),
+	};
+	struct soft_template template;
+	struct soft_frame frame;
+
+	route.traffic_class = transport->args->cnp_dscp << 2 | ROCE_ECN_CAPABLE;
+	soft_template_build(&template, transport->net, &transport->io, &route);
+	soft_template_use(&template, soft_bth_start(&bth), soft_shape(ROCE_CNP, 0, 0));
+	if (!soft_frame_begin(&transport->io, &template, 0, &frame))
+		return false;
+	memset(frame.data + template.eth_at, 0, ROCE_CNP_RESERVED_LEN);
+	soft_frame_queue(transport, &template, frame);
+	soft_count(qp, SOFT_C_CNP_SENT, 1);
+	soft_frames_route(qp, first_frame, template.path.reach, false);
+	qp->resp.cnp_due = false;
+	return true;
+}
+
+bool
+soft_acknowledge(struct soft_qp *qp)
+{
+	struct soft_responder *resp = &qp->resp;
+
+	if (unlikely(!soft_qp_path_ready(qp))) {
+		soft_qp_park(qp);
+		return true;
+	}
+	if (unlikely(resp->cnp_due) && !send_cnp(qp))
+		return false;
+	/* An ACK ahead of the responses would say that they were lost. */
+	if (resp->ack == 0 || resp->nb_responses != 0)
+		return true;
+	if (!send_ack(qp, resp->psn - (resp->ack == ROCE_AETH_ACK_NO_CREDITS), resp->ack))
+		return false;
+	soft_frames_route(qp, qp->transport->io.nb_tx - 1, qp->template.path.reach, resp->looping);
+	resp->ack = 0;
+	resp->acknowledged = true;
+	return true;
+}
+
+void
+soft_acknowledge_for_good(struct soft_qp *qp)
+{
+	struct soft_transport *transport = qp->transport;
+	struct soft_responder *resp = &qp->resp;
+	uint32_t first_frame;
+
+	if (resp->ack != 0 && soft_transport_ack_room(transport) > 0)
+		soft_acknowledge(qp);
+	if (!resp->acknowledged || resp->nb_responses != 0 || resp->looping ||
+	    !soft_qp_path_ready(qp) || qp->template.path.reach != SOFT_REACH_LINK)
+		return;
+	resp->acknowledged = false;
+	first_frame = transport->io.nb_tx;
+	for (int i = RTE_MIN(LAST_ACK_REPEATS, soft_transport_ack_room(transport)); i > 0; i--)
+		send_ack(qp, resp->psn - 1, ROCE_AETH_ACK_NO_CREDITS);
+	soft_frames_route(qp, first_frame, SOFT_REACH_LINK, false);
+}
