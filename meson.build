@@ -37,7 +37,7 @@ drivers_dep = declare_dependency(link_with: shared_drivers,
     link_args: ['-Wl,--push-state,--no-as-needed', driver_paths, '-Wl,--pop-state'])
 drivers_static_dep = declare_dependency(dependencies: static_drivers)
 
-# Its engine links the drivers, so it comes after them and declares its own targets.
+# Its backend links the drivers, so it comes after them and declares its own targets.
 subdir('lib/preload')
 foreach part : cmocka_dep.found() ? ['apps', 'test'] : ['apps']
     subdir(part)

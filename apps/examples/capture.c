@@ -18,7 +18,7 @@
 
 #include "capture_ring.h"
 
-#define TAP_PORT 0
+#define CAPTURE_PORT 0
 #define RDMA_PORT 1
 #define BURST 32
 #define DESCRIPTORS 512
@@ -84,10 +84,10 @@ transmit(uint16_t port, struct rte_mbuf **frames, uint16_t n)
 /* These two return how many frames have passed through. */
 
 static uint16_t
-serve_tap_port(struct capture_ring *ring, uint16_t udp_port)
+serve_capture_port(struct capture_ring *ring, uint16_t udp_port)
 {
 	struct rte_mbuf *frames[BURST], *wanted[BURST];
-	uint16_t n = rte_eth_rx_burst(TAP_PORT, 0, frames, BURST), nb_wanted = 0, others = 0;
+	uint16_t n = rte_eth_rx_burst(CAPTURE_PORT, 0, frames, BURST), nb_wanted = 0, others = 0;
 
 	for (uint16_t i = 0; i < n; i++) {
 		if (is_wanted(frames[i], udp_port))
@@ -104,7 +104,7 @@ serve_rdma_port(struct rte_rdma_engine *engine)
 {
 	struct rte_mbuf *frames[BURST];
 	uint16_t n = rte_eth_rx_burst(RDMA_PORT, 0, frames, BURST);
-	uint16_t passed = transmit(TAP_PORT, frames, rte_rdma_engine_input(engine, frames, n));
+	uint16_t passed = transmit(CAPTURE_PORT, frames, rte_rdma_engine_input(engine, frames, n));
 
 	transmit(RDMA_PORT, frames, rte_rdma_engine_output(engine, frames, BURST));
 	return passed;
@@ -132,7 +132,7 @@ main(int argc, char **argv)
 				       (int)rte_socket_id());
 	if (pool == NULL)
 		rte_exit(EXIT_FAILURE, "no mbufs: %s\n", rte_strerror(rte_errno));
-	start_port(TAP_PORT, pool);
+	start_port(CAPTURE_PORT, pool);
 	start_port(RDMA_PORT, pool);
 	dev = embed_device(RDMA_PORT, argv[1]);
 	engine = rte_rdma_engine_get(dev, 0);
@@ -148,7 +148,7 @@ main(int argc, char **argv)
 		fprintf(stderr, "Connected to a ring of %u bytes\n", ring.size);
 	while (!interrupted && capture_ring_poll(&ring))
 		for (unsigned int i = 0; i < ROUNDS_PER_CM_POLL; i++)
-			passed += serve_tap_port(&ring, udp_port) + serve_rdma_port(engine);
+			passed += serve_capture_port(&ring, udp_port) + serve_rdma_port(engine);
 	while (capture_ring_poll(&ring) && ring.outstanding > 0)
 		passed += serve_rdma_port(engine);
 	capture_ring_close(&ring);

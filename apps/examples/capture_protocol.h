@@ -16,7 +16,7 @@
 
 #define CAPTURE_SERVICE 18700
 
-/* Private data. The request names the writer's credit word, and the answer the ring. */
+/* Private data. The request names the writer's credit word, and the reply the ring. */
 struct capture_region {
 	uint64_t addr;
 	uint32_t rkey;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Connects to cm_server, sends a message and prints the answer.
+ * Connects to cm_server, sends a message and prints the reply.
  *
  *   cm_client EAL-OPTIONS -- rdma_soft0,port=PORT,ip=192.0.2.2/24 192.0.2.1:7471
  */

@@ -198,7 +198,7 @@ open_udecho(struct port *port)
 
 /* Those who ask are given the queues in turn. */
 static void
-answer_lookups(struct port *port)
+serve_lookups(struct port *port)
 {
 	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
 	static unsigned int turn;
@@ -234,4 +234,4 @@ close_udecho(struct port *port)
 }
 
 const struct mode mode_udecho = {"udecho", open_udecho, close_udecho, forward_udecho,
-				 answer_lookups};
+				 serve_lookups};

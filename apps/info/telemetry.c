@@ -15,7 +15,7 @@
 
 #include <app_common.h>
 
-#define ANSWER_SECONDS 10
+#define REPLY_SECONDS 10
 
 static int
 receive(struct telemetry *client)
@@ -100,7 +100,7 @@ static int
 greet(struct telemetry *client, const char *path)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	struct timeval patience = {.tv_sec = ANSWER_SECONDS};
+	struct timeval patience = {.tv_sec = REPLY_SECONDS};
 	struct telemetry_item item;
 	int ret;
 

@@ -157,7 +157,7 @@ place_call(struct perf_end *end, struct rte_rdma_cm_id *id, const struct perf_fl
 }
 
 static int
-answer_call(struct perf_end *end, const struct rte_rdma_cm_event *event)
+accept_request(struct perf_end *end, const struct rte_rdma_cm_event *event)
 {
 	struct rte_rdma_cm_conn_param parameters = parameters_of(end);
 	struct call call;
@@ -180,7 +180,7 @@ take_event(struct perf_end *end, const struct rte_rdma_cm_event *event)
 	case RTE_RDMA_CM_EVENT_ROUTE_RESOLVED:
 		return explain(end, place_call(end, event->id, event->context));
 	case RTE_RDMA_CM_EVENT_CONNECT_REQUEST:
-		return explain(end, answer_call(end, event));
+		return explain(end, accept_request(end, event));
 	case RTE_RDMA_CM_EVENT_ESTABLISHED:
 		end->iwarp->established++;
 		return 0;

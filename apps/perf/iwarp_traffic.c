@@ -230,7 +230,7 @@ void
 perf_iwarp_fence(struct perf_end *end)
 {
 	const struct perf_verbs *verbs = end->state;
-	uint64_t start = rte_rdtsc(), answered = 0;
+	uint64_t start = rte_rdtsc(), completed = 0;
 	struct rte_rdma_wc wc;
 
 	if (end->iwarp == NULL || !end->sends || end->test.op != PERF_WRITE || end->test.latency ||
@@ -238,7 +238,7 @@ perf_iwarp_fence(struct perf_end *end)
 		return;
 	for (uint32_t index = 0; index < end->test.qps && !end->failed; index++)
 		post_to_mailbox(end, index, RTE_RDMA_WR_RDMA_READ);
-	while (answered < end->test.qps && !end->failed) {
+	while (completed < end->test.qps && !end->failed) {
 		if (rte_rdma_poll_cq_burst(verbs->cq, &wc, 1) == 0) {
 			if (rte_rdtsc() - start > FENCE_SECONDS * rte_get_tsc_hz())
 				perf_end_fail(end, "the last WRITEs have not landed in %d seconds",
@@ -246,7 +246,7 @@ perf_iwarp_fence(struct perf_end *end)
 		} else if (wc.status != RTE_RDMA_WC_SUCCESS) {
 			perf_verbs_complete(end, &wc, 1);
 		} else {
-			answered++;
+			completed++;
 		}
 	}
 	end->time_spent += rte_rdtsc() - start;

@@ -73,7 +73,7 @@ ping_other_lcore(uint32_t *ball)
 }
 
 static void
-answer_other_lcore(uint32_t *ball)
+echo_other_lcore(uint32_t *ball)
 {
 	uint32_t count;
 
@@ -106,10 +106,10 @@ run_server(void *argument)
 {
 	struct meeting *meeting = argument;
 
-	answer_other_lcore(&meeting->ball[0]);
+	echo_other_lcore(&meeting->ball[0]);
 	run_end(meeting->server, meeting, &meeting->server_done, &meeting->client_done);
 	meeting->server->finished = rte_rdtsc();
-	answer_other_lcore(&meeting->ball[1]);
+	echo_other_lcore(&meeting->ball[1]);
 	return 0;
 }
 
@@ -172,12 +172,12 @@ run_beside_traffic(void *argument)
 	struct perf_pair *pair = meeting->pair;
 	int error = 0;
 
-	answer_other_lcore(&meeting->ball[0]);
+	echo_other_lcore(&meeting->ball[0]);
 	do {
 		if (pair->second_lcore == PERF_REREGISTERS && error == 0)
 			error = reregister(pair);
 	} while (!LOAD(meeting->client_done));
-	answer_other_lcore(&meeting->ball[1]);
+	echo_other_lcore(&meeting->ball[1]);
 	return error;
 }
 

@@ -107,7 +107,7 @@ ping(struct perf_end *end, uint64_t now)
 }
 
 static void
-ping_when_answered(struct perf_end *end)
+ping_after_pong(struct perf_end *end)
 {
 	uint64_t now;
 
@@ -124,7 +124,7 @@ ping_when_answered(struct perf_end *end)
 }
 
 static void
-answer_ping(struct perf_end *end)
+pong_after_ping(struct perf_end *end)
 {
 	uint8_t tag = arrived_tag(end);
 
@@ -142,9 +142,9 @@ perf_end_step(struct perf_end *end)
 
 	if (end->test.latency) {
 		if (end->client)
-			ping_when_answered(end);
+			ping_after_pong(end);
 		else if (!perf_is_pull(&end->test))
-			answer_ping(end);
+			pong_after_ping(end);
 	}
 	if (end->ready_head != end->ready_tail)
 		work += end->mover->send(end);

@@ -135,7 +135,7 @@ remote_access(const struct perf_end *end)
 {
 	const struct perf_test *test = &end->test;
 
-	/* On iWARP the answer to a READ is written, and the mailboxes need both rights of the QP.
+	/* On iWARP the response to a READ is written, and the mailboxes need both rights of the QP.
 	 */
 	if ((perf_is_iwarp(end->device) && !perf_is_atomic(test)) || test->op == PERF_STORAGE)
 		return RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_READ;

@@ -267,7 +267,7 @@ check_arrival(struct perf_end *end, const struct rte_rdma_wc *wc)
 }
 
 static void
-check_answers(struct perf_end *end, const struct perf_flow *flow, uint32_t n)
+check_responses(struct perf_end *end, const struct perf_flow *flow, uint32_t n)
 {
 	for (uint64_t number = flow->completed; number < flow->completed + n; number++) {
 		uint32_t slot = slot_of(end, flow - end->flows, number);
@@ -292,7 +292,7 @@ complete_sends(struct perf_end *end, uint64_t wr_id)
 	uint32_t n = (uint32_t)wr_id - (uint32_t)flow->completed;
 
 	if (end->checks_each && perf_is_pull(&end->test))
-		check_answers(end, flow, n);
+		check_responses(end, flow, n);
 	flow->completed += n;
 	end->completed += n;
 	perf_flow_wake(end, flow);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Channels: one manager per device, and its events sorted by user. */
+/* Channels: one manager per device, and its events demultiplexed by user. */
 
 #include <errno.h>
 #include <stdlib.h>
@@ -203,7 +203,7 @@ admit_request(struct rte_rdma_cm_id *listener, void *endpoint,
 }
 
 static void
-sort_event(struct cm_queued_event *queued)
+demultiplex_event(struct cm_queued_event *queued)
 {
 	struct rte_rdma_cm_id *id = queued->event.id;
 
@@ -217,7 +217,7 @@ sort_event(struct cm_queued_event *queued)
 
 /* In rounds, since acting on an event may deliver more. */
 static void
-sort_inbox(struct cm_hub *hub)
+demultiplex_inbox(struct cm_hub *hub)
 {
 	while (!TAILQ_EMPTY(&hub->inbox)) {
 		struct cm_queued_event *queued = TAILQ_FIRST(&hub->inbox), *next;
@@ -225,7 +225,7 @@ sort_inbox(struct cm_hub *hub)
 		TAILQ_INIT(&hub->inbox);
 		for (; queued != NULL; queued = next) {
 			next = TAILQ_NEXT(queued, link);
-			sort_event(queued);
+			demultiplex_event(queued);
 		}
 	}
 }
@@ -250,7 +250,7 @@ cm_unlock(struct cm_hub *hub)
 {
 	struct rte_rdma_dev *dev = hub->dev;
 
-	sort_inbox(hub);
+	demultiplex_inbox(hub);
 	if (hub->promised_deadline != 0 && manager_deadline(hub) < hub->promised_deadline) {
 		hub->promised_deadline = 0;
 		wake_all(&hub->sink);
@@ -452,7 +452,7 @@ poll_manager(struct cm_hub *hub)
 	if (hub->dev == NULL)
 		return;
 	hub->ops->poll(hub->manager);
-	sort_inbox(hub);
+	demultiplex_inbox(hub);
 }
 
 int

@@ -88,7 +88,8 @@ struct rte_rdma_cm_id {
 	uint32_t first_rq_psn;
 	uint16_t port_space;
 	uint8_t qp_type;
-	bool unanswered; /* A request that may still be accepted; the depths are what it allows. */
+	bool awaits_response; /* A request that may still be accepted; the depths are what it
+				 allows. */
 	uint8_t responder_resources;
 	uint8_t initiator_depth;
 	bool peer_retries_for_ever; /* When we have no receive posted. */

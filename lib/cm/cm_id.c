@@ -334,7 +334,7 @@ accept_request(struct rte_rdma_cm_id *id, const struct rte_rdma_cm_conn_param *g
 {
 	struct rte_rdma_cm_conn_param param;
 
-	if (!id->unanswered)
+	if (!id->awaits_response)
 		return RTE_RDMA_REFUSE(EINVAL, "accept: the id has no open request; it was "
 					       "answered, withdrawn or never made");
 
@@ -356,7 +356,7 @@ accept_request(struct rte_rdma_cm_id *id, const struct rte_rdma_cm_conn_param *g
 	if (error == 0)
 		error = CM_CALL(id, accept, &param);
 	if (error == 0)
-		id->unanswered = false;
+		id->awaits_response = false;
 	return error;
 }
 
@@ -380,7 +380,7 @@ rte_rdma_cm_reject(struct rte_rdma_cm_id *id, const void *private_data, uint16_t
 	if (error == 0)
 		error = CM_CALL(id, reject, private_data, length);
 	if (error == 0)
-		id->unanswered = false;
+		id->awaits_response = false;
 	return leave(id, error);
 }
 

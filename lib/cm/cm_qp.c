@@ -183,7 +183,7 @@ note_request(struct rte_rdma_cm_id *id, struct rte_rdma_cm_event *event)
 	event->initiator_depth = RTE_MIN(event->initiator_depth, id->hub->max_initiator_depth);
 	id->responder_resources = event->responder_resources;
 	id->initiator_depth = event->initiator_depth;
-	id->unanswered = true;
+	id->awaits_response = true;
 }
 
 static bool
@@ -239,7 +239,7 @@ cm_apply_event(struct rte_rdma_cm_id *id, struct cm_queued_event *queued)
 	case RTE_RDMA_CM_EVENT_REJECTED:
 	case RTE_RDMA_CM_EVENT_UNREACHABLE:
 	case RTE_RDMA_CM_EVENT_CONNECT_ERROR:
-		id->unanswered = false;
+		id->awaits_response = false;
 		cm_flush_qp(id);
 		break;
 	case RTE_RDMA_CM_EVENT_MULTICAST_JOIN:

@@ -12,7 +12,8 @@
 #define LISTEN_EXPECTED 16 /* For 268 ms, as an exponent. */
 #define NB_EPHEMERAL_PORTS (65536u - FIRST_EPHEMERAL_PORT)
 #define RANDOM_PORT_TRIES 64
-/* A neighbour's answer raises no event, so it is looked for: after 16 us at first, then less often.
+/* A neighbour's response raises no event, so it is looked for: after 16 us at first, then less
+ * often.
  */
 #define FIRST_RESOLVE_EXPONENT 2
 #define LAST_RESOLVE_EXPONENT 11
@@ -300,7 +301,7 @@ ib_listen(void *handle, uint32_t backlog __rte_unused)
 	LIST_REMOVE(endpoint, port_link);
 	LIST_INSERT_HEAD(&endpoint->port->bound, endpoint, port_link);
 	endpoint->state = IB_LISTENING;
-	ib_answer_early_request(endpoint);
+	ib_respond_to_early_request(endpoint);
 	return 0;
 }
 
@@ -387,7 +388,7 @@ ib_resolve_addr(void *handle, const struct sockaddr *source, const struct sockad
 		return error;
 	if (cm_is_wildcard(&peer.ip))
 		peer.ip = cm_is_wildcard(&local.ip) ? cm_loopback_ip(ipv4) : local.ip;
-	ib_answer_early_request(endpoint);
+	ib_respond_to_early_request(endpoint);
 	endpoint->peer = peer;
 	endpoint->has_peer = true;
 	if (endpoint->sgid == NULL && !choose_source(endpoint)) {

@@ -39,7 +39,7 @@ enum ib_state {
 	IB_TIMEWAIT, /* After a connection. */
 	IB_SIDR_SENT,
 	IB_SIDR_RECEIVED,
-	IB_ANSWERED, /* After a REJ or a SIDR_REP, which is repeated if the peer asks again. */
+	IB_RESPONDED, /* After a REJ or a SIDR_REP, which is repeated if the peer asks again. */
 	IB_CLOSED,
 };
 
@@ -225,7 +225,7 @@ uint16_t ib_pkey(const struct ib_endpoint *endpoint);
 /* False if it filled a backlog: the listener's user should have its turn before the next. */
 bool ib_receive_request(struct ib_manager *manager, const struct ib_arrival *arrival);
 /* An endpoint that was idle now listens, or is no longer expected to. */
-void ib_answer_early_request(struct ib_endpoint *endpoint);
+void ib_respond_to_early_request(struct ib_endpoint *endpoint);
 
 /* ib_connection.c */
 
@@ -247,10 +247,10 @@ void ib_enter_established(struct ib_endpoint *endpoint);
 void ib_enter_timewait(struct ib_endpoint *endpoint);
 void ib_timer_expired(struct ib_endpoint *endpoint);
 
-/* ib_answer.c */
+/* ib_response.c */
 
 /* Any message but a request. */
-void ib_receive_answer(struct ib_manager *manager, const struct ib_arrival *arrival);
+void ib_receive_response(struct ib_manager *manager, const struct ib_arrival *arrival);
 void ib_receive_repeated_request(struct ib_endpoint *endpoint, const struct ib_arrival *arrival);
 /* True if a live connection has the peer's QP with this key. That one is then ended. */
 bool ib_end_stale(struct ib_manager *manager, uint64_t remote_qp_key);

@@ -19,7 +19,7 @@
 #define LIFE_CHECKS_AT_ONCE 256 /* With more connections, each is checked less often. */
 
 static void
-await_answer(struct ib_endpoint *endpoint, enum ib_state state, unsigned int first_wait)
+await_response(struct ib_endpoint *endpoint, enum ib_state state, unsigned int first_wait)
 {
 	endpoint->state = state;
 	endpoint->retries_left = endpoint->options.max_retries;
@@ -32,7 +32,7 @@ static void
 conclude(struct ib_endpoint *endpoint, struct roce_cm_message *message)
 {
 	ib_send(endpoint, message);
-	ib_wind_down(endpoint, IB_ANSWERED);
+	ib_wind_down(endpoint, IB_RESPONDED);
 	ib_start_timer(endpoint, RTE_MIN(endpoint->options.response_timeout, MAX_TIMEWAIT) + 1);
 }
 
@@ -106,7 +106,7 @@ ib_send_disconnect(struct ib_endpoint *endpoint)
 	endpoint->transaction_id = endpoint->local_id;
 	ib_send(endpoint, &request);
 	ib_wind_down(endpoint, IB_DREQ_SENT);
-	await_answer(endpoint, IB_DREQ_SENT, FIRST_REPEAT);
+	await_response(endpoint, IB_DREQ_SENT, FIRST_REPEAT);
 }
 
 static void
@@ -184,7 +184,7 @@ ib_connect(void *handle, const struct rte_rdma_cm_conn_param *param)
 	if (endpoint->qp_type == RTE_RDMA_QPT_UD) {
 		request.kind = ROCE_CM_SIDR_REQ;
 		/* No early repeat: Linux forgets a look-up once answered, and would report two. */
-		await_answer(endpoint, IB_SIDR_SENT, endpoint->options.response_timeout);
+		await_response(endpoint, IB_SIDR_SENT, endpoint->options.response_timeout);
 	} else {
 		request.kind = ROCE_CM_REQ;
 		endpoint->rq_psn =
@@ -194,7 +194,7 @@ ib_connect(void *handle, const struct rte_rdma_cm_conn_param *param)
 				       endpoint->options.listener_wait_ms * IB_NS_PER_MS;
 		make_offer(endpoint, param, &request);
 		describe_path(endpoint, &request);
-		await_answer(endpoint, IB_REQ_SENT, FIRST_REPEAT);
+		await_response(endpoint, IB_REQ_SENT, FIRST_REPEAT);
 	}
 	ib_send(endpoint, &request);
 	return 0;
@@ -212,7 +212,7 @@ ib_connect_again(struct ib_endpoint *endpoint)
 	cm_table_remove(&endpoint->manager->local_ids, &endpoint->by_local_id);
 	ib_assign_local_id(endpoint);
 	ib_send(endpoint, &request);
-	await_answer(endpoint, IB_REQ_SENT, FIRST_REPEAT);
+	await_response(endpoint, IB_REQ_SENT, FIRST_REPEAT);
 }
 
 int
@@ -238,7 +238,7 @@ ib_accept(void *handle, const struct rte_rdma_cm_conn_param *param)
 	set_private_data(&response, 0, param->private_data, param->private_data_len);
 	ib_send(endpoint, &response);
 	cm_table_insert(&manager->local_qps, &endpoint->by_local_qp, endpoint->local_qpn);
-	await_answer(endpoint, IB_REP_SENT, FIRST_DATA_PROBE);
+	await_response(endpoint, IB_REP_SENT, FIRST_DATA_PROBE);
 	return 0;
 }
 
@@ -338,7 +338,7 @@ ib_disconnect(void *handle)
 		return 0;
 	case IB_DREQ_SENT:
 	case IB_TIMEWAIT:
-	case IB_ANSWERED:
+	case IB_RESPONDED:
 	case IB_CLOSED:
 		return 0;
 	default:
@@ -353,7 +353,7 @@ ib_destroy(void *handle)
 
 	switch (endpoint->state) {
 	case IB_IDLE:
-		ib_answer_early_request(endpoint);
+		ib_respond_to_early_request(endpoint);
 		break;
 	case IB_REQ_SENT:
 		ib_send_reject(endpoint, RTE_RDMA_CM_REJECT_TIMEOUT, NULL, 0);
@@ -404,7 +404,7 @@ is_patient(const struct ib_endpoint *endpoint)
 }
 
 static void
-answer_overdue(struct ib_endpoint *endpoint)
+response_overdue(struct ib_endpoint *endpoint)
 {
 	unsigned int waited = endpoint->timer.exponent;
 	unsigned int agreed = endpoint->options.response_timeout;
@@ -424,7 +424,7 @@ ib_timer_expired(struct ib_endpoint *endpoint)
 {
 	switch (endpoint->state) {
 	case IB_IDLE:
-		ib_answer_early_request(endpoint);
+		ib_respond_to_early_request(endpoint);
 		break;
 	case IB_RESOLVING:
 		ib_continue_resolving(endpoint);
@@ -433,7 +433,7 @@ ib_timer_expired(struct ib_endpoint *endpoint)
 		if (endpoint->awaits_listener)
 			ib_connect_again(endpoint);
 		else
-			answer_overdue(endpoint);
+			response_overdue(endpoint);
 		break;
 	case IB_ESTABLISHED:
 		check_life(endpoint);
@@ -442,7 +442,7 @@ ib_timer_expired(struct ib_endpoint *endpoint)
 		ib_report(endpoint, RTE_RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
 		ib_close(endpoint);
 		break;
-	case IB_ANSWERED:
+	case IB_RESPONDED:
 		ib_close(endpoint);
 		break;
 	case IB_REP_SENT:
@@ -450,9 +450,9 @@ ib_timer_expired(struct ib_endpoint *endpoint)
 		if (endpoint->manager->sink->has_received(endpoint->owner))
 			ib_enter_established(endpoint);
 		else
-			answer_overdue(endpoint);
+			response_overdue(endpoint);
 		break;
 	default:
-		answer_overdue(endpoint);
+		response_overdue(endpoint);
 	}
 }

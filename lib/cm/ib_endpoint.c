@@ -207,7 +207,7 @@ ib_refuse_in_state(const struct ib_endpoint *endpoint, const char *call, const c
 		[IB_TIMEWAIT] = "is disconnected",
 		[IB_SIDR_SENT] = "waits for a response",
 		[IB_SIDR_RECEIVED] = "has a request to answer",
-		[IB_ANSWERED] = "is finished",
+		[IB_RESPONDED] = "is finished",
 		[IB_CLOSED] = "is finished",
 	};
 

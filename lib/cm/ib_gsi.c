@@ -50,7 +50,7 @@ struct ib_gsi {
 	bool more_completions;
 
 	struct datagram_queue waiting;
-	/* Kept out of the send queue, where one absent host would hold up the answers to all. */
+	/* Kept out of the send queue, where one absent host would hold up the responses to all. */
 	struct datagram_queue unresolved;
 	uint64_t resolve_due_ns;
 

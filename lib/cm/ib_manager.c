@@ -32,7 +32,7 @@ receive(void *arg, const void *mad, const struct rte_rdma_ah_attr *path, uint16_
 	way_back.grh.traffic_class &= ~ECN_BITS;
 	if (arrival.message.kind == ROCE_CM_REQ || arrival.message.kind == ROCE_CM_SIDR_REQ)
 		return ib_receive_request(manager, &arrival);
-	ib_receive_answer(manager, &arrival);
+	ib_receive_response(manager, &arrival);
 	return true;
 }
 

@@ -13,7 +13,7 @@
 #define MIN_RESPONSE_TIMEOUT 8
 #define MAX_RESPONSE_TIMEOUT 22
 
-/* Beside 0 and the reasons to reject: no answer, so that the sender repeats its request. */
+/* Beside 0 and the reasons to reject: no response, so that the sender repeats its request. */
 #define IGNORED (-1)
 
 /* A request on its way through the checks. */
@@ -196,7 +196,7 @@ keep_for_listener(struct ib_manager *manager, const struct candidate *candidate)
 }
 
 void
-ib_answer_early_request(struct ib_endpoint *endpoint)
+ib_respond_to_early_request(struct ib_endpoint *endpoint)
 {
 	struct ib_early_request *early = endpoint->early;
 

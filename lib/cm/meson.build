@@ -7,12 +7,12 @@ sources = files(
     'cm_index.c',
     'cm_qp.c',
     'ib_address.c',
-    'ib_answer.c',
     'ib_connection.c',
     'ib_endpoint.c',
     'ib_gsi.c',
     'ib_manager.c',
     'ib_request.c',
+    'ib_response.c',
 )
 headers = files('rte_rdma_cm.h', '../rdmadev/rte_rdma_cm_types.h')
 deps = ['rdmadev', 'roce']

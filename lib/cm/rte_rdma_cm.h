@@ -132,8 +132,8 @@ int rte_rdma_cm_resolve_route(struct rte_rdma_cm_id *id, uint32_t timeout_ms);
 
 /**
  * Take requests, as CONNECT_REQUEST events. An unbound id gets the IPv4 wildcard and a free port.
- * While `backlog` such events wait, more requests get no answer, so that their senders repeat them;
- * on iWARP they are rejected. 0 gives the default.
+ * While `backlog` such events wait, more requests get no response, so that their senders repeat
+ * them; on iWARP they are rejected. 0 gives the default.
  */
 int rte_rdma_cm_listen(struct rte_rdma_cm_id *id, uint32_t backlog);
 

@@ -3,26 +3,26 @@
 preload_install_dir = get_option('libdir') / 'rdmadev'
 preload_includes = include_directories('.', '../rdmadev', '../cm')
 preload_sources = files(
-    'ah.c',
-    'batch.c',
-    'cm_connection.c',
-    'cm_endpoint.c',
-    'cm_events.c',
-    'cm_id.c',
-    'cm_kernel.c',
-    'context.c',
-    'cq.c',
-    'events.c',
-    'loader.c',
-    'memory.c',
-    'post.c',
-    'progress.c',
-    'qp.c',
-    'query.c',
-    'raw.c',
-    'srq.c',
-    'sysfs.c',
-    'sysfs_libc.c',
+    'rdmacm/connection.c',
+    'rdmacm/endpoint.c',
+    'rdmacm/events.c',
+    'rdmacm/id.c',
+    'rdmacm/kernel.c',
+    'runtime/events.c',
+    'runtime/loader.c',
+    'runtime/progress.c',
+    'verbs/ah.c',
+    'verbs/batch.c',
+    'verbs/context.c',
+    'verbs/cq.c',
+    'verbs/memory.c',
+    'verbs/post.c',
+    'verbs/qp.c',
+    'verbs/query.c',
+    'verbs/raw.c',
+    'verbs/srq.c',
+    'verbs/sysfs.c',
+    'verbs/sysfs_libc.c',
 )
 
 have_preload = ibverbs_dep.found() and rdmacm_dep.found() and driver_names.contains('rdma_soft')
@@ -40,12 +40,12 @@ shared_library('rdmadev-preload', preload_sources, include_directories: preload_
                 '-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete', '-Wl,-z,now'],
     link_depends: 'preload.map', install: true, install_dir: preload_install_dir)
 
-shared_library('rdmadev-engine', 'engine.c', 'engine_libc.c',
+shared_library('rdmadev-backend', 'backend/backend.c', 'backend/libc.c',
     # It defines both stat() and stat64(). DPDK's -include comes before any #undef in the file.
     c_args: '-U_FILE_OFFSET_BITS',
     dependencies: [dpdk_dep, cm_static_dep, rdma_soft_static_dep],
-    link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'engine.map',
+    link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'backend/backend.map',
                 # Nothing calls the mempool driver: it registers from a constructor.
                 '-L' + dpdk_libdir, '-Wl,--push-state,--no-as-needed', '-lrte_mempool_ring',
                 '-Wl,--pop-state'],
-    link_depends: 'engine.map', install: true, install_dir: preload_install_dir)
+    link_depends: 'backend/backend.map', install: true, install_dir: preload_install_dir)

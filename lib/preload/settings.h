@@ -24,6 +24,6 @@ capture_version(const struct stat *status)
 }
 
 #define PRELOAD_LIBRARY "librdmadev-preload.so"
-#define ENGINE_LIBRARY "librdmadev-engine.so"
+#define BACKEND_LIBRARY "librdmadev-backend.so"
 
 #endif /* PRELOAD_SETTINGS_H */

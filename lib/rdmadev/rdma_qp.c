@@ -181,11 +181,11 @@ add_qp(struct rte_rdma_dev *dev, struct rte_rdma_pd *pd, struct rte_rdma_qp_init
 static int
 create_qp(struct rte_rdma_pd *pd, struct rte_rdma_qp_init_attr *theirs, struct rte_rdma_qp **qp)
 {
-	struct rte_rdma_qp_init_attr init, answer;
+	struct rte_rdma_qp_init_attr init, granted;
 	struct rte_rdma_dev *dev;
 
 	RDMA_TRY(rdma_copy_in("qp_init_attr", &init, sizeof(init), theirs));
-	answer = init;
+	granted = init;
 	if (init.qp_type == RTE_RDMA_QPT_XRC_RECV) {
 		RDMA_TRY(rdma_check_given("xrcd", init.xrcd));
 		dev = pd != NULL ? pd->obj.dev : init.xrcd->obj.dev;
@@ -195,10 +195,10 @@ create_qp(struct rte_rdma_pd *pd, struct rte_rdma_qp_init_attr *theirs, struct r
 	}
 	rdma_lock(dev);
 	RDMA_TRY(rdma_unlock(dev, add_qp(dev, pd, &init, qp)));
-	answer.cap = init.cap;
-	answer.qp_num = init.qp_num;
-	answer.engine = init.engine;
-	rdma_copy_out(theirs, &answer, sizeof(answer));
+	granted.cap = init.cap;
+	granted.qp_num = init.qp_num;
+	granted.engine = init.engine;
+	rdma_copy_out(theirs, &granted, sizeof(granted));
 	return 0;
 }
 

@@ -72,8 +72,9 @@ enum rte_rdma_flush_level {
 struct rte_rdma_send_wr {
 	uint64_t wr_id; /**< Returned in the completion. */
 	union {
-		const struct rte_rdma_sge *sg_list; /**< What is sent, or where the answer goes. */
-		struct rte_mbuf *const *mbufs;	    /**< With RTE_RDMA_SEND_MBUF. */
+		const struct rte_rdma_sge
+			*sg_list;	       /**< What is sent, or where the response goes. */
+		struct rte_mbuf *const *mbufs; /**< With RTE_RDMA_SEND_MBUF. */
 	};
 	uint8_t num_sge;     /**< Entries of the list; may be 0. */
 	uint8_t opcode;	     /**< enum rte_rdma_wr_opcode. */
@@ -143,7 +144,7 @@ enum rte_rdma_wc_status {
 	RTE_RDMA_WC_LOC_PROT_ERR,   /**< A local key, range or right is wrong. */
 	RTE_RDMA_WC_WR_FLUSH_ERR,   /**< The QP had failed before. */
 	RTE_RDMA_WC_MW_BIND_ERR,    /**< The bind is not allowed. */
-	RTE_RDMA_WC_BAD_RESP_ERR,   /**< The peer's answer does not fit the request. */
+	RTE_RDMA_WC_BAD_RESP_ERR,   /**< The peer's response does not fit the request. */
 	RTE_RDMA_WC_LOC_ACCESS_ERR, /**< A WRITE with immediate broke a key's rules. */
 	/** The peer found the request invalid or too long. */
 	RTE_RDMA_WC_REM_INV_REQ_ERR,
@@ -279,7 +280,7 @@ rte_rdma_post_send_burst(struct rte_rdma_qp *qp, const struct rte_rdma_send_wr *
 
 /**
  * Ask whether rte_rdma_post_send_burst() would take all of these requests, so as to post all or
- * none. It posts nothing. Call it as the thread that posts; the answer holds until its next post.
+ * none. It posts nothing. Call it as the thread that posts; the result holds until its next post.
  *
  * @param qp The queue pair.
  * @param wrs The requests, in order.

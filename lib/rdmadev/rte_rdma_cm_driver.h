@@ -80,7 +80,7 @@ struct rte_rdma_cm_ops {
 	int (*connect)(void *endpoint, const struct rte_rdma_cm_conn_param *param);
 	int (*accept)(void *endpoint, const struct rte_rdma_cm_conn_param *param);
 	int (*reject)(void *endpoint, const void *private_data, uint16_t length);
-	/** Answer a CONNECT_RESPONSE. No ESTABLISHED is delivered on this side. */
+	/** Confirm a CONNECT_RESPONSE. No ESTABLISHED is delivered on this side. */
 	int (*establish)(void *endpoint);
 	/** Data has arrived on the QP, so the connection stands even if the RTU is lost. */
 	int (*notify_established)(void *endpoint);

@@ -48,7 +48,7 @@ enum rte_rdma_cm_event_type {
 	/** Only with no QP attached: move the QP to RTS and call rte_rdma_cm_establish(). */
 	RTE_RDMA_CM_EVENT_CONNECT_RESPONSE,
 	RTE_RDMA_CM_EVENT_CONNECT_ERROR,
-	/** No answer (-ETIMEDOUT), or a refused look-up (a positive SIDR status). */
+	/** No response (-ETIMEDOUT), or a refused look-up (a positive SIDR status). */
 	RTE_RDMA_CM_EVENT_UNREACHABLE,
 	/** `status` is an enum rte_rdma_cm_reject_reason, or on iWARP a negative errno. */
 	RTE_RDMA_CM_EVENT_REJECTED,

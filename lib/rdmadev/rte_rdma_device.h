@@ -397,7 +397,7 @@ int rte_rdma_end_port(uint16_t dev_id);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_protocol_ib(uint16_t dev_id, uint8_t port);
 
@@ -406,7 +406,7 @@ bool rte_rdma_protocol_ib(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_protocol_roce(uint16_t dev_id, uint8_t port);
 
@@ -415,7 +415,7 @@ bool rte_rdma_protocol_roce(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_protocol_iwarp(uint16_t dev_id, uint8_t port);
 
@@ -424,7 +424,7 @@ bool rte_rdma_protocol_iwarp(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_ib_or_roce(uint16_t dev_id, uint8_t port);
 
@@ -433,7 +433,7 @@ bool rte_rdma_ib_or_roce(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_cap_ib_mad(uint16_t dev_id, uint8_t port);
 
@@ -442,7 +442,7 @@ bool rte_rdma_cap_ib_mad(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_cap_ib_smi(uint16_t dev_id, uint8_t port);
 
@@ -451,7 +451,7 @@ bool rte_rdma_cap_ib_smi(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_cap_ib_cm(uint16_t dev_id, uint8_t port);
 
@@ -460,7 +460,7 @@ bool rte_rdma_cap_ib_cm(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_cap_iw_cm(uint16_t dev_id, uint8_t port);
 
@@ -469,7 +469,7 @@ bool rte_rdma_cap_iw_cm(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_cap_ib_sa(uint16_t dev_id, uint8_t port);
 
@@ -478,7 +478,7 @@ bool rte_rdma_cap_ib_sa(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_cap_ib_mcast(uint16_t dev_id, uint8_t port);
 
@@ -487,7 +487,7 @@ bool rte_rdma_cap_ib_mcast(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_cap_af_ib(uint16_t dev_id, uint8_t port);
 
@@ -496,7 +496,7 @@ bool rte_rdma_cap_af_ib(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_cap_eth_ah(uint16_t dev_id, uint8_t port);
 
@@ -505,7 +505,7 @@ bool rte_rdma_cap_eth_ah(uint16_t dev_id, uint8_t port);
  *
  * @param dev_id The device.
  * @param port The port's number.
- * @return The answer; false if there is no such port.
+ * @return True if so; false also if there is no such port.
  */
 bool rte_rdma_cap_read_multi_sge(uint16_t dev_id, uint8_t port);
 

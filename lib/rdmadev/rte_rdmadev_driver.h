@@ -308,7 +308,7 @@ int rte_rdma_dev_on_close(uint16_t dev_id, void (*hook)(uint16_t dev_id, void *a
 uint64_t rte_rdma_dev_now(const struct rte_rdma_dev *dev);
 /** Claim or release a connection manager's port through the driver, if that cares. */
 int rte_rdma_dev_claim_service(struct rte_rdma_dev *dev, uint64_t service_id, bool claim);
-/** Whether a CM message has had no answer only because its process lives but does not run. */
+/** Whether a CM message has had no response only because its process lives but does not run. */
 bool rte_rdma_dev_peer_is_stopped(struct rte_rdma_dev *dev, const union rte_rdma_gid *dgid,
 				  const void *mad, uint64_t waited_ns);
 

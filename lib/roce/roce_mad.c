@@ -288,7 +288,7 @@ roce_mad_refuse(const void *request, void *reply)
 	if (!roce_cm_decode(request, &asked))
 		return false;
 
-	struct roce_cm_message answer = {
+	struct roce_cm_message response = {
 		.transaction_id = asked.transaction_id,
 		.local_id = asked.remote_id,
 		.remote_id = asked.local_id,
@@ -297,28 +297,28 @@ roce_mad_refuse(const void *request, void *reply)
 
 	switch (asked.kind) {
 	case ROCE_CM_REQ:
-		answer.kind = ROCE_CM_REJ;
-		answer.subject = ROCE_CM_ABOUT_REQ;
-		answer.reason = ROCE_CM_REJECT_INVALID_SERVICE_ID;
+		response.kind = ROCE_CM_REJ;
+		response.subject = ROCE_CM_ABOUT_REQ;
+		response.reason = ROCE_CM_REJECT_INVALID_SERVICE_ID;
 		break;
 	case ROCE_CM_SIDR_REQ:
-		answer.kind = ROCE_CM_SIDR_REP;
-		answer.reason = ROCE_SIDR_UNSUPPORTED;
+		response.kind = ROCE_CM_SIDR_REP;
+		response.reason = ROCE_SIDR_UNSUPPORTED;
 		break;
 	case ROCE_CM_MRA:
 		if (asked.subject != ROCE_CM_ABOUT_OTHER)
 			return false;
-		answer.kind = ROCE_CM_REJ;
-		answer.subject = ROCE_CM_ABOUT_OTHER;
-		answer.reason = ROCE_CM_REJECT_INVALID_COMM_ID;
+		response.kind = ROCE_CM_REJ;
+		response.subject = ROCE_CM_ABOUT_OTHER;
+		response.reason = ROCE_CM_REJECT_INVALID_COMM_ID;
 		break;
 	case ROCE_CM_DREQ:
-		answer.kind = ROCE_CM_DREP;
+		response.kind = ROCE_CM_DREP;
 		break;
 	default:
 		return false;
 	}
-	roce_cm_encode(&answer, reply);
+	roce_cm_encode(&response, reply);
 	return true;
 }
 

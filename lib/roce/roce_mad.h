@@ -123,7 +123,7 @@ bool roce_cm_decode_ip_header(const uint8_t *private_data, struct roce_cm_ip_hea
 void roce_cm_encode_ip_header(const struct roce_cm_ip_header *header, uint8_t *private_data);
 
 /*
- * The answer of a device with no manager open: reason 8 to a REQ, "unsupported" to a SIDR_REQ, a
+ * The response of a device with no manager open: reason 8 to a REQ, "unsupported" to a SIDR_REQ, a
  * DREP to a DREQ, and reason 6 to an MRA about "other", which asks whether a connection lives.
  * False if there is none. Both are ROCE_MAD_SIZE bytes and may be the same.
  */

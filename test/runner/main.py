@@ -23,7 +23,7 @@ SANITIZED = ("-Doptimization=1", "-Db_lundef=false", "-Ddebug=false",
              "-Dc_args=-gline-tables-only -fno-omit-frame-pointer")
 
 SANITIZED_PRELOAD = ROOT / "test/system/preload_sanitized.py"
-PRELOAD_TARGETS = ("lib/preload/librdmadev-preload.so", "lib/preload/librdmadev-engine.so",
+PRELOAD_TARGETS = ("lib/preload/librdmadev-preload.so", "lib/preload/librdmadev-backend.so",
                    "test/verbs_user")
 
 

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Verbs programs on a sanitized preload. The runner runs this in each sanitized build.
 
-A sanitizer's run-time library lives in one linker namespace, so there the engine shares the
-program's. What needs a second one is left out: an engine in parent and child, or two DPDKs.
+A sanitizer's run-time library lives in one linker namespace, so there the backend shares the
+program's. What needs a second one is left out: a backend in parent and child, or two DPDKs.
 """
 
 import json
@@ -24,7 +24,7 @@ NEED_A_NAMESPACE = {
     "a_peer_that_is_killed_disconnects",
     "a_stopped_peer_is_waited_for_and_a_dead_one_is_not",
     "fifteen_generations_each_open_the_device",
-    # Only there does the engine see the EAL's threads and descriptors being made.
+    # Only there does the backend see the EAL's threads and descriptors being made.
     "a_process_ends_with_the_last_thread_of_its_own",
     "opening_the_device_leaves_the_process_as_it_was",
 }
@@ -54,8 +54,8 @@ def under(tmp_path):
     """under(library, ...) is a command's prefix. A report of any process fails the test."""
     allowed = run(["setarch", "--addr-no-randomize", "true"], check=False).returncode == 0
     options = f"log_path={tmp_path}/report:symbolize=0"
-    # LSan does not look for pointers in DPDK's memory. The C tests cover the engine's leaks.
-    (tmp_path / "suppressions").write_text("leak:librdmadev-engine.so\n")
+    # LSan does not look for pointers in DPDK's memory. The C tests cover the backend's leaks.
+    (tmp_path / "suppressions").write_text("leak:librdmadev-backend.so\n")
 
     def prefix(*libraries):
         return [*(["setarch", "--addr-no-randomize"] if allowed else []), "env",
@@ -81,7 +81,7 @@ def debian(under, runtime):
 
 
 def cases(group):
-    """Each gets a process, so that a child which it forks first has no engine yet."""
+    """Each gets a process, so that a child which it forks first has no backend yet."""
     names = re.findall(r"cmocka_unit_test\((\w+)\)", (ROOT / f"test/preload/{group}.c").read_text())
     return [[group, name] for name in names if name not in NEED_A_NAMESPACE]
 

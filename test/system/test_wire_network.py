@@ -79,14 +79,14 @@ def test_our_address_is_advertised_and_the_asker_remembered(device, version, vla
     assert not device.feed(solicitation(version, vlan=200))
     assert not device.feed(solicitation(version, PEER[version] + "5", vlan))
     assert device.feed(solicitation(version, vlan=vlan))
-    answer = device.frame()
-    assert (answer.dst, answer[Dot1Q].vlan if Dot1Q in answer else None) == (PEER_MAC, vlan)
+    reply = device.frame()
+    assert (reply.dst, reply[Dot1Q].vlan if Dot1Q in reply else None) == (PEER_MAC, vlan)
     if version == 4:
-        assert (answer.op, answer.hwsrc, answer.psrc) == (2, OUR_MAC, OURS[4])
-        assert (answer.hwdst, answer.pdst) == (PEER_MAC, PEER[4])
+        assert (reply.op, reply.hwsrc, reply.psrc) == (2, OUR_MAC, OURS[4])
+        assert (reply.hwdst, reply.pdst) == (PEER_MAC, PEER[4])
     else:
-        assert (answer.tgt, answer.S, answer.O, answer.lladdr) == (OURS[6], 1, 1, OUR_MAC)
-        assert (answer[IPv6].dst, answer[IPv6].hlim) == (PEER[6], 255)
+        assert (reply.tgt, reply.S, reply.O, reply.lladdr) == (OURS[6], 1, 1, OUR_MAC)
+        assert (reply[IPv6].dst, reply[IPv6].hlim) == (PEER[6], 255)
     assert device.next_hop(PEER[version]) == PEER_MAC
     assert device.frames() == []
 
@@ -95,16 +95,16 @@ def test_duplicate_address_detection_finds_us(device):
     device.start(HOST)
     device.feed(ether(dst="33:33:ff:00:00:01") / IPv6(src="::", dst="ff02::1:ff00:1")
                 / ICMPv6ND_NS(tgt=OURS[6]))
-    answer = device.frame()
-    assert (answer[IPv6].dst, answer.S, answer.tgt) == ("ff02::1", 0, OURS[6])
+    reply = device.frame()
+    assert (reply[IPv6].dst, reply.S, reply.tgt) == ("ff02::1", 0, OURS[6])
 
 
 @both_versions
 def test_traffic_waits_for_its_neighbour(device, version):
     device.start(HOST)
-    (question,) = senders(device, version)()
-    assert asked_for(question) == PEER[version]
-    assert question.dst == (BROADCAST if version == 4 else "33:33:ff:00:00:02")
+    (request,) = senders(device, version)()
+    assert asked_for(request) == PEER[version]
+    assert request.dst == (BROADCAST if version == 4 else "33:33:ff:00:00:02")
     assert {asked_for(frame) for frame in device.frames(150 * MS)} == {PEER[version]}
     assert device.feed(advert(version))
     assert destinations(device.frames()) == [PEER_MAC] * 2
@@ -129,9 +129,9 @@ def test_a_new_mac_reaches_existing_qps_and_handles(device, version):
     send = senders(device, version)
     assert destinations(send()) == [PEER_MAC] * 2
     device.feed(advert(version, mac=NEW_MAC, solicited=False))
-    questions = device.frames(250 * MS)
-    assert {asked_for(frame) for frame in questions} == {PEER[version]}
-    assert [frame.dst == PEER_MAC for frame in questions[:3]] == [True, True, False]
+    requests = device.frames(250 * MS)
+    assert {asked_for(frame) for frame in requests} == {PEER[version]}
+    assert [frame.dst == PEER_MAC for frame in requests[:3]] == [True, True, False]
     device.feed(advert(version, mac=NEW_MAC, solicited=False))
     assert destinations(send()) == [PEER_MAC] * 2
     device.feed(advert(version, mac=NEW_MAC))
@@ -141,10 +141,10 @@ def test_a_new_mac_reaches_existing_qps_and_handles(device, version):
 
 @both_versions
 @pytest.mark.parametrize("age", [0, 31 * SECOND])
-@pytest.mark.parametrize("kind", ["announcement", "answer", "question"])
+@pytest.mark.parametrize("kind", ["announcement", "reply", "request"])
 def test_an_unasked_claim_moves_no_traffic_from_a_peer_that_answers(device, version, age, kind):
-    claim = (solicitation(version, mac=NEW_MAC) if kind == "question" else
-             advert(version, mac=NEW_MAC, solicited=kind == "answer"))
+    claim = (solicitation(version, mac=NEW_MAC) if kind == "request" else
+             advert(version, mac=NEW_MAC, solicited=kind == "reply"))
     device.start(HOST)
     device.feed(solicitation(version))
     send = senders(device, version)
@@ -264,12 +264,12 @@ def test_a_roce_v1_default_gid_needs_no_discovery(device):
 
 def test_addresses_come_and_go_at_run_time(device):
     device.start(HOST)
-    question = solicitation(4, "198.51.100.200", vlan=7)
-    assert not device.feed(question)
+    request = solicitation(4, "198.51.100.200", vlan=7)
+    assert not device.feed(request)
     device.add_gid(index=9, address="198.51.100.200", vlan=7, prefix=120)
-    assert device.feed(question)
+    assert device.feed(request)
     device.delete_gid(index=9)
-    assert not device.feed(question)
+    assert not device.feed(request)
     assert [frame.psrc for frame in device.frames()] == ["198.51.100.200"]
 
 
@@ -349,9 +349,9 @@ def test_groups_are_reported(device, version):
         device.qp(qpn=qpn, type=wire.UD)
         device.join(qpn=qpn, group=group)
     assert reports(device.frames(10 * SECOND), group) == [(routers, 4)] * 2
-    for subject, answers in ((None, 1), (group, 1), (group[:-1] + "9", 0)):
+    for subject, expected in ((None, 1), (group, 1), (group[:-1] + "9", 0)):
         assert not device.feed(query(version, False, subject))
-        assert reports(device.frames(2 * SECOND), group) == [(routers, 2)] * answers
+        assert reports(device.frames(2 * SECOND), group) == [(routers, 2)] * expected
     device.join(qpn=QPN, group=group, on=0)
     assert device.frames(SECOND) == []
     device.join(qpn=QPN + 1, group=group, on=0)

@@ -22,7 +22,7 @@
 #define RNR_TIMER 6			 /* 0.08 ms */
 #define HELLO_MAGIC RTE_BE32(0x52455431) /* "RET1" */
 
-/* The private data of a request and of its answer, be that a rejection. */
+/* The private data of a request and of its response, be that a rejection. */
 struct hello {
 	rte_be32_t magic;
 	rte_be32_t attempt;
@@ -220,7 +220,7 @@ is_welcome(const struct tunnel *tunnel, struct rte_rdma_cm_id *id, uint64_t inca
 }
 
 static int
-answer(struct tunnel *tunnel, const struct rte_rdma_cm_event *request)
+respond(struct tunnel *tunnel, const struct rte_rdma_cm_event *request)
 {
 	uint64_t incarnation;
 	uint32_t attempt;
@@ -278,7 +278,7 @@ static int
 handle_event(struct tunnel *tunnel, const struct rte_rdma_cm_event *event)
 {
 	if (event->type == RTE_RDMA_CM_EVENT_CONNECT_REQUEST)
-		return answer(tunnel, event);
+		return respond(tunnel, event);
 	if (event->id != tunnel->id)
 		return 0;
 	switch (event->type) {

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#ifndef PRELOAD_ENGINE_LIBC_H
-#define PRELOAD_ENGINE_LIBC_H
+#ifndef PRELOAD_BACKEND_LIBC_H
+#define PRELOAD_BACKEND_LIBC_H
 
-#include "engine.h"
+#include "backend/backend.h"
 
 /** As the EAL's runtime directory: nothing is made there, so nothing is left behind. */
 #define NO_RUNTIME_FOLDER "/dev/null"
 
-extern struct engine_libc {
+extern struct backend_libc {
 	thread_creator_t create_thread; /**< The program's pthread_create(). */
 	bool without_ports;		/**< No DPDK port will be used. */
-} engine_libc;
+} backend_libc;
 
-#endif /* PRELOAD_ENGINE_LIBC_H */
+#endif /* PRELOAD_BACKEND_LIBC_H */

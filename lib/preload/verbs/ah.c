@@ -3,7 +3,7 @@
 /* Paths and address handles. */
 
 #include <unistd.h>
-#include "objects.h"
+#include "verbs/objects.h"
 
 void
 path_to_native(struct rte_rdma_ah_attr *to, const struct ibv_ah_attr *from)
@@ -65,7 +65,7 @@ ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	if ((domain = pd_native(pd)) == NULL || (ah = calloc(1, sizeof(*ah))) == NULL)
 		return NULL;
 	path_to_native(&path, attr);
-	native = ENGINE(create_ah, domain, &path);
+	native = BACKEND(create_ah, domain, &path);
 	if (native == NULL)
 		return object_failed(ah);
 	ah->ibv = (struct ibv_ah){.context = pd->context, .pd = pd};
@@ -95,10 +95,10 @@ ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port, struct ibv_wc *wc
 	int ret;
 
 	FORWARD(context, ibv_init_ah_from_wc, context, port, wc, grh, attr);
-	if (engine_require() != 0)
+	if (backend_require() != 0)
 		return -1;
-	ret = ENGINE(init_ah_from_wc, process.dev_id, port, &native,
-		     (const struct rte_rdma_grh *)grh, &path);
+	ret = BACKEND(init_ah_from_wc, process.dev_id, port, &native,
+		      (const struct rte_rdma_grh *)grh, &path);
 	if (ret == 0)
 		path_from_native(attr, &path);
 	return fail_minus_one(-ret);
@@ -122,10 +122,10 @@ ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struct ibv_ah_attr *att
 	int ret;
 
 	FORWARD(context, ibv_resolve_eth_l2_from_gid, context, attr, mac, vlan_id);
-	if (engine_require() != 0)
+	if (backend_require() != 0)
 		return -errno;
 	path_to_native(&path, attr);
-	while ((ret = ENGINE(resolve_path, process.dev_id, &path)) == -EINPROGRESS)
+	while ((ret = BACKEND(resolve_path, process.dev_id, &path)) == -EINPROGRESS)
 		usleep(1000);
 	if (ret != 0)
 		return -fail_code(-ret);

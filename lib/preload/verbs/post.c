@@ -3,7 +3,7 @@
 /* Posting lists of work requests. */
 
 #include <sys/param.h>
-#include "objects.h"
+#include "verbs/objects.h"
 
 #define POST_BURST 32
 #define INVALID_BYTE 0xff /* For a count or an opcode that must not be cut to a valid one. */
@@ -12,11 +12,11 @@ _Static_assert(sizeof(struct ibv_sge) == sizeof(struct rte_rdma_sge) &&
 		       offsetof(struct ibv_sge, lkey) == offsetof(struct rte_rdma_sge, lkey),
 	       "lists are passed as they are");
 
-/* Why the engine stopped short, as libibverbs says it. */
+/* Why the backend stopped short, as libibverbs says it. */
 static int
 post_error(void)
 {
-	int error = process.engine->last_error();
+	int error = process.backend->last_error();
 
 	return fail_code(error == ENOSPC ? ENOMEM : error);
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#ifndef PRELOAD_ENGINE_H
-#define PRELOAD_ENGINE_H
+#ifndef PRELOAD_BACKEND_H
+#define PRELOAD_BACKEND_H
 
 /*
- * The engine is the half that links DPDK. It is loaded into a linker namespace of its own, with
+ * The backend is the half that links DPDK. It is loaded into a linker namespace of its own, with
  * its own C library, so that it meets neither a DPDK of the program's nor that of a parent process.
  * This table is all that the two halves share.
  */
@@ -14,7 +14,7 @@
 #include <rte_rdmadev.h>
 
 /* clang-format off */
-#define ENGINE_CALLS(X) \
+#define BACKEND_CALLS(X) \
 	X(dev_info_get) X(dev_stop) X(dev_time_ns) X(query_port) \
 	X(engine_get) X(engine_wait) X(engine_wake) X(engine_deadline) X(register_event_handler) \
 	X(get_gid_attr) X(put_gid_attr) X(get_cached_pkey) X(find_exact_cached_pkey) \
@@ -35,20 +35,20 @@
 typedef int (*thread_creator_t)(pthread_t *thread, const pthread_attr_t *attr,
 				void *(*routine)(void *), void *arg);
 
-struct engine {
+struct backend {
 	/** Every thread calls this before anything else here. */
 	void (*enter_thread)(void);
 	/** Start the EAL, which pins the caller, and the device. @return Its id, or -errno. */
 	int (*start)(char **environment, thread_creator_t create_thread);
-	/** In the child of a fork, of which the engine's C library knows nothing. */
+	/** In the child of a fork, of which the backend's C library knows nothing. */
 	void (*after_fork)(void);
 	/** The calling thread's rte_errno. */
 	int (*last_error)(void);
-#define ENGINE_MEMBER(name) __typeof__(rte_rdma_##name) *name;
-	ENGINE_CALLS(ENGINE_MEMBER)
-#undef ENGINE_MEMBER
+#define BACKEND_MEMBER(name) __typeof__(rte_rdma_##name) *name;
+	BACKEND_CALLS(BACKEND_MEMBER)
+#undef BACKEND_MEMBER
 };
 
-#define ENGINE_SYMBOL "rdmadev_engine"
+#define BACKEND_SYMBOL "rdmadev_backend"
 
-#endif /* PRELOAD_ENGINE_H */
+#endif /* PRELOAD_BACKEND_H */

@@ -3,7 +3,7 @@
 /* librdmacm's conveniences: queues that belong to an id, endpoints, and address look-up. */
 
 #include <netdb.h>
-#include "cm.h"
+#include "rdmacm/cm.h"
 
 #define RESOLVE_TIMEOUT_MS 2000
 

@@ -2,9 +2,9 @@
 
 /* Queue pairs: creation, states and multicast groups. */
 
-#include "objects.h"
+#include "verbs/objects.h"
 
-/* The bits above are the engine's own, or a rate limit. */
+/* The bits above are the backend's own, or a rate limit. */
 #define KNOWN_ATTRIBUTES ((IBV_QP_DEST_QPN << 1) - 1)
 #define PSN_MASK 0xffffff
 #define QP_RIGHTS ((IBV_ACCESS_REMOTE_ATOMIC << 1) - 1)
@@ -156,7 +156,7 @@ qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
 		return fail_null(EOPNOTSUPP);
 	}
 	attr.context = to_user_handle(qp);
-	native = ENGINE(create_qp, domain, &attr);
+	native = BACKEND(create_qp, domain, &attr);
 	if (native == NULL)
 		return object_failed(qp);
 	qp->ibv.qp_num = attr.qp_num;

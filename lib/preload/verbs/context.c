@@ -3,7 +3,7 @@
 /* The device list, contexts, the objects that they own and their asynchronous events. */
 
 #include <sys/stat.h>
-#include "cm.h"
+#include "rdmacm/cm.h"
 
 struct padded_device the_device = {
 	.ibv = {.node_type = IBV_NODE_CA,
@@ -19,7 +19,7 @@ struct async_event {
 	struct ibv_async_event ibv;
 };
 
-/* Guards the list of contexts and their lists of objects. Never held over a call of the engine. */
+/* Guards the list of contexts and their lists of objects. Never held over a call of the backend. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, context) contexts;
 
@@ -82,7 +82,7 @@ ibv_get_device_guid(struct ibv_device *device)
 {
 	if (device != &the_device.ibv)
 		return REAL(ibv_get_device_guid)(device);
-	return engine_require() == 0 ? process.info.node_guid : 0;
+	return backend_require() == 0 ? process.info.node_guid : 0;
 }
 
 int
@@ -99,7 +99,7 @@ ibv_open_device(struct ibv_device *device)
 
 	if (device != &the_device.ibv)
 		return REAL(ibv_open_device)(device);
-	if (engine_require() != 0)
+	if (backend_require() != 0)
 		return NULL;
 	context = calloc(1, sizeof(*context));
 	if (context == NULL || event_queue_open(&context->async) != 0) {
@@ -184,7 +184,7 @@ ibv_close_device(struct ibv_context *ibv)
 void *
 object_failed(void *wrapper)
 {
-	int error = process.engine->last_error();
+	int error = process.backend->last_error();
 
 	free(wrapper);
 	return fail_null(error == ENOSPC ? ENOMEM : error);

@@ -15,7 +15,7 @@
 #include <string.h>
 #include <sys/queue.h>
 #include <infiniband/verbs.h>
-#include "engine.h"
+#include "backend/backend.h"
 
 /* We define the functions behind these macros. */
 #undef ibv_query_port
@@ -56,27 +56,27 @@ fail_minus_one(int error)
 /* loader.c */
 
 extern struct process {
-	const struct engine *engine;
+	const struct backend *backend;
 	struct rte_rdma_dev_info info;
 	uint16_t dev_id;
-	/** Grows at each fork. What an earlier generation made belongs to a parent's engine. */
+	/** Grows at each fork. What an earlier generation made belongs to a parent's backend. */
 	uint32_t generation;
 } process;
 
-/** Load and start the engine, unless it runs. @return 0 or a positive errno. */
-int engine_require(void);
+/** Load and start the backend, unless it runs. @return 0 or a positive errno. */
+int backend_require(void);
 /** Start a thread that takes none of the program's signals. @return 0 or a positive errno. */
 int thread_start(pthread_t *thread, void *(*routine)(void *), void *arg);
 /** End the process if all the program's threads have ended, as the C library would without ours. */
 void exit_if_abandoned(void);
-int engine_enter(void);
-void engine_leave(const int *cancel_state);
+int backend_enter(void);
+void backend_leave(const int *cancel_state);
 
-/** Call rte_rdma_NAME() in the engine. Like a system call on a device, it cannot be cancelled. */
-#define ENGINE(name, ...)                                                                    \
-	({                                                                                   \
-		int cancel_ __attribute__((cleanup(engine_leave), unused)) = engine_enter(); \
-		process.engine->name(__VA_ARGS__);                                           \
+/** Call rte_rdma_NAME() in the backend. Like a system call on a device, it cannot be cancelled. */
+#define BACKEND(name, ...)                                                                     \
+	({                                                                                     \
+		int cancel_ __attribute__((cleanup(backend_leave), unused)) = backend_enter(); \
+		process.backend->name(__VA_ARGS__);                                            \
 	})
 
 /** A function of one of the real libraries, or NULL if that is not installed. */
@@ -154,7 +154,7 @@ void event_wait_acknowledged(struct event_source *source);
 void events_before_fork(void);
 void events_after_fork(bool in_child);
 
-/* context.c */
+/* verbs/context.c */
 
 /** What every verbs object has. */
 struct object {
@@ -202,7 +202,7 @@ is_inherited(const struct object *object)
 	return object->generation != process.generation;
 }
 
-/** The engine's object, or NULL if there is none in this process. */
+/** The backend's object, or NULL if there is none in this process. */
 static inline void *
 native_of(const struct object *object)
 {
@@ -211,10 +211,10 @@ native_of(const struct object *object)
 
 /** Call rte_rdma_NAME() on an object. @return 0 or a positive errno, which is also set. */
 #define ON_OBJECT(object, name, ...) \
-	fail_code(is_inherited(object) ? EIO : -ENGINE(name, (object)->native, ##__VA_ARGS__))
+	fail_code(is_inherited(object) ? EIO : -BACKEND(name, (object)->native, ##__VA_ARGS__))
 /** The same for a destructor. A child may drop what it inherited. */
 #define DESTROY_NATIVE(object, name) \
-	fail_code(is_inherited(object) ? 0 : -ENGINE(name, (object)->native))
+	fail_code(is_inherited(object) ? 0 : -BACKEND(name, (object)->native))
 
 /* As a user handle, an object of ours has the low bit set; the manager's own queues have not. */
 static inline void *
@@ -229,7 +229,7 @@ from_user_handle(void *handle)
 	return (uintptr_t)handle & 1 ? (char *)handle - 1 : NULL;
 }
 
-/** Free `wrapper` and fail as the engine's constructor just did. */
+/** Free `wrapper` and fail as the backend's constructor just did. */
 void *object_failed(void *wrapper);
 /** @return A handle that no other object has. */
 uint32_t object_add(struct object *object, struct ibv_context *context, void *native,
@@ -277,7 +277,7 @@ void qp_set_ops(struct verbs_context *verbs);
 void post_set_ops(struct verbs_context *verbs);
 void raw_set_ops(struct verbs_context *verbs);
 
-/* cm_events.c */
+/* rdmacm/events.c */
 
 /** Pass on the manager's events. @return Nanoseconds until it is due again. */
 uint64_t cm_serve(void);

@@ -3,7 +3,7 @@
 /* Completion queues, plain and extended, and their channels. */
 
 #include <sys/param.h>
-#include "objects.h"
+#include "verbs/objects.h"
 
 #define POLL_BURST 32
 
@@ -266,11 +266,11 @@ create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *init)
 	    ((init->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) &&
 	     (init->flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)))
 		return fail_null(EOPNOTSUPP);
-	if (engine_require() != 0 || (cq = calloc(1, sizeof(*cq))) == NULL)
+	if (backend_require() != 0 || (cq = calloc(1, sizeof(*cq))) == NULL)
 		return NULL;
 	attr.context = to_user_handle(cq);
 	attr.comp_handler = init->channel != NULL ? on_completion : NULL;
-	native = ENGINE(create_cq, process.dev_id, &attr);
+	native = BACKEND(create_cq, process.dev_id, &attr);
 	if (native == NULL)
 		return object_failed(cq);
 	cq->ex = (struct ibv_cq_ex){

@@ -3,7 +3,7 @@
 /* Ids: their making, their device, their addresses and their options. */
 
 #include <arpa/inet.h>
-#include "cm.h"
+#include "rdmacm/cm.h"
 
 #define EXACTLY 2 /* A selector of a path record. */
 
@@ -99,8 +99,8 @@ cm_id_create(struct rdma_event_channel *channel, struct rdma_cm_id **result, voi
 	pthread_mutex_lock(&manager.lock);
 	attr.context = id = new_id(channel, space, qp_type);
 	if (id != NULL && served) {
-		id->native = ENGINE(cm_create_id, manager.channel, &attr);
-		error = process.engine->last_error();
+		id->native = BACKEND(cm_create_id, manager.channel, &attr);
+		error = process.backend->last_error();
 	}
 	pthread_mutex_unlock(&manager.lock);
 	if (id == NULL)
@@ -132,7 +132,7 @@ drop_native(struct cm_id *id)
 {
 	pthread_mutex_lock(&manager.lock);
 	if (id->native != NULL && !is_stale(id)) {
-		ENGINE(cm_destroy_id, id->native);
+		BACKEND(cm_destroy_id, id->native);
 		progress_flush();
 	}
 	id->native = NULL;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The engine's life in a process: loaded on first use, left behind by a fork, stopped at exit. */
+/* The backend's life in a process: loaded on first use, left behind by a fork, stopped at exit. */
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
-#include "preload.h"
+#include "runtime/preload.h"
 #include "settings.h"
 
 #define STAT_THREADS_FIELD 20
@@ -20,13 +20,13 @@ static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool running;
 static int start_error; /* The EAL cannot start twice, so a failure is final. */
 static sem_t started;
-static pid_t engine_pid;
+static pid_t backend_pid;
 static atomic_uint own_threads;
-static char engine_path[PATH_MAX];
+static char backend_path[PATH_MAX];
 
 static __thread struct {
-	const struct engine *engine; /* The one that it has entered. */
-	unsigned int depth;	     /* Of its calls in there. */
+	const struct backend *backend; /* The one that it has entered. */
+	unsigned int depth;	       /* Of its calls in there. */
 } this_thread __attribute__((tls_model("initial-exec")));
 
 void *
@@ -39,21 +39,21 @@ real_symbol(const char *library, const char *name)
 }
 
 int
-engine_enter(void)
+backend_enter(void)
 {
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	this_thread.depth++;
-	if (this_thread.engine != process.engine) {
-		this_thread.engine = process.engine;
-		process.engine->enter_thread();
+	if (this_thread.backend != process.backend) {
+		this_thread.backend = process.backend;
+		process.backend->enter_thread();
 	}
 	return cancel_state;
 }
 
 void
-engine_leave(const int *cancel_state)
+backend_leave(const int *cancel_state)
 {
 	this_thread.depth--;
 	pthread_setcancelstate(*cancel_state, NULL);
@@ -134,7 +134,7 @@ start_device(void)
 {
 	cpu_set_t cpus;
 	bool know_cpus = sched_getaffinity(0, sizeof(cpus), &cpus) == 0;
-	int ret = ENGINE(start, environ, create_own_thread);
+	int ret = BACKEND(start, environ, create_own_thread);
 
 	if (know_cpus)
 		sched_setaffinity(0, sizeof(cpus), &cpus);
@@ -142,16 +142,16 @@ start_device(void)
 		return -ret;
 	process.dev_id = ret;
 	process.info = (struct rte_rdma_dev_info)RTE_RDMA_INIT(process.info);
-	ret = ENGINE(dev_info_get, process.dev_id, &process.info);
+	ret = BACKEND(dev_info_get, process.dev_id, &process.info);
 	if (ret == 0)
-		ret = ENGINE(register_event_handler, process.dev_id, context_dispatch_event, NULL);
+		ret = BACKEND(register_event_handler, process.dev_id, context_dispatch_event, NULL);
 	progress_init();
 	return -ret;
 }
 
 /* The EAL pins the thread that starts it, so that is one of ours. */
 static void *
-engine_thread(void *unused UNUSED)
+backend_thread(void *unused UNUSED)
 {
 	int error = start_device();
 
@@ -168,20 +168,20 @@ load_and_start(void)
 {
 #ifdef PRELOAD_SANITIZED
 	/* A sanitizer's run-time library cannot be loaded into a second linker namespace. */
-	void *library = dlopen(engine_path, RTLD_NOW);
+	void *library = dlopen(backend_path, RTLD_NOW);
 #else
-	void *library = dlmopen(LM_ID_NEWLM, engine_path, RTLD_NOW);
+	void *library = dlmopen(LM_ID_NEWLM, backend_path, RTLD_NOW);
 #endif
 	pthread_t thread;
 	int error;
 
-	process.engine = library != NULL ? dlsym(library, ENGINE_SYMBOL) : NULL;
-	if (process.engine == NULL) {
+	process.backend = library != NULL ? dlsym(library, BACKEND_SYMBOL) : NULL;
+	if (process.backend == NULL) {
 		fprintf(stderr, "rdmadev-run: %s\n", dlerror());
 		return ELIBACC;
 	}
 	sem_init(&started, 0, 0);
-	error = thread_start(&thread, engine_thread, NULL);
+	error = thread_start(&thread, backend_thread, NULL);
 	if (error != 0)
 		return error;
 	pthread_detach(thread);
@@ -191,7 +191,7 @@ load_and_start(void)
 }
 
 int
-engine_require(void)
+backend_require(void)
 {
 	int cancel_state, error;
 
@@ -204,7 +204,7 @@ engine_require(void)
 		if (start_error != 0)
 			fprintf(stderr, "rdmadev-run: cannot start " DEVICE_NAME ": %s\n",
 				strerror(start_error));
-		engine_pid = getpid();
+		backend_pid = getpid();
 		running = start_error == 0;
 	}
 	error = start_error;
@@ -238,12 +238,12 @@ after_fork_in_parent(void)
 	after_fork(false);
 }
 
-/* The child has a copy of the engine but none of its threads. It loads another when it must. */
+/* The child has a copy of the backend but none of its threads. It loads another when it must. */
 static void
 after_fork_in_child(void)
 {
 	if (running)
-		process.engine->after_fork();
+		process.backend->after_fork();
 	running = false;
 	start_error = 0;
 	own_threads = 0;
@@ -259,7 +259,7 @@ at_load(void)
 	if (dladdr(&process, &self) != 0) {
 		const char *slash = strrchr(self.dli_fname, '/');
 
-		snprintf(engine_path, sizeof(engine_path), "%.*s" ENGINE_LIBRARY,
+		snprintf(backend_path, sizeof(backend_path), "%.*s" BACKEND_LIBRARY,
 			 slash != NULL ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
 	}
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
@@ -269,10 +269,10 @@ at_load(void)
 __attribute__((destructor)) static void
 at_exit(void)
 {
-	/* A signal handler may call exit() in the middle of the engine's work. */
-	if (!running || engine_pid != getpid() || this_thread.depth > 0)
+	/* A signal handler may call exit() in the middle of the backend's work. */
+	if (!running || backend_pid != getpid() || this_thread.depth > 0)
 		return;
 	cm_at_exit();
 	progress_flush();
-	ENGINE(dev_stop, process.dev_id);
+	BACKEND(dev_stop, process.dev_id);
 }

@@ -5,13 +5,13 @@
 
 /*
  * librdmacm. A new id does not know its device yet, so every id that a program holds is ours.
- * Behind it stand an id of the engine's and, on a host with real devices, one of the real
+ * Behind it stand an id of the backend's and, on a host with real devices, one of the real
  * library's. Its first address decides which stays; a wildcard keeps both.
  */
 
 #include <rdma/rdma_cma.h>
 #include <rdma/rdma_verbs.h>
-#include "objects.h"
+#include "verbs/objects.h"
 
 struct cm_channel {
 	struct rdma_event_channel cma;
@@ -41,13 +41,13 @@ struct cm_event {
 	uint8_t private_data[RTE_RDMA_CM_MAX_PRIVATE_DATA];
 };
 
-/* cm_events.c */
+/* events.c */
 
 extern struct manager {
-	/** Guards the engine's ids, and the way of an event from there to its channel. */
+	/** Guards the backend's ids, and the way of an event from there to its channel. */
 	pthread_mutex_t lock;
 	struct rte_rdma_cm_channel *channel; /**< One for the process; NULL until needed. */
-	/** Grows when the engine's ids are lost: in a child, and at exit. */
+	/** Grows when the backend's ids are lost: in a child, and at exit. */
 	uint32_t generation;
 	const struct cm_id *last_client; /**< The latest to be accepted, while it is connected. */
 } manager;
@@ -66,7 +66,7 @@ void cm_events_discard(struct cm_id *id);
 int cm_complete(struct cm_id *id, int error);
 void cm_drop_held_event(struct cm_id *id);
 
-/* cm_id.c */
+/* id.c */
 
 /** With the lock held: an id for a request that reached `listener`. */
 struct cm_id *cm_id_for_request(struct cm_id *listener);
@@ -76,12 +76,12 @@ int cm_id_refresh(struct cm_id *id);
 int cm_id_create(struct rdma_event_channel *channel, struct rdma_cm_id **result, void *context,
 		 enum rdma_port_space port_space, enum ibv_qp_type qp_type);
 
-/* cm_connection.c */
+/* connection.c */
 
-/** Tell the engine of a change of `cma.qp`. @return 0 or a positive errno. */
+/** Tell the backend of a change of `cma.qp`. @return 0 or a positive errno. */
 int cm_id_attach_qp(struct cm_id *id);
 
-/* cm_kernel.c */
+/* kernel.c */
 
 /** While it is not 0, calls come from the real library and go back there. */
 extern __thread int inside_real_cm;
@@ -125,14 +125,14 @@ leave_real_cm(const int *unused UNUSED)
 			return REAL_CM(name, __VA_ARGS__); \
 	} while (0)
 
-/** Call rte_rdma_cm_NAME() on the engine's id. @return 0 or a positive errno. */
-#define ON_NATIVE_ID(id, name, ...)                                                            \
-	({                                                                                     \
-		int error_;                                                                    \
-		pthread_mutex_lock(&manager.lock);                                             \
-		error_ = is_stale(id) ? EIO : -ENGINE(cm_##name, (id)->native, ##__VA_ARGS__); \
-		pthread_mutex_unlock(&manager.lock);                                           \
-		error_;                                                                        \
+/** Call rte_rdma_cm_NAME() on the backend's id. @return 0 or a positive errno. */
+#define ON_NATIVE_ID(id, name, ...)                                                             \
+	({                                                                                      \
+		int error_;                                                                     \
+		pthread_mutex_lock(&manager.lock);                                              \
+		error_ = is_stale(id) ? EIO : -BACKEND(cm_##name, (id)->native, ##__VA_ARGS__); \
+		pthread_mutex_unlock(&manager.lock);                                            \
+		error_;                                                                         \
 	})
 
 /** Call rdma_NAME() on the real library's id. @return 0 or a positive errno. */

@@ -2,7 +2,7 @@
 
 /*
  * The EAL expects to own its process, and here it is a guest. These functions stand in front of
- * the C library for the engine's namespace alone; the program never sees them.
+ * the C library for the backend's namespace alone; the program never sees them.
  */
 
 #undef _FORTIFY_SOURCE
@@ -21,9 +21,9 @@
 #include <syslog.h>
 #include <unistd.h>
 #include <rte_config.h>
-#include "engine_libc.h"
+#include "backend/libc.h"
 
-struct engine_libc engine_libc;
+struct backend_libc backend_libc;
 
 struct thread_start {
 	void *(*routine)(void *);
@@ -50,7 +50,7 @@ pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*routine)(v
 	if (start == NULL)
 		return EAGAIN;
 	*start = (struct thread_start){routine, arg};
-	ret = engine_libc.create_thread(thread, attr, run_thread, start);
+	ret = backend_libc.create_thread(thread, attr, run_thread, start);
 	if (ret != 0)
 		free(start);
 	return ret;
@@ -60,7 +60,7 @@ pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*routine)(v
 static bool
 is_hidden(const char *path)
 {
-	if (!engine_libc.without_ports || strcmp(path, RTE_EAL_PMD_PATH) != 0)
+	if (!backend_libc.without_ports || strcmp(path, RTE_EAL_PMD_PATH) != 0)
 		return false;
 	errno = ENOENT;
 	return true;

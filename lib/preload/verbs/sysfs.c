@@ -7,13 +7,13 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <stdio.h>
-#include "objects.h"
+#include "verbs/objects.h"
 #include "settings.h"
-#include "sysfs.h"
+#include "verbs/sysfs.h"
 
 #define PORT "/ports/1"
 
-/* The interface of the first IPv4 address. Asking the engine would start one for a mere `ls`. */
+/* The interface of the first IPv4 address. Asking the backend would start one for a mere `ls`. */
 static void
 main_interface(char name[IF_NAMESIZE])
 {
@@ -61,7 +61,7 @@ describe_gid(const char *path, char text[SYSFS_TEXT_MAX])
 static bool
 describe_guid(const char *path UNUSED, char text[SYSFS_TEXT_MAX])
 {
-	if (engine_require() != 0)
+	if (backend_require() != 0)
 		return false;
 	write_groups(text, &process.info.node_guid, 4);
 	return true;
@@ -74,8 +74,8 @@ describe_pkey(const char *path, char text[SYSFS_TEXT_MAX])
 	unsigned long index = strtoul(strrchr(path, '/') + 1, &end, 10);
 	uint16_t pkey;
 
-	if (*end != '\0' || index > UINT16_MAX || engine_require() != 0 ||
-	    ENGINE(get_cached_pkey, process.dev_id, 1, index, &pkey) != 0)
+	if (*end != '\0' || index > UINT16_MAX || backend_require() != 0 ||
+	    BACKEND(get_cached_pkey, process.dev_id, 1, index, &pkey) != 0)
 		return false;
 	sprintf(text, "0x%04x\n", pkey);
 	return true;
@@ -106,10 +106,10 @@ list_pkeys(const char *path UNUSED, char text[SYSFS_TEXT_MAX])
 	int length = 0;
 	uint16_t pkey;
 
-	if (engine_require() != 0)
+	if (backend_require() != 0)
 		return false;
 	for (uint16_t i = 0; length < SYSFS_TEXT_MAX - 8 &&
-			     ENGINE(get_cached_pkey, process.dev_id, 1, i, &pkey) == 0;
+			     BACKEND(get_cached_pkey, process.dev_id, 1, i, &pkey) == 0;
 	     i++)
 		if (pkey != 0)
 			length += sprintf(text + length, "%u ", i);

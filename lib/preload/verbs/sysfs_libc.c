@@ -14,8 +14,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include "preload.h"
-#include "sysfs.h"
+#include "runtime/preload.h"
+#include "verbs/sysfs.h"
 
 int __open_2(const char *path, int flags);
 int __open64_2(const char *path, int flags);

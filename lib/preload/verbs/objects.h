@@ -5,7 +5,7 @@
 
 /* Each object starts with the structure that the program sees, so a cast converts. */
 
-#include "preload.h"
+#include "runtime/preload.h"
 
 #define DEVICE_MEMORY_SIZE (256 * 1024)
 #define RSS_FIELDS 0xff /**< Addresses and ports, of enum ibv_rx_hash_fields. */
@@ -84,7 +84,7 @@ struct qp {
 	struct rss *rss;
 };
 
-/** The engine's domain; a child gets a new one for one that it inherited. NULL sets errno. */
+/** The backend's domain; a child gets a new one for one that it inherited. NULL sets errno. */
 struct rte_rdma_pd *pd_native(struct ibv_pd *pd);
 
 /** @return 0, ENODATA for an empty slot, or EINVAL for one that the table does not have. */
@@ -128,7 +128,7 @@ send_flags_to_native(unsigned int flags)
 	return flags & IBV_SEND_IP_CSUM ? flags | RTE_RDMA_SEND_L4_CSUM : flags;
 }
 
-/** The engine's object behind one of ours; NULL for none, another device's or a parent's. */
+/** The backend's object behind one of ours; NULL for none, another device's or a parent's. */
 #define NATIVE(type, pointer)                                     \
 	((pointer) != NULL && is_ours((pointer)->context) ?       \
 		 native_of(&((struct type *)(pointer))->object) : \

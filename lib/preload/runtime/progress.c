@@ -7,7 +7,7 @@
  *
  * A program that leaves without notice, say to spin on memory, stalls for a nap or two. After such
  * a stall the thread stays on watch for a while, longer each time. If the program left right after
- * a WRITE had completed, such polls linger for the answer instead, and call the thread if none
+ * a WRITE had completed, such polls linger for the reply instead, and call the thread if none
  * comes.
  */
 
@@ -16,7 +16,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
-#include "preload.h"
+#include "runtime/preload.h"
 
 #define US UINT64_C(1000)
 #define MS UINT64_C(1000000)
@@ -33,10 +33,10 @@
 #define POSTS_PER_BURST 32
 #define TIME_SLICE (500 * US) /* At least. */
 #define LINGER (50 * US)      /* Long enough for a peer whose own thread had to wake. */
-#define GAP_IN_ANSWER (3 * US)
+#define GAP_IN_REPLY (3 * US)
 #define WORK_OF_AN_ACK 1
-#define SHORT_ANSWER 3 /* In the engine's units of work, which are about one for each frame. */
-#define LONGEST_ANSWER 1024
+#define SHORT_REPLY 3 /* In the engine's units of work, which are about one for each frame. */
+#define LONGEST_REPLY 1024
 
 /* Hints, written by any thread of the program without a lock. A lost update costs only time. */
 static struct {
@@ -110,14 +110,14 @@ poll_engine(void)
 static unsigned int
 drive(void)
 {
-	int cancel_state = engine_enter();
+	int cancel_state = backend_enter();
 	unsigned int work;
 
 	STORE(program.inside, true);
 	work = poll_engine();
 	STORE(program.inside, false);
 	STORE(program.activity, LOAD(program.activity) + 1 + work);
-	engine_leave(&cancel_state);
+	backend_leave(&cancel_state);
 	return work;
 }
 
@@ -130,8 +130,8 @@ progress_flush(void)
 		uint64_t deadline;
 
 		drive();
-		deadline = ENGINE(engine_deadline, program.engine);
-		if (deadline > ENGINE(dev_time_ns, process.dev_id))
+		deadline = BACKEND(engine_deadline, program.engine);
+		if (deadline > BACKEND(dev_time_ns, process.dev_id))
 			break;
 	}
 }
@@ -205,14 +205,14 @@ summon(uint64_t duration)
 	end_nap();
 }
 
-/* Receive the answer that the program is about to spin for. Waking a thread takes longer. */
+/* Receive the reply that the program is about to spin for. Waking a thread takes longer. */
 static void
 linger(void)
 {
 	uint64_t last = clock_ns();
 	unsigned int total = 0;
 
-	/* More work than that of an acknowledgement means that the answer came with it. */
+	/* More work than that of an acknowledgement means that the reply came with it. */
 	if (LOAD(program.last_work) <= WORK_OF_AN_ACK)
 		STORE(program.last_work, 0);
 	for (;; drive()) {
@@ -225,10 +225,10 @@ linger(void)
 			total += work;
 			last = now;
 		}
-		if (total > LONGEST_ANSWER || (total == 0 && now - last > LINGER))
+		if (total > LONGEST_REPLY || (total == 0 && now - last > LINGER))
 			return summon(SHORTEST_WINDOW);
-		/* A long answer comes in bursts, with gaps between. */
-		if (total != 0 && (total <= SHORT_ANSWER || now - last > GAP_IN_ANSWER))
+		/* A long reply comes in bursts, with gaps between. */
+		if (total != 0 && (total <= SHORT_REPLY || now - last > GAP_IN_REPLY))
 			return;
 	}
 }
@@ -256,7 +256,7 @@ progress_request_cm(void *unused UNUSED)
 {
 	shared.cm_requested = true;
 	end_nap();
-	process.engine->engine_wake(program.engine);
+	process.backend->engine_wake(program.engine);
 }
 
 static void
@@ -411,7 +411,7 @@ progress_run(void)
 		} else if (!worked || !spin_for_work(&self)) {
 			worked = false;
 			if (!shared.cm_requested)
-				process.engine->engine_wait(
+				process.backend->engine_wait(
 					program.engine, at_most(self.cm_due - self.now, 1000 * MS));
 		}
 	}
@@ -422,6 +422,6 @@ progress_init(void)
 {
 	memset(&program, 0, sizeof(program));
 	memset(&shared, 0, sizeof(shared));
-	program.engine = process.engine->engine_get(process.dev_id, 0);
+	program.engine = process.backend->engine_get(process.dev_id, 0);
 	program.patience = POLL_PATIENCE;
 }

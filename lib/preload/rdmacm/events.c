@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Event channels, and the way of the engine's connection events into them. */
+/* Event channels, and the way of the backend's connection events into them. */
 
 #include <sys/param.h>
 #include <time.h>
-#include "cm.h"
+#include "rdmacm/cm.h"
 
 struct manager manager = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -14,12 +14,12 @@ int
 manager_require(void)
 {
 	struct rte_rdma_cm_channel_conf conf = RTE_RDMA_INIT(conf, .notify = progress_request_cm);
-	int error = engine_require();
+	int error = backend_require();
 
 	pthread_mutex_lock(&manager.lock);
 	if (error == 0 && manager.channel == NULL) {
-		manager.channel = ENGINE(cm_open, process.dev_id, &conf);
-		error = manager.channel == NULL ? process.engine->last_error() : 0;
+		manager.channel = BACKEND(cm_open, process.dev_id, &conf);
+		error = manager.channel == NULL ? process.backend->last_error() : 0;
 		progress_request_cm(NULL);
 	}
 	pthread_mutex_unlock(&manager.lock);
@@ -152,7 +152,7 @@ pass_on_event(void)
 	struct cm_event *event = calloc(1, sizeof(*event));
 	struct cm_id *id;
 
-	if (event == NULL || ENGINE(cm_get_event, manager.channel, &native) != 0) {
+	if (event == NULL || BACKEND(cm_get_event, manager.channel, &native) != 0) {
 		free(event);
 		return false;
 	}
@@ -161,12 +161,12 @@ pass_on_event(void)
 		event->cma.listen_id = &id->cma;
 		id = cm_id_for_request(id);
 		if (id == NULL) {
-			ENGINE(cm_destroy_id, native.id);
+			BACKEND(cm_destroy_id, native.id);
 			free(event);
 			return true;
 		}
 		id->native = native.id;
-		ENGINE(cm_set_context, native.id, id);
+		BACKEND(cm_set_context, native.id, id);
 	}
 	if (id->is_client && (native.type == RTE_RDMA_CM_EVENT_ESTABLISHED ||
 			      native.type == RTE_RDMA_CM_EVENT_CONNECT_RESPONSE))
@@ -188,14 +188,15 @@ pass_on_event(void)
 uint64_t
 cm_serve(void)
 {
-	uint64_t now = ENGINE(dev_time_ns, process.dev_id), due = UINT64_MAX;
+	uint64_t now = BACKEND(dev_time_ns, process.dev_id), due = UINT64_MAX;
 
 	pthread_mutex_lock(&manager.lock);
 	if (manager.channel != NULL) {
 		while (pass_on_event())
 			continue;
-		due = ENGINE(cm_arm, manager.channel) == 0 ? ENGINE(cm_deadline, manager.channel) :
-							     now;
+		due = BACKEND(cm_arm, manager.channel) == 0 ?
+			      BACKEND(cm_deadline, manager.channel) :
+			      now;
 	}
 	pthread_mutex_unlock(&manager.lock);
 	return due > now ? due - now : 0;
@@ -353,7 +354,7 @@ cm_at_exit(void)
 	if (pthread_mutex_timedlock(&manager.lock, &limit) != 0)
 		return;
 	if (manager.channel != NULL)
-		ENGINE(cm_close, manager.channel);
+		BACKEND(cm_close, manager.channel);
 	manager.channel = NULL;
 	manager.generation++;
 	pthread_mutex_unlock(&manager.lock);

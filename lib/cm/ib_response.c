@@ -27,7 +27,7 @@ ib_end_stale(struct ib_manager *manager, uint64_t remote_qp_key)
 	return true;
 }
 
-/* Repeats come as fast as a peer likes, so their answers are expendable. */
+/* Repeats come as fast as a peer likes, so their responses are expendable. */
 static void
 repeat_last(struct ib_endpoint *endpoint)
 {
@@ -63,7 +63,7 @@ ib_receive_repeated_request(struct ib_endpoint *endpoint, const struct ib_arriva
 		ask_for_patience(endpoint, arrival, ROCE_CM_ABOUT_REQ);
 		break;
 	case IB_REP_SENT:
-	case IB_ANSWERED:
+	case IB_RESPONDED:
 		repeat_last(endpoint);
 		break;
 	case IB_TIMEWAIT:
@@ -118,15 +118,15 @@ receive_response(struct ib_endpoint *endpoint, const struct ib_arrival *arrival)
 	endpoint->manager->counters[IB_COUNT_DUPLICATES]++;
 	if (endpoint->state == IB_REP_RECEIVED)
 		ask_for_patience(endpoint, arrival, ROCE_CM_ABOUT_REP);
-	else if (endpoint->state == IB_ANSWERED)
+	else if (endpoint->state == IB_RESPONDED)
 		repeat_last(endpoint);
 	else
 		ib_reply(endpoint->manager, arrival, &ready);
 }
 
 /*
- * One retry buys the time that the peer asks for. Repeats go on meanwhile, since its answer may be
- * lost right after the receipt.
+ * One retry buys the time that the peer asks for. Repeats go on meanwhile, since its response may
+ * be lost right after the receipt.
  */
 static void
 receive_receipt(struct ib_endpoint *endpoint, const struct roce_cm_message *receipt)
@@ -267,7 +267,7 @@ refuse_unknown_id(struct ib_manager *manager, const struct ib_arrival *arrival)
 }
 
 void
-ib_receive_answer(struct ib_manager *manager, const struct ib_arrival *arrival)
+ib_receive_response(struct ib_manager *manager, const struct ib_arrival *arrival)
 {
 	const struct roce_cm_message *message = &arrival->message;
 	struct ib_endpoint *endpoint = find_addressee(manager, arrival);

@@ -2,7 +2,7 @@
 
 /* Connecting, accepting, disconnecting and multicast. */
 
-#include "cm.h"
+#include "rdmacm/cm.h"
 
 #define LISTENER_WAIT_MS 250
 
@@ -63,7 +63,7 @@ allow_for_a_second_listen(struct cm_id *id)
 	if (first != NULL && !is_stale(id) &&
 	    memcmp(&first->cma.route.addr.dst_storage, &id->cma.route.addr.dst_storage,
 		   sizeof(struct sockaddr_storage)) == 0)
-		ENGINE(cm_set_option, id->native, RTE_RDMA_CM_OPT_LISTENER_WAIT, LISTENER_WAIT_MS);
+		BACKEND(cm_set_option, id->native, RTE_RDMA_CM_OPT_LISTENER_WAIT, LISTENER_WAIT_MS);
 	pthread_mutex_unlock(&manager.lock);
 }
 

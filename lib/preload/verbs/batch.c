@@ -2,7 +2,7 @@
 
 /* The ibv_wr_*() calls of an extended QP. They build requests, and ibv_wr_complete() posts them. */
 
-#include "objects.h"
+#include "verbs/objects.h"
 
 /* One entry at least, which inline data needs. */
 static size_t
@@ -276,7 +276,7 @@ wr_complete(struct ibv_qp_ex *ex)
 	}
 	/* All or none. A lone request needs no check for that, and its latency counts. */
 	if (batch->count > 1)
-		error = -ENGINE(check_send_burst, qp->object.native, batch->wrs, batch->count);
+		error = -BACKEND(check_send_burst, qp->object.native, batch->wrs, batch->count);
 	if (error == 0)
 		post_send_requests(qp, batch->wrs, batch->count, &error);
 	queue_unlock(&qp->send_lock);

@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 #include <rdma/rsocket.h>
-#include "cm.h"
+#include "rdmacm/cm.h"
 
 __thread int inside_real_cm;
 
@@ -26,11 +26,11 @@ has_real_devices(void)
 bool
 kernel_cm_exists(void)
 {
-	static atomic_int answer = -1;
+	static atomic_int known = -1;
 
-	if (answer < 0)
-		answer = inside_real_cm > 0 || has_real_devices();
-	return answer;
+	if (known < 0)
+		known = inside_real_cm > 0 || has_real_devices();
+	return known;
 }
 
 bool

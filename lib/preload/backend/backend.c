@@ -16,7 +16,7 @@
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_log.h>
-#include "engine_libc.h"
+#include "backend/libc.h"
 #include "settings.h"
 
 #define MAX_WORDS 256
@@ -287,8 +287,8 @@ start(char **environment, thread_creator_t create_thread)
 	if (copy_environment(environment) < 0)
 		return -ENOMEM;
 	own_port = setting(SETTING_EAL, NULL) != NULL;
-	engine_libc.create_thread = create_thread;
-	engine_libc.without_ports = !own_port;
+	backend_libc.create_thread = create_thread;
+	backend_libc.without_ports = !own_port;
 
 	split(&given, own_port ? getenv(SETTING_EAL) : private_eal);
 	device = take_device(&given);
@@ -326,10 +326,10 @@ last_error(void)
 	return rte_errno;
 }
 
-#define ENGINE_ENTRY(name) .name = rte_rdma_##name,
+#define BACKEND_ENTRY(name) .name = rte_rdma_##name,
 
-const struct engine rdmadev_engine = {.enter_thread = enter_thread,
-				      .start = start,
-				      .after_fork = rte_rdma_host_after_fork,
-				      .last_error = last_error,
-				      ENGINE_CALLS(ENGINE_ENTRY)};
+const struct backend rdmadev_backend = {.enter_thread = enter_thread,
+					.start = start,
+					.after_fork = rte_rdma_host_after_fork,
+					.last_error = last_error,
+					BACKEND_CALLS(BACKEND_ENTRY)};

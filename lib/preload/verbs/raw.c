@@ -5,7 +5,7 @@
  * RSS QP is one that spreads its frames over those.
  */
 
-#include "objects.h"
+#include "verbs/objects.h"
 
 #define VLAN_ID_MASK 0xfff
 
@@ -86,7 +86,7 @@ create_flow(struct ibv_qp *qp, struct ibv_flow_attr *rule)
 	if (fail_code(rule_to_native(&attr, rule)) != 0 ||
 	    (flow = calloc(1, sizeof(*flow))) == NULL)
 		return NULL;
-	native = ENGINE(create_flow, NATIVE(qp, qp), &attr);
+	native = BACKEND(create_flow, NATIVE(qp, qp), &attr);
 	if (native == NULL)
 		return object_failed(flow);
 	flow->ibv.context = qp->context;

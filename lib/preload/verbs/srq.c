@@ -4,7 +4,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include "objects.h"
+#include "verbs/objects.h"
 
 /* Those who name the same file get the same domain, within one process. */
 struct xrc_domain {
@@ -36,7 +36,7 @@ hold_domain(const struct stat *file, int flags)
 	domain = calloc(1, sizeof(*domain));
 	if (domain == NULL)
 		return NULL;
-	domain->object.native = ENGINE(alloc_xrcd, process.dev_id);
+	domain->object.native = BACKEND(alloc_xrcd, process.dev_id);
 	if (domain->object.native == NULL)
 		return object_failed(domain);
 	domain->object.generation = process.generation;
@@ -84,7 +84,7 @@ open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
 
 	if (attr->comp_mask != (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS))
 		return fail_null(EINVAL);
-	if ((attr->fd != -1 && fstat(attr->fd, &file) != 0) || engine_require() != 0 ||
+	if ((attr->fd != -1 && fstat(attr->fd, &file) != 0) || backend_require() != 0 ||
 	    (xrcd = calloc(1, sizeof(*xrcd))) == NULL)
 		return NULL;
 	pthread_mutex_lock(&domains_lock);
@@ -145,7 +145,7 @@ create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *init)
 	srq->ibv = (struct ibv_srq){
 		.context = context, .srq_context = init->srq_context, .pd = init->pd};
 	attr.context = to_user_handle(srq);
-	native = ENGINE(create_srq, domain, &attr);
+	native = BACKEND(create_srq, domain, &attr);
 	if (native == NULL)
 		return object_failed(srq);
 	srq->ibv.handle = object_add(&srq->object, context, native, destroy_srq);

@@ -4,7 +4,7 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
-#include "objects.h"
+#include "verbs/objects.h"
 
 #define DEVICE_MEMORY_ALIGNMENT 4
 
@@ -29,9 +29,9 @@ pd_native(struct ibv_pd *ibv)
 	if (pd->base != NULL)
 		pd = pd->base;
 	if (is_inherited(&pd->object)) {
-		if (engine_require() != 0)
+		if (backend_require() != 0)
 			return NULL;
-		pd->object.native = ENGINE(alloc_pd, process.dev_id);
+		pd->object.native = BACKEND(alloc_pd, process.dev_id);
 		if (pd->object.native == NULL)
 			return object_failed(NULL);
 		pd->object.generation = process.generation;
@@ -62,9 +62,9 @@ ibv_alloc_pd(struct ibv_context *context)
 	struct pd *pd;
 
 	FORWARD(context, ibv_alloc_pd, context);
-	if (engine_require() != 0 || (pd = calloc(1, sizeof(*pd))) == NULL)
+	if (backend_require() != 0 || (pd = calloc(1, sizeof(*pd))) == NULL)
 		return NULL;
-	native = ENGINE(alloc_pd, process.dev_id);
+	native = BACKEND(alloc_pd, process.dev_id);
 	if (native == NULL)
 		return object_failed(pd);
 	pd->ibv.context = context;
@@ -79,7 +79,7 @@ ibv_dealloc_pd(struct ibv_pd *pd)
 	return object_destroy(&((struct pd *)pd)->object);
 }
 
-/* Its allocators are an offer, which we do not take up: the rings lie in the engine's memory. */
+/* Its allocators are an offer, which we do not take up: the rings lie in the backend's memory. */
 static struct ibv_pd *
 alloc_parent_domain(struct ibv_context *context, struct ibv_parent_domain_init_attr *attr)
 {
@@ -142,8 +142,8 @@ destroy_mr(struct object *object)
 static void
 read_keys(struct mr *mr)
 {
-	mr->ibv.lkey = ENGINE(mr_lkey, mr->object.native);
-	mr->ibv.rkey = ENGINE(mr_rkey, mr->object.native);
+	mr->ibv.lkey = BACKEND(mr_lkey, mr->object.native);
+	mr->ibv.rkey = BACKEND(mr_rkey, mr->object.native);
 }
 
 struct ibv_mr *
@@ -162,7 +162,7 @@ ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, un
 	}
 	if ((domain = pd_native(pd)) == NULL || (mr = calloc(1, sizeof(*mr))) == NULL)
 		return NULL;
-	native = ENGINE(reg_mr_attr, domain, &attr);
+	native = BACKEND(reg_mr_attr, domain, &attr);
 	if (native == NULL)
 		return object_failed(mr);
 	mr->ibv = (struct ibv_mr){.context = pd->context, .pd = pd, .addr = addr, .length = length};
@@ -268,11 +268,11 @@ alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 
 	if (domain == NULL || (mw = calloc(1, sizeof(*mw))) == NULL)
 		return NULL;
-	native = ENGINE(alloc_mw, domain, (enum rte_rdma_mw_type)type);
+	native = BACKEND(alloc_mw, domain, (enum rte_rdma_mw_type)type);
 	if (native == NULL)
 		return object_failed(mw);
 	mw->ibv = (struct ibv_mw){.context = pd->context, .pd = pd, .type = type};
-	mw->ibv.rkey = ENGINE(mw_rkey, native);
+	mw->ibv.rkey = BACKEND(mw_rkey, native);
 	mw->ibv.handle = object_add(&mw->object, pd->context, native, destroy_mw);
 	return &mw->ibv;
 }

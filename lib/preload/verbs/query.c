@@ -5,7 +5,7 @@
 #include <endian.h>
 #include <limits.h>
 #include <stdio.h>
-#include "objects.h"
+#include "verbs/objects.h"
 
 #define NO_VENDOR 0xffffff /* As rxe says it; programs take 0 for an error. */
 
@@ -22,10 +22,10 @@ static int
 query_native_port(uint32_t port, struct rte_rdma_port_attr *attr)
 {
 	*attr = (struct rte_rdma_port_attr)RTE_RDMA_INIT(*attr);
-	if (engine_require() != 0)
+	if (backend_require() != 0)
 		return errno;
 	return fail_code(port > UINT8_MAX ? EINVAL :
-					    -ENGINE(query_port, process.dev_id, port, attr));
+					    -BACKEND(query_port, process.dev_id, port, attr));
 }
 
 /* The caller may know a shorter or a longer structure than we do. */
@@ -185,13 +185,13 @@ gid_entry_get(uint32_t port, uint32_t index, struct ibv_gid_entry *entry)
 		return errno;
 	if (index >= port_attr.gid_tbl_len)
 		return EINVAL;
-	attr = ENGINE(get_gid_attr, process.dev_id, port, index);
+	attr = BACKEND(get_gid_attr, process.dev_id, port, index);
 	if (attr == NULL)
 		return ENODATA;
 	memcpy(&entry->gid, &attr->gid, sizeof(entry->gid));
 	entry->gid_type = attr->gid_type;
 	entry->ndev_ifindex = attr->netdev.ifindex;
-	ENGINE(put_gid_attr, attr);
+	BACKEND(put_gid_attr, attr);
 	return 0;
 }
 
@@ -266,11 +266,11 @@ ibv_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *res
 	int ret;
 
 	FORWARD(context, ibv_query_pkey, context, port, index, result);
-	if (engine_require() != 0)
+	if (backend_require() != 0)
 		return -1;
 	if (index < 0 || index > UINT16_MAX)
 		return fail_minus_one(EINVAL);
-	ret = ENGINE(get_cached_pkey, process.dev_id, port, index, &pkey);
+	ret = BACKEND(get_cached_pkey, process.dev_id, port, index, &pkey);
 	if (ret == 0)
 		*result = htobe16(pkey);
 	return fail_minus_one(-ret);
@@ -283,9 +283,9 @@ ibv_get_pkey_index(struct ibv_context *context, uint8_t port, __be16 pkey)
 	int ret;
 
 	FORWARD(context, ibv_get_pkey_index, context, port, pkey);
-	if (engine_require() != 0)
+	if (backend_require() != 0)
 		return -1;
-	ret = ENGINE(find_exact_cached_pkey, process.dev_id, port, be16toh(pkey), &index);
+	ret = BACKEND(find_exact_cached_pkey, process.dev_id, port, be16toh(pkey), &index);
 	return ret == 0 ? index : fail_minus_one(-ret);
 }
 
