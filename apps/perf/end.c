@@ -144,14 +144,14 @@ retransmits_of(const struct perf_device *device)
 	return value;
 }
 
-static const struct perf_mover *
-mover_for(const struct perf_device *device, const struct perf_test *test)
+static const struct perf_workload *
+workload_for(const struct perf_device *device, const struct perf_test *test)
 {
 	if (perf_is_raw(test))
-		return &perf_raw_mover;
+		return &perf_raw_workload;
 	if (test->op == PERF_STORAGE)
-		return &perf_storage_mover;
-	return perf_is_iwarp(device) ? &perf_iwarp_mover : &perf_verbs_mover;
+		return &perf_storage_workload;
+	return perf_is_iwarp(device) ? &perf_iwarp_workload : &perf_verbs_workload;
 }
 
 struct perf_end *
@@ -166,7 +166,7 @@ perf_end_create(struct perf_device *device, const struct perf_test *test, bool c
 	*end = (struct perf_end){
 		.test = *test,
 		.device = device,
-		.mover = mover_for(device, test),
+		.workload = workload_for(device, test),
 		.client = client,
 		.sends = client || test->bidirectional,
 		.ready_mask = rte_align32pow2(test->qps) - 1,
@@ -179,7 +179,7 @@ perf_end_create(struct perf_device *device, const struct perf_test *test, bool c
 	end->histogram = calloc(PERF_BUCKETS, sizeof(*end->histogram));
 	if (end->flows == NULL || end->ready == NULL || end->histogram == NULL) {
 		app_error("out of memory");
-	} else if (map_buffers(end) == 0 && describe(end) == 0 && end->mover->create(end) == 0) {
+	} else if (map_buffers(end) == 0 && describe(end) == 0 && end->workload->create(end) == 0) {
 		perf_prepare_buffers(end);
 		return end;
 	}
@@ -205,7 +205,7 @@ perf_end_connect(struct perf_end *end)
 			  test->size, test->mtu);
 		return -EMSGSIZE;
 	}
-	return end->mover->connect(end);
+	return end->workload->connect(end);
 }
 
 void
@@ -214,7 +214,7 @@ perf_end_destroy(struct perf_end *end)
 	if (end == NULL)
 		return;
 	if (end->state != NULL)
-		end->mover->destroy(end);
+		end->workload->destroy(end);
 	if (end->mapping != NULL)
 		munmap(end->mapping, end->mapping_size);
 	free(end->histogram);

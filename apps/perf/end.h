@@ -49,7 +49,7 @@ struct perf_flow {
 struct perf_end;
 
 /* How messages move. `send` and `receive` give 0 if there was nothing to do. */
-struct perf_mover {
+struct perf_workload {
 	int (*create)(struct perf_end *end);
 	int (*connect)(struct perf_end *end);
 	void (*destroy)(struct perf_end *end);
@@ -57,22 +57,22 @@ struct perf_mover {
 	unsigned int (*receive)(struct perf_end *end);
 };
 
-extern const struct perf_mover perf_verbs_mover;
-extern const struct perf_mover perf_iwarp_mover;
-extern const struct perf_mover perf_storage_mover;
-extern const struct perf_mover perf_raw_mover;
+extern const struct perf_workload perf_verbs_workload;
+extern const struct perf_workload perf_iwarp_workload;
+extern const struct perf_workload perf_storage_workload;
+extern const struct perf_workload perf_raw_workload;
 
 struct perf_end {
 	struct perf_test test;
 	struct perf_device *device;
-	const struct perf_mover *mover;
-	void *state; /* The mover's. */
+	const struct perf_workload *workload;
+	void *state; /* The workload's. */
 	bool client;
 	bool sends;	  /* It starts messages of its own accord. */
 	bool checks_each; /* Every message has its own bytes and its own slot. */
 	bool failed;
 	bool far_from_peer; /* The two lcores seem to share no cache. */
-	bool peer_knocked;  /* An empty raw frame has come. */
+	bool marker_seen;   /* An empty raw frame has come. */
 
 	/* Data leaves from slots of `source` and lands in slots of `target`. */
 	uint8_t *source;
@@ -185,7 +185,7 @@ int perf_verbs_build_requests(struct perf_end *end);
 int perf_verbs_fill_receive_queues(struct perf_end *end);
 unsigned int perf_verbs_send(struct perf_end *end);
 unsigned int perf_verbs_receive(struct perf_end *end);
-/* For a mover that polls the CQ itself. */
+/* For a workload that polls the CQ itself. */
 void perf_verbs_complete(struct perf_end *end, const struct rte_rdma_wc *wcs, unsigned int n);
 
 /* storage.c */
@@ -195,7 +195,7 @@ unsigned int perf_storage_send(struct perf_end *end);
 unsigned int perf_storage_receive(struct perf_end *end);
 
 /* raw.c: an empty frame, by which two processes agree on when the port is theirs. */
-void perf_raw_knock(struct perf_end *end);
+void perf_raw_send_marker(struct perf_end *end);
 
 /* What the second lcore does. Unless it runs the server, both ends take turns on the first. */
 enum perf_second_lcore {

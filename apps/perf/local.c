@@ -27,7 +27,7 @@ struct meeting {
 	struct perf_pair *pair;
 	struct perf_end *server;
 	uint64_t duration_ns;
-	uint32_t ball[2] __rte_cache_aligned;
+	uint32_t counter[2] __rte_cache_aligned;
 	bool client_done __rte_cache_aligned;
 	bool server_done;
 	bool gave_up;
@@ -37,12 +37,12 @@ struct meeting {
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
 static void
-bounce(uint32_t *ball)
+round_trip(uint32_t *counter)
 {
-	uint32_t count = LOAD(*ball);
+	uint32_t count = LOAD(*counter);
 
-	STORE(*ball, count + 1);
-	while (LOAD(*ball) != count + 2)
+	STORE(*counter, count + 1);
+	while (LOAD(*counter) != count + 2)
 		;
 }
 
@@ -51,11 +51,11 @@ bounce(uint32_t *ball)
  * ends early on a machine so busy that they seldom run at once.
  */
 static double
-ping_other_lcore(uint32_t *ball)
+ping_other_lcore(uint32_t *counter)
 {
 	uint64_t best = UINT64_MAX, now, until;
 
-	bounce(ball);
+	round_trip(counter);
 	now = rte_rdtsc();
 	until = now + perf_cycles(PING_PATIENCE_NS);
 	for (unsigned int round = 0; round < PING_ROUNDS && now <= until; round++) {
@@ -63,23 +63,23 @@ ping_other_lcore(uint32_t *ball)
 		unsigned int trips = 0;
 
 		do {
-			bounce(ball);
+			round_trip(counter);
 			now = rte_rdtsc();
 		} while (++trips < PINGS_PER_ROUND && now <= until);
 		best = RTE_MIN(best, (now - start) / trips);
 	}
-	STORE(*ball, PING_OVER);
+	STORE(*counter, PING_OVER);
 	return perf_ns(best * 1000) / 2000.0;
 }
 
 static void
-echo_other_lcore(uint32_t *ball)
+echo_other_lcore(uint32_t *counter)
 {
 	uint32_t count;
 
-	while ((count = LOAD(*ball)) != PING_OVER)
+	while ((count = LOAD(*counter)) != PING_OVER)
 		if (count % 2 == 1)
-			STORE(*ball, count + 1);
+			STORE(*counter, count + 1);
 }
 
 /* Step an end until both have finished and nothing more arrives. */
@@ -106,10 +106,10 @@ run_server(void *argument)
 {
 	struct meeting *meeting = argument;
 
-	echo_other_lcore(&meeting->ball[0]);
+	echo_other_lcore(&meeting->counter[0]);
 	run_end(meeting->server, meeting, &meeting->server_done, &meeting->client_done);
 	meeting->server->finished = rte_rdtsc();
-	echo_other_lcore(&meeting->ball[1]);
+	echo_other_lcore(&meeting->counter[1]);
 	return 0;
 }
 
@@ -123,10 +123,10 @@ run_on_two_lcores(struct perf_pair *pair, uint64_t duration_ns, unsigned int lco
 		perf_end_fail(client, "lcore %u is busy", lcore);
 		return;
 	}
-	pair->ping_before_ns = ping_other_lcore(&meeting.ball[0]);
+	pair->ping_before_ns = ping_other_lcore(&meeting.counter[0]);
 	client->far_from_peer = pair->ping_before_ns > FAR_PING_NS;
 	run_end(client, &meeting, &meeting.client_done, &meeting.server_done);
-	pair->ping_after_ns = ping_other_lcore(&meeting.ball[1]);
+	pair->ping_after_ns = ping_other_lcore(&meeting.counter[1]);
 	rte_eal_wait_lcore(lcore);
 	/* What is counted on arrival is timed until it has arrived. */
 	if (!perf_is_reliable(&client->test) && client->finished != 0 &&
@@ -172,12 +172,12 @@ run_beside_traffic(void *argument)
 	struct perf_pair *pair = meeting->pair;
 	int error = 0;
 
-	echo_other_lcore(&meeting->ball[0]);
+	echo_other_lcore(&meeting->counter[0]);
 	do {
 		if (pair->second_lcore == PERF_REREGISTERS && error == 0)
 			error = reregister(pair);
 	} while (!LOAD(meeting->client_done));
-	echo_other_lcore(&meeting->ball[1]);
+	echo_other_lcore(&meeting->counter[1]);
 	return error;
 }
 
@@ -193,10 +193,10 @@ run_with_neighbour(struct perf_pair *pair, uint64_t duration_ns, unsigned int lc
 		perf_end_fail(pair->client, "lcore %u is busy", lcore);
 		return;
 	}
-	pair->ping_before_ns = ping_other_lcore(&meeting.ball[0]);
+	pair->ping_before_ns = ping_other_lcore(&meeting.counter[0]);
 	run_on_one_lcore(pair, duration_ns);
 	STORE(meeting.client_done, true);
-	pair->ping_after_ns = ping_other_lcore(&meeting.ball[1]);
+	pair->ping_after_ns = ping_other_lcore(&meeting.counter[1]);
 	error = rte_eal_wait_lcore(lcore);
 	pair->registrations = theirs.registrations;
 	if (error != 0)

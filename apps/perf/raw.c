@@ -28,7 +28,7 @@
 /* Little-endian, after the Ethernet header. */
 struct raw_header {
 	struct rte_ether_hdr ether;
-	uint16_t length;   /* 0 in a knock. */
+	uint16_t length;   /* 0 in a marker. */
 	uint64_t position; /* In the target area. */
 	uint32_t key;
 	uint32_t offset; /* In the message. */
@@ -295,7 +295,7 @@ take_frames(struct perf_end *end, bool with_crc)
 		position = le64toh(header->position);
 		length = le16toh(header->length);
 		if (unlikely(length == 0))
-			end->peer_knocked = true;
+			end->marker_seen = true;
 		if (unlikely(position > area || length > area - position))
 			continue;
 		payload = (const uint8_t *)header + HEADERS_SIZE;
@@ -324,7 +324,7 @@ receive_frames(struct perf_end *end)
 }
 
 void
-perf_raw_knock(struct perf_end *end)
+perf_raw_send_marker(struct perf_end *end)
 {
 	struct raw_link *link = end->state;
 	struct rte_mbuf *frame = rte_pktmbuf_alloc(link->pool);
@@ -411,7 +411,7 @@ destroy_link(struct perf_end *end)
 	free(link);
 }
 
-const struct perf_mover perf_raw_mover = {
+const struct perf_workload perf_raw_workload = {
 	.create = create_link,
 	.connect = connect_link,
 	.destroy = destroy_link,

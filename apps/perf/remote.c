@@ -30,8 +30,8 @@
 #define LINGER_NS (3 * NS_PER_MS)
 #define FAREWELL_NS (200 * NS_PER_MS)
 #define RAW_SILENCE_NS (2 * NS_PER_SECOND)
-#define KNOCK_NS NS_PER_MS
-#define LAST_KNOCKS 4
+#define MARKER_NS NS_PER_MS
+#define LAST_MARKERS 4
 #define TICKS_PER_LOOK 16
 
 enum kind {
@@ -67,7 +67,7 @@ struct perf_session {
 	bool has_event;
 	bool ended;   /* The peer has gone, politely or not. */
 	bool broken;  /* Not politely. */
-	bool parting; /* The peer may close the test's connections, which flushes our QPs. */
+	bool closing; /* The peer may close the test's connections, which flushes our QPs. */
 	unsigned int sending;
 	uint64_t arrived, taken;
 	uint64_t next_probe;
@@ -155,7 +155,7 @@ idle(struct perf_session *session, struct perf_end *end)
 {
 	const struct perf_device *device = session->device;
 
-	if (end != NULL && !perf_is_raw(&end->test) && !session->parting) {
+	if (end != NULL && !perf_is_raw(&end->test) && !session->closing) {
 		perf_end_step(end);
 	} else if (perf_device_poll(device) == 0) {
 		if (device->info.nb_engines == 1 &&
@@ -292,24 +292,24 @@ join_peer(struct perf_session *session, struct perf_end *end)
 
 /*
  * While raw frames use the port the device rests, so only they can say when to start and stop.
- * The server knocks until it hears the client, and the client knocks when it is done.
+ * The server sends markers until it hears the client, and the client sends one when it is done.
  */
 static void
 serve_raw(struct perf_end *end)
 {
-	uint64_t silence = perf_cycles(RAW_SILENCE_NS), heard = rte_rdtsc(), next_knock = 0;
+	uint64_t silence = perf_cycles(RAW_SILENCE_NS), heard = rte_rdtsc(), next_marker = 0;
 
 	perf_end_start(end, 0);
-	while (!end->peer_knocked && !app_interrupted() && rte_rdtsc() - heard < silence) {
+	while (!end->marker_seen && !app_interrupted() && rte_rdtsc() - heard < silence) {
 		unsigned int work = 0;
 
 		for (unsigned int i = 0; i < PERF_STEPS_PER_TICK; i++)
 			work += perf_end_step(end);
 		if (work != 0)
 			heard = rte_rdtsc();
-		if (end->received == 0 && rte_rdtsc() > next_knock) {
-			perf_raw_knock(end);
-			next_knock = rte_rdtsc() + perf_cycles(KNOCK_NS);
+		if (end->received == 0 && rte_rdtsc() > next_marker) {
+			perf_raw_send_marker(end);
+			next_marker = rte_rdtsc() + perf_cycles(MARKER_NS);
 		}
 	}
 }
@@ -319,15 +319,15 @@ drive_raw(struct perf_end *end)
 {
 	uint64_t until = rte_rdtsc() + perf_cycles(RAW_SILENCE_NS);
 
-	while (!end->peer_knocked && rte_rdtsc() < until)
+	while (!end->marker_seen && rte_rdtsc() < until)
 		perf_end_step(end);
 	perf_end_start(end, end->test.duration_ns);
 	while (!perf_end_tick(end))
 		for (unsigned int i = 0; i < PERF_STEPS_PER_TICK; i++)
 			perf_end_step(end);
-	for (unsigned int i = 0; i < LAST_KNOCKS; i++) {
-		rte_delay_us_sleep(KNOCK_NS / 1000);
-		perf_raw_knock(end);
+	for (unsigned int i = 0; i < LAST_MARKERS; i++) {
+		rte_delay_us_sleep(MARKER_NS / 1000);
+		perf_raw_send_marker(end);
 	}
 }
 
@@ -393,9 +393,9 @@ run_test(struct perf_session *session, struct perf_end *end, struct perf_result 
 	if (end->client)
 		linger(session, end, LINGER_NS);
 	perf_check_buffers(end, theirs);
-	session->parting = end->iwarp != NULL;
+	session->closing = end->iwarp != NULL;
 	error = exchange(session, RESULT, end);
-	session->parting = false;
+	session->closing = false;
 	if (error != 0)
 		return error;
 	perf_end_tally(end, &ours);

@@ -138,7 +138,7 @@ pong_after_ping(struct perf_end *end)
 unsigned int
 perf_end_step(struct perf_end *end)
 {
-	unsigned int work = end->mover->receive(end);
+	unsigned int work = end->workload->receive(end);
 
 	if (end->test.latency) {
 		if (end->client)
@@ -147,7 +147,7 @@ perf_end_step(struct perf_end *end)
 			pong_after_ping(end);
 	}
 	if (end->ready_head != end->ready_tail)
-		work += end->mover->send(end);
+		work += end->workload->send(end);
 	return work;
 }
 

@@ -321,7 +321,7 @@ destroy_objects(struct perf_end *end)
 	free(verbs);
 }
 
-const struct perf_mover perf_verbs_mover = {
+const struct perf_workload perf_verbs_workload = {
 	.create = create_objects,
 	.connect = connect_objects,
 	.destroy = destroy_objects,
@@ -341,7 +341,7 @@ connect_storage(struct perf_end *end)
 	return error;
 }
 
-const struct perf_mover perf_storage_mover = {
+const struct perf_workload perf_storage_workload = {
 	.create = create_objects,
 	.connect = connect_storage,
 	.destroy = destroy_objects,
@@ -383,7 +383,7 @@ destroy_iwarp_objects(struct perf_end *end)
 	destroy_objects(end);
 }
 
-const struct perf_mover perf_iwarp_mover = {
+const struct perf_workload perf_iwarp_workload = {
 	.create = create_iwarp_objects,
 	.connect = prepare_iwarp_objects,
 	.destroy = destroy_iwarp_objects,

@@ -229,7 +229,7 @@ receive_lookup_reply(struct ib_endpoint *endpoint, const struct roce_cm_message 
 
 /* The endpoint that a message is for, if the message comes from its peer. */
 static struct ib_endpoint *
-find_addressee(struct ib_manager *manager, const struct ib_arrival *arrival)
+find_endpoint(struct ib_manager *manager, const struct ib_arrival *arrival)
 {
 	const struct roce_cm_message *message = &arrival->message;
 	const union rte_rdma_gid *sender = &arrival->path->grh.dgid;
@@ -270,7 +270,7 @@ void
 ib_receive_response(struct ib_manager *manager, const struct ib_arrival *arrival)
 {
 	const struct roce_cm_message *message = &arrival->message;
-	struct ib_endpoint *endpoint = find_addressee(manager, arrival);
+	struct ib_endpoint *endpoint = find_endpoint(manager, arrival);
 
 	/* Whatever we know of the connection, its peer may consider it ended. */
 	if (message->kind == ROCE_CM_DREQ)

@@ -365,28 +365,28 @@ rte_rdma_find_gid_by_filter(uint16_t dev_id, uint8_t port, const union rte_rdma_
 	return rdma_fail(-ENOENT);
 }
 
-struct gid_wish {
+struct gid_query {
 	enum rte_rdma_gid_type type;
 	const struct rte_rdma_netdev *netdev;
 };
 
 static bool
-meets_wish(const struct rte_rdma_gid_attr *attr, void *arg)
+matches_query(const struct rte_rdma_gid_attr *attr, void *arg)
 {
-	const struct gid_wish *wish = arg;
+	const struct gid_query *query = arg;
 
-	return attr->gid_type == wish->type &&
-	       (wish->netdev == NULL ||
-		memcmp(&attr->netdev, wish->netdev, sizeof(attr->netdev)) == 0);
+	return attr->gid_type == query->type &&
+	       (query->netdev == NULL ||
+		memcmp(&attr->netdev, query->netdev, sizeof(attr->netdev)) == 0);
 }
 
 const struct rte_rdma_gid_attr *
 rte_rdma_find_gid_by_port(uint16_t dev_id, uint8_t port, const union rte_rdma_gid *gid,
 			  enum rte_rdma_gid_type type, const struct rte_rdma_netdev *netdev)
 {
-	struct gid_wish wish = {type, netdev};
+	struct gid_query query = {type, netdev};
 
-	return rte_rdma_find_gid_by_filter(dev_id, port, gid, meets_wish, &wish);
+	return rte_rdma_find_gid_by_filter(dev_id, port, gid, matches_query, &query);
 }
 
 const struct rte_rdma_gid_attr *

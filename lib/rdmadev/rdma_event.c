@@ -487,7 +487,7 @@ rdma_events_unmute(struct rte_rdma_dev_core *core, struct rte_rdma_object *objec
 }
 
 void
-rdma_events_bury(struct rte_rdma_dev_core *core, struct rte_rdma_object *object)
+rdma_events_withdraw(struct rte_rdma_dev_core *core, struct rte_rdma_object *object)
 {
 	struct rdma_events *events = &core->events;
 

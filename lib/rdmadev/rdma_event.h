@@ -54,6 +54,6 @@ void rdma_events_after_unlock(struct rte_rdma_dev_core *core, bool raised);
 void rdma_events_mute(struct rte_rdma_dev_core *core, struct rte_rdma_object *object);
 void rdma_events_unmute(struct rte_rdma_dev_core *core, struct rte_rdma_object *object);
 /* Mark an object dead, which withdraws its events. */
-void rdma_events_bury(struct rte_rdma_dev_core *core, struct rte_rdma_object *object);
+void rdma_events_withdraw(struct rte_rdma_dev_core *core, struct rte_rdma_object *object);
 
 #endif /* RDMA_EVENT_H */

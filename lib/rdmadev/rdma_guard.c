@@ -33,17 +33,17 @@ static __thread struct {
 } this_thread __attribute__((tls_model("initial-exec")));
 
 /* What the program has asked for. Atomic. */
-static struct wish {
+static struct program_action {
 	void *handler;
 	unsigned long flags;
-} wishes[2];
+} program_actions[2];
 
 static long owner; /* A child's actions are its own, and after vfork() its memory is not. */
 
-static RDMA_IN_HOOK struct wish *
-wish_for(int number)
+static RDMA_IN_HOOK struct program_action *
+program_action_for(int number)
 {
-	return &wishes[number == SIGBUS];
+	return &program_actions[number == SIGBUS];
 }
 
 static RDMA_IN_HOOK long
@@ -106,22 +106,22 @@ take_default_action(int number, siginfo_t *info)
 static RDMA_IN_HOOK void
 on_fault(int number, siginfo_t *info, void *context)
 {
-	struct wish *wish = wish_for(number);
+	struct program_action *wanted = program_action_for(number);
 	void (*handler)(int, siginfo_t *, void *);
 
 	if (is_guarded(info)) {
 		resume_at_escape(&((ucontext_t *)context)->uc_mcontext);
 		return;
 	}
-	handler = __atomic_load_n(&wish->handler, __ATOMIC_ACQUIRE);
+	handler = __atomic_load_n(&wanted->handler, __ATOMIC_ACQUIRE);
 	if ((void *)handler == SIG_IGN && info->si_code <= 0)
 		return;
 	if ((void *)handler == SIG_IGN || (void *)handler == SIG_DFL) {
 		take_default_action(number, info);
 		return;
 	}
-	if (__atomic_load_n(&wish->flags, __ATOMIC_RELAXED) & SA_RESETHAND)
-		__atomic_store_n(&wish->handler, SIG_DFL, __ATOMIC_RELAXED);
+	if (__atomic_load_n(&wanted->flags, __ATOMIC_RELAXED) & SA_RESETHAND)
+		__atomic_store_n(&wanted->handler, SIG_DFL, __ATOMIC_RELAXED);
 	handler(number, info, context);
 }
 
@@ -129,15 +129,15 @@ RDMA_IN_HOOK long
 rdma_guard_sigaction(int number, const struct rdma_kernel_action *action,
 		     struct rdma_kernel_action *old)
 {
-	struct wish *wish = wish_for(number);
-	void *old_handler = __atomic_load_n(&wish->handler, __ATOMIC_RELAXED);
-	unsigned long old_flags = __atomic_load_n(&wish->flags, __ATOMIC_RELAXED);
+	struct program_action *wanted = program_action_for(number);
+	void *old_handler = __atomic_load_n(&wanted->handler, __ATOMIC_RELAXED);
+	unsigned long old_flags = __atomic_load_n(&wanted->flags, __ATOMIC_RELAXED);
 	struct rdma_kernel_action ours;
 
 	if (action != NULL && action->handler != on_fault &&
 	    __atomic_load_n(&owner, __ATOMIC_RELAXED) == process_id()) {
-		__atomic_store_n(&wish->flags, action->flags, __ATOMIC_RELAXED);
-		__atomic_store_n(&wish->handler, action->handler, __ATOMIC_RELEASE);
+		__atomic_store_n(&wanted->flags, action->flags, __ATOMIC_RELAXED);
+		__atomic_store_n(&wanted->handler, action->handler, __ATOMIC_RELEASE);
 		ours.handler = on_fault;
 		ours.flags = (action->flags & ~FLAGS_WE_CHANGE) | SA_SIGINFO;
 		ours.restorer = action->restorer;

@@ -102,7 +102,7 @@ rdma_object_delete(struct rte_rdma_object *object)
 {
 	struct rte_rdma_dev_core *core = object->dev->core;
 
-	rdma_events_bury(core, object);
+	rdma_events_withdraw(core, object);
 	TAILQ_REMOVE(&core->objects[object->kind], object, link);
 	core->nb_objects[object->kind]--;
 	rte_rdma_object_put(object);

@@ -147,9 +147,9 @@ struct hca_cq {
 	struct rte_rdma_cq base;
 	/** Held while polling, so that a control call can take a QP's completions out. */
 	rte_spinlock_t lock;
-	bool detour;  /**< A poll has more to do than `take`. */
-	bool careful; /**< Some completions need more than a change of layout. */
-	bool dead;    /**< Requests are flushed in software, once `drained`. */
+	bool slow_path; /**< A poll has more to do than `take`. */
+	bool careful;	/**< Some completions need more than a change of layout. */
+	bool dead;	/**< Requests are flushed in software, once `drained`. */
 	bool drained;
 	bool starved; /**< A queue could not be refilled with mbufs. */
 	struct ibv_cq *ibv;
@@ -280,7 +280,7 @@ void hca_whole_segments(uintptr_t *start, uintptr_t *end);
 
 /* hca_queue.c */
 void hca_queue_ops(struct rte_rdma_dev_ops *ops);
-uint16_t hca_cq_poll_detour(struct hca_cq *cq, struct rte_rdma_wc *wcs, uint16_t n);
+uint16_t hca_cq_poll_slow(struct hca_cq *cq, struct rte_rdma_wc *wcs, uint16_t n);
 /** Before a queue is reset or destroyed. */
 int hca_queue_close(struct hca_queue *queue);
 /** After that: drop its completions and mbufs. */
@@ -304,7 +304,7 @@ hca_cq_poll(struct hca_cq *cq, struct rte_rdma_wc *wcs, uint16_t n,
 	    uint16_t (*take)(struct hca_cq *cq, struct rte_rdma_wc *wcs, uint16_t n))
 {
 	rte_spinlock_lock(&cq->lock);
-	n = unlikely(cq->detour) ? hca_cq_poll_detour(cq, wcs, n) : take(cq, wcs, n);
+	n = unlikely(cq->slow_path) ? hca_cq_poll_slow(cq, wcs, n) : take(cq, wcs, n);
 	rte_spinlock_unlock(&cq->lock);
 	return n;
 }

@@ -415,7 +415,7 @@ hca_mbuf_refill(struct hca_queue *queue)
 			batch = RTE_MIN(missing, batch) / 2;
 	}
 	if (missing != 0)
-		queue->cq->starved = queue->cq->detour = true;
+		queue->cq->starved = queue->cq->slow_path = true;
 }
 
 bool

@@ -8,9 +8,9 @@
 #include "hca.h"
 
 static void
-update_detour(struct hca_cq *cq)
+update_slow_path(struct hca_cq *cq)
 {
-	cq->detour = cq->dead || cq->starved || cq->backlog.next != cq->backlog.end;
+	cq->slow_path = cq->dead || cq->starved || cq->backlog.next != cq->backlog.end;
 }
 
 static uint16_t
@@ -48,7 +48,7 @@ flush_queues(struct hca_cq *cq, struct rte_rdma_wc *wcs, uint16_t n)
 }
 
 uint16_t
-hca_cq_poll_detour(struct hca_cq *cq, struct rte_rdma_wc *wcs, uint16_t n)
+hca_cq_poll_slow(struct hca_cq *cq, struct rte_rdma_wc *wcs, uint16_t n)
 {
 	const struct hca_path *path = hca_dev_of(&cq->base.obj)->path;
 	uint16_t count = take_backlog(cq, wcs, n);
@@ -71,7 +71,7 @@ hca_cq_poll_detour(struct hca_cq *cq, struct rte_rdma_wc *wcs, uint16_t n)
 	}
 	if (cq->drained)
 		count += flush_queues(cq, wcs + count, n - count);
-	update_detour(cq);
+	update_slow_path(cq);
 	return count;
 }
 
@@ -117,7 +117,7 @@ drain(struct hca_cq *cq)
 		cq->backlog.end += taken;
 		left -= taken;
 	}
-	update_detour(cq);
+	update_slow_path(cq);
 }
 
 static int
@@ -163,7 +163,7 @@ hca_queue_purge(struct hca_queue *queue)
 	}
 	cq->backlog.end = kept;
 	hca_mbuf_free_all(queue);
-	update_detour(cq);
+	update_slow_path(cq);
 	rte_spinlock_unlock(&cq->lock);
 }
 
@@ -197,7 +197,7 @@ hca_flush_device(struct hca_dev *dev)
 	LIST_FOREACH(cq, &dev->cqs, link) {
 		rte_spinlock_lock(&cq->lock);
 		cq->dead = true;
-		update_detour(cq);
+		update_slow_path(cq);
 		rte_spinlock_unlock(&cq->lock);
 		if (__atomic_load_n(&cq->events_wanted, __ATOMIC_RELAXED) !=
 		    __atomic_load_n(&cq->events, __ATOMIC_RELAXED))
@@ -227,7 +227,7 @@ create_cq(struct rte_rdma_cq *base)
 	}
 	base->attr.cqe = cq->ibv->cqe;
 	pthread_mutex_lock(&dev->lists_lock);
-	cq->detour = cq->dead = hca_is_dead(dev);
+	cq->slow_path = cq->dead = hca_is_dead(dev);
 	LIST_INSERT_HEAD(&dev->cqs, cq, link);
 	pthread_mutex_unlock(&dev->lists_lock);
 	return 0;

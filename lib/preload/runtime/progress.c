@@ -69,7 +69,7 @@ struct watcher {
 	uint64_t watch;
 	uint64_t spins_until;
 	uint64_t cm_due;
-	uint64_t last_census;
+	uint64_t last_exit_check;
 	bool shares_core;
 	unsigned int spins_to_skip;
 	unsigned int spin_backoff;
@@ -196,7 +196,7 @@ progress_drive(void)
 }
 
 static void
-summon(uint64_t duration)
+call_thread(uint64_t duration)
 {
 	uint64_t until = clock_ns() + duration;
 
@@ -226,7 +226,7 @@ linger(void)
 			last = now;
 		}
 		if (total > LONGEST_REPLY || (total == 0 && now - last > LINGER))
-			return summon(SHORTEST_WINDOW);
+			return call_thread(SHORTEST_WINDOW);
 		/* A long reply comes in bursts, with gaps between. */
 		if (total != 0 && (total <= SHORT_REPLY || now - last > GAP_IN_REPLY))
 			return;
@@ -248,7 +248,7 @@ progress_completed(bool of_a_write)
 void
 progress_expect_sleep(void)
 {
-	summon(SHORTEST_WATCH);
+	call_thread(SHORTEST_WATCH);
 }
 
 void
@@ -393,8 +393,8 @@ progress_run(void)
 		uint64_t watch_until = shared.watch_until;
 
 		observe(&self);
-		if (self.now - self.last_census >= 1000 * MS) {
-			self.last_census = self.now;
+		if (self.now - self.last_exit_check >= 1000 * MS) {
+			self.last_exit_check = self.now;
 			exit_if_abandoned();
 		}
 		if (LOAD(shared.cm_requested) || self.now >= self.cm_due) {

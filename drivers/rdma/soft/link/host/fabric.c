@@ -43,7 +43,7 @@ RTE_INIT(watch_for_forks)
 	pthread_atfork(NULL, NULL, rte_rdma_host_after_fork);
 }
 
-struct census {
+struct slot_usage {
 	struct host_fabric *fabric;
 	bool taken[HOST_SLOTS];
 };
@@ -51,24 +51,24 @@ struct census {
 static void
 note_slot(struct host_inbox *other, void *arg)
 {
-	struct census *census = arg;
+	struct slot_usage *usage = arg;
 
-	if (other->id == census->fabric->inbox->id)
+	if (other->id == usage->fabric->inbox->id)
 		return;
-	census->taken[HOST_OBSERVE(other->slot) % HOST_SLOTS] = true;
+	usage->taken[HOST_OBSERVE(other->slot) % HOST_SLOTS] = true;
 	for (unsigned int slot = 0; slot < HOST_SLOTS; slot++)
-		census->taken[slot] |= HOST_OBSERVE(other->claims_in[slot]) != 0;
+		usage->taken[slot] |= HOST_OBSERVE(other->claims_in[slot]) != 0;
 }
 
 /* A random one, so that the QP numbers of a process that has just died are not reused at once. */
 static uint32_t
-pick_free_slot(const struct census *census)
+pick_free_slot(const struct slot_usage *usage)
 {
 	const uint32_t count = HOST_LAST_SLOT - HOST_FIRST_SLOT + 1;
 	uint32_t start = host_random() % count;
 
 	for (uint32_t i = 0; i < count; i++)
-		if (!census->taken[HOST_FIRST_SLOT + (start + i) % count])
+		if (!usage->taken[HOST_FIRST_SLOT + (start + i) % count])
 			return HOST_FIRST_SLOT + (start + i) % count;
 	return 0;
 }
@@ -77,23 +77,23 @@ pick_free_slot(const struct census *census)
 static int
 take_slot(struct host_fabric *fabric)
 {
-	struct census census = {.fabric = fabric};
+	struct slot_usage usage = {.fabric = fabric};
 	uint32_t wanted = fabric->slot;
 
 	for (unsigned int try = 0; try < JOIN_TRIES; try++) {
-		uint32_t slot = wanted != 0 ? wanted : pick_free_slot(&census);
+		uint32_t slot = wanted != 0 ? wanted : pick_free_slot(&usage);
 		int error;
 
 		if (slot == 0)
 			break;
 		HOST_ANNOUNCE(fabric->inbox->slot, slot);
-		memset(census.taken, 0, sizeof(census.taken));
-		error = host_inbox_visit_all(&fabric->place, note_slot, &census);
+		memset(usage.taken, 0, sizeof(usage.taken));
+		error = host_inbox_visit_all(&fabric->place, note_slot, &usage);
 		if (error != 0) {
 			HOST_LOG(ERR, "cannot look for other processes: %s", strerror(-error));
 			return error;
 		}
-		if (!census.taken[slot]) {
+		if (!usage.taken[slot]) {
 			fabric->slot = slot;
 			return 0;
 		}

@@ -21,7 +21,7 @@
 #define REPORT_NS UINT64_C(1000000000)
 
 /* Who should get a frame. */
-enum audience {
+enum recipients {
 	NOBODY,
 	ONE_MEMBER,
 	GROUP_MEMBERS,
@@ -104,7 +104,7 @@ first_on_wire(struct host_fabric *fabric)
 
 /* The member that waits for a CM message, or NULL. */
 static struct host_member *
-addressee_of(struct host_fabric *fabric, const uint8_t *mad, const union rte_rdma_gid *to)
+recipient_of(struct host_fabric *fabric, const uint8_t *mad, const union rte_rdma_gid *to)
 {
 	struct host_member *member;
 	uint64_t key = 0;
@@ -160,7 +160,7 @@ host_peer_is_stopped(struct soft_link *link, const union rte_rdma_gid *dgid, uin
 	struct host_member *member;
 
 	host_fabric_refresh(fabric);
-	member = mad != NULL ? addressee_of(fabric, mad, dgid) : holder_of(fabric, qpn);
+	member = mad != NULL ? recipient_of(fabric, mad, dgid) : holder_of(fabric, qpn);
 	if (member == NULL || member == ourselves(fabric) || member->ring.size == 0 ||
 	    !HOST_LOAD(member->inbox->started) || !host_inbox_has_address(member->inbox, dgid))
 		return false;
@@ -183,7 +183,7 @@ host_peer_is_stopped(struct soft_link *link, const union rte_rdma_gid *dgid, uin
 	return true;
 }
 
-static enum audience
+static enum recipients
 route_management(struct host_fabric *fabric, const struct roce_packet *packet, bool from_wire,
 		 struct host_member **member)
 {
@@ -194,7 +194,7 @@ route_management(struct host_fabric *fabric, const struct roce_packet *packet, b
 		return NOBODY;
 	if (roce_mad_route(roce_packet_payload(packet), &key) == ROCE_MAD_FOR_ALL)
 		return ALL_MEMBERS;
-	*member = addressee_of(fabric, roce_packet_payload(packet), &to);
+	*member = recipient_of(fabric, roce_packet_payload(packet), &to);
 	/* What nobody waits for goes to some manager at that address, which refuses it. */
 	if (from_wire && (*member == NULL || !is_on_our_wire(fabric, *member)))
 		*member = first_on_wire(fabric);
@@ -203,7 +203,7 @@ route_management(struct host_fabric *fabric, const struct roce_packet *packet, b
 	return *member != NULL ? ONE_MEMBER : NOBODY;
 }
 
-static __rte_noinline enum audience
+static __rte_noinline enum recipients
 route_slowly(struct host_fabric *fabric, const uint8_t *frame, uint16_t length, bool from_wire,
 	     struct host_member **member)
 {
@@ -304,10 +304,10 @@ send_to(struct burst *burst, struct host_member *member, const uint8_t *frame, u
 }
 
 static bool
-is_in_audience(const struct host_fabric *fabric, const struct host_member *member,
-	       enum audience audience)
+is_recipient(const struct host_fabric *fabric, const struct host_member *member,
+	     enum recipients recipients)
 {
-	if (audience == ALL_MEMBERS)
+	if (recipients == ALL_MEMBERS)
 		return true;
 	/* Another host that is on a wire, as we are, gets its copy from there. */
 	if (fabric->inbox->ifindex != 0 && member->inbox->ifindex != 0 &&
@@ -318,16 +318,16 @@ is_in_audience(const struct host_fabric *fabric, const struct host_member *membe
 
 /* To all or, for now, to none. */
 static bool
-send_to_many(struct burst *burst, enum audience audience, const uint8_t *frame, uint16_t length)
+send_to_many(struct burst *burst, enum recipients recipients, const uint8_t *frame, uint16_t length)
 {
 	struct host_member *member;
 
 	FOREACH_MEMBER(member, burst->fabric)
-	if (is_in_audience(burst->fabric, member, audience) &&
+	if (is_recipient(burst->fabric, member, recipients) &&
 	    room_at(burst, member, length) == HOLD)
 		return false;
 	FOREACH_MEMBER(member, burst->fabric)
-	if (is_in_audience(burst->fabric, member, audience))
+	if (is_recipient(burst->fabric, member, recipients))
 		send_to(burst, member, frame, length);
 	return true;
 }
@@ -336,11 +336,11 @@ static __rte_noinline bool
 send_slowly(struct burst *burst, const uint8_t *frame, uint16_t length)
 {
 	struct host_member *member;
-	enum audience audience = route_slowly(burst->fabric, frame, length, false, &member);
+	enum recipients recipients = route_slowly(burst->fabric, frame, length, false, &member);
 
-	if (audience == ONE_MEMBER)
+	if (recipients == ONE_MEMBER)
 		return send_to(burst, member, frame, length);
-	return audience == NOBODY || send_to_many(burst, audience, frame, length);
+	return recipients == NOBODY || send_to_many(burst, recipients, frame, length);
 }
 
 static void
@@ -475,12 +475,12 @@ static bool
 is_for_us(struct host_fabric *fabric, const uint8_t *frame, uint16_t length)
 {
 	struct host_member *member;
-	enum audience audience;
+	enum recipients recipients;
 
 	if (likely(slot_named_in(frame, length) == fabric->slot))
 		return true;
-	audience = route_slowly(fabric, frame, length, true, &member);
-	return audience == ONE_MEMBER ? member == ourselves(fabric) : audience != NOBODY;
+	recipients = route_slowly(fabric, frame, length, true, &member);
+	return recipients == ONE_MEMBER ? member == ourselves(fabric) : recipients != NOBODY;
 }
 
 static unsigned int
