@@ -2,22 +2,16 @@
 
 #include "core/key.h"
 
-uint8_t *
-soft_key_lookup(const struct soft_domain *domain, struct soft_translation *last, rte_be32_t key,
-		uint64_t va, uint64_t length, uint32_t access)
+const struct soft_range *
+soft_key_lookup(const struct soft_domain *domain, rte_be32_t key, uint32_t access)
 {
 	const struct soft_key *found =
 		SOFT_TABLE_GET(domain->tables, SOFT_KEYS, rte_be_to_cpu_32(key), struct soft_key);
-	uint8_t *at;
 
 	if (unlikely(found == NULL || !__atomic_load_n(&found->is_direct, __ATOMIC_RELAXED) ||
-		     found->pd != domain->pd))
+		     found->pd != domain->pd || (found->range.access & access) != access))
 		return NULL;
-	at = soft_range_open(&found->range, va, length, access);
-	if (likely(at != NULL))
-		*last = (struct soft_translation){found->range.iova, found->range.length,
-						  found->range.host, key};
-	return at;
+	return &found->range;
 }
 
 struct soft_mw *

@@ -58,32 +58,40 @@ struct soft_mw {
 	LIST_ENTRY(soft_mw) of_owner;
 };
 
-/** The keys that one QP or SRQ may use. */
-struct soft_domain {
-	const struct soft_tables *tables;
-	const struct rte_rdma_pd *pd;
-	LIST_HEAD(, soft_mw) windows; /**< Those of type 2 that the QP has bound. */
-};
-
-/** The region that the last key named. It holds for one domain and access, until the pass ends. */
+/** The region that an engine last used with one kind of access. It holds until the pass ends. */
 struct soft_translation {
 	uint64_t iova;
 	uint64_t length;
 	uintptr_t host;
+	const struct rte_rdma_pd *pd;
 	uint64_t key; /**< As on the wire; none has more than 32 bits. */
 };
 
-static inline void
-soft_translation_forget(struct soft_translation *last)
+/** One for no rights, and one for each up to RTE_RDMA_ACCESS_REMOTE_ATOMIC. */
+#define SOFT_NB_TRANSLATIONS 5
+
+/** The keys that one QP or SRQ may use. */
+struct soft_domain {
+	const struct soft_tables *tables;
+	const struct rte_rdma_pd *pd;
+	struct soft_translation *translations; /**< Those of its engine. */
+	LIST_HEAD(, soft_mw) windows;	       /**< Those of type 2 that the QP has bound. */
+};
+
+static __rte_always_inline void
+soft_translations_forget(struct soft_translation *translations)
 {
-	last->key = UINT64_MAX;
+	for (int i = 0; i < SOFT_NB_TRANSLATIONS; i++)
+		translations[i].key = UINT64_MAX;
 }
 
 /** The one range check. */
 static __rte_always_inline bool
 soft_range_holds(uint64_t range_length, uint64_t offset, uint64_t length)
 {
-	return likely(offset + length >= offset) && likely(offset + length <= range_length);
+	if (unlikely(offset > range_length))
+		return false;
+	return likely(length <= range_length - offset);
 }
 
 /** The address of some bytes, or NULL unless the range grants `access` to them all. */
@@ -96,27 +104,49 @@ soft_range_open(const struct soft_range *range, uint64_t va, uint64_t length, ui
 	return (uint8_t *)(range->host + (va - range->iova));
 }
 
-/** soft_translate(), by a lookup that also fills `last`. */
-uint8_t *soft_key_lookup(const struct soft_domain *domain, struct soft_translation *last,
-			 rte_be32_t key, uint64_t va, uint64_t length, uint32_t access);
+/** The range of a region that the processor may simply use with this access, or NULL. */
+__attribute__((pure)) const struct soft_range *soft_key_lookup(const struct soft_domain *domain,
+							       rte_be32_t key, uint32_t access);
+
+/** The same, remembered. @param access One right, or none. */
+static __rte_always_inline const struct soft_translation *
+soft_translation_of(const struct soft_domain *domain, rte_be32_t key, uint32_t access)
+{
+	struct soft_translation *last = &domain->translations[rte_fls_u32(access)];
+	const struct soft_range *range;
+
+	if (likely(key == last->key && domain->pd == last->pd))
+		return last;
+	range = soft_key_lookup(domain, key, access);
+	if (unlikely(range == NULL))
+		return NULL;
+	*last = (struct soft_translation){range->iova, range->length, range->host, domain->pd, key};
+	return last;
+}
+
+static __rte_always_inline bool
+soft_translation_open(const struct soft_translation *region, uint64_t va, uint64_t length,
+		      uint8_t **at)
+{
+	const uint64_t offset = va - region->iova;
+
+	if (!soft_range_holds(region->length, offset, length))
+		return false;
+	*at = (uint8_t *)(region->host + offset);
+	return true;
+}
 
 /**
- * The address of a range, if `key` grants `access` to all of it and the processor may simply use
- * it. If not, the calls of core/memory.h decide.
+ * Find a range, if `key` grants `access` to all of it and the processor may simply use it. If not,
+ * the calls of core/memory.h decide.
  */
-static __rte_always_inline uint8_t *
-soft_translate(const struct soft_domain *domain, struct soft_translation *last, rte_be32_t key,
-	       uint64_t va, uint64_t length, uint32_t access)
+static __rte_always_inline bool
+soft_translate(const struct soft_domain *domain, rte_be32_t key, uint64_t va, uint64_t length,
+	       uint32_t access, uint8_t **at)
 {
-	if (likely(key == last->key) && soft_range_holds(last->length, va - last->iova, length)) {
-		uint8_t *at = (uint8_t *)(last->host + (va - last->iova));
+	const struct soft_translation *region = soft_translation_of(domain, key, access);
 
-		/* `last` is never a region at address 0. Saying so spares the caller's test. */
-		if (at == NULL)
-			__builtin_unreachable();
-		return at;
-	}
-	return soft_key_lookup(domain, last, key, va, length, access);
+	return likely(region != NULL) && soft_translation_open(region, va, length, at);
 }
 
 /** The window whose keys differ from this one in the tag at most, or NULL. */

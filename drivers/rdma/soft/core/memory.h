@@ -38,10 +38,12 @@ bool soft_memory_persist(const struct soft_memory *memory);
 
 /** soft_memory_check(), which the last translation may spare. */
 static __rte_always_inline bool
-soft_memory_allows(const struct soft_domain *domain, struct soft_translation *last, rte_be32_t key,
-		   uint64_t va, uint64_t length, uint32_t access)
+soft_memory_allows(const struct soft_domain *domain, rte_be32_t key, uint64_t va, uint64_t length,
+		   uint32_t access)
 {
-	return likely(soft_translate(domain, last, key, va, length, access) != NULL) ||
+	uint8_t *at;
+
+	return likely(soft_translate(domain, key, va, length, access, &at)) ||
 	       soft_memory_check(&(struct soft_memory){domain, key, access, va, length});
 }
 

@@ -80,6 +80,7 @@ soft_packets_free(struct soft_io *io, const struct soft_packet *packets, unsigne
 {
 	struct rte_mbuf *frames[SOFT_BURST], **next = frames;
 
+#pragma GCC unroll 4
 	for (const struct soft_packet *packet = packets; packet != packets + n; packet++)
 		if (likely(packet->frame != NULL))
 			*next++ = packet->frame;

@@ -196,6 +196,7 @@ enter(struct soft_engine *engine)
 	}
 	__atomic_store_n(&engine->missed_looks, 0, __ATOMIC_RELAXED);
 	rte_rcu_qsbr_thread_online(transport->tables->readers, transport->io.queue);
+	soft_translations_forget(transport->translations);
 	transport->io.now = rte_rdma_dev_now(engine->dev);
 	return true;
 }

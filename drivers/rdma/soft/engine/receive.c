@@ -131,21 +131,28 @@ demultiplex_other(struct soft_engine *engine, struct batch *batch, struct soft_p
 	}
 }
 
-/* Find a packet's QP, which is often `qp` again. Nothing is believed before the ICRC is checked. */
-static __rte_always_inline void
+/*
+ * Find a packet's QP, which is often the last one's. Nothing is believed before the ICRC is
+ * checked.
+ * @return false if the packet is skipped.
+ */
+static __rte_always_inline bool
 demultiplex(struct soft_engine *engine, struct batch *batch, struct soft_packet *packet,
-	    struct soft_qp *qp)
+	    struct soft_qp **last)
 {
 	const struct soft_transport *transport = &engine->transport;
 	const uint32_t qpn = roce_packet_qpn(&packet->wire);
+	struct soft_qp *qp = *last;
 
 	if (qp == NULL || qp->entry.id != qpn)
-		qp = SOFT_TABLE_GET(transport->tables, SOFT_QPS, qpn, struct soft_qp);
+		*last = qp = SOFT_TABLE_GET(transport->tables, SOFT_QPS, qpn, struct soft_qp);
 	packet->qp = qp;
 	packet->state = packet->wire.op.kind;
-	if (unlikely(qp == NULL || qp->transport != transport ||
-		     !soft_is_as_admitted(&qp->admitted, &packet->wire)))
-		demultiplex_other(engine, batch, packet);
+	if (likely(qp != NULL && qp->transport == transport &&
+		   soft_is_as_admitted(&qp->admitted, &packet->wire)))
+		return true;
+	demultiplex_other(engine, batch, packet);
+	return packet->state != SOFT_PACKET_SKIPPED;
 }
 
 static __rte_always_inline void
@@ -158,73 +165,81 @@ plan_check(struct roce_icrc_job **next_job, struct soft_packet *packet)
 }
 
 /* Give the descriptor before `packet` to the frames that have its headers. @return The next. */
-static __rte_noinline struct soft_packet *
-reuse(struct batch *batch, struct soft_packet *packet, struct rte_mbuf *const *frames)
+static __rte_always_inline struct soft_packet *
+reuse_on(struct batch *batch, struct soft_packet *packet, struct rte_mbuf *const *next,
+	 const enum roce_net net)
 {
-	typedef uint64_t pointers __attribute__((vector_size(sizeof(soft_vector)), aligned(1)));
 	const struct soft_packet *model = packet - 1, *end = batch->end;
-	const struct soft_likeness likeness = soft_likeness_of(model->frame, &model->wire);
-	const uintptr_t buffer = (uintptr_t)model->frame->buf_addr;
-	const pointers offsets = *(const pointers *)model - (pointers){buffer, buffer};
+	const struct soft_likeness likeness = soft_likeness_of(model->frame, &model->wire, net);
+	const size_t network_len = RTE_PTR_DIFF(model->wire.bth, model->wire.l3);
 	const soft_vector parsed = ((const soft_vector *)model)[1];
 	const soft_vector step = {0, 0, 0, model->wire.payload_len};
 	const size_t job_step =
 		model->state & SOFT_PACKET_UNCHECKED ? 0 : sizeof(struct roce_icrc_job);
-	const struct roce_icrc_job job = soft_packet_icrc_job(model);
+	const soft_vector job = {0, 0, model->wire.covered_len | net << 16};
 	soft_vector found = ((const soft_vector *)model)[2];
 	struct roce_icrc_job *next_job = batch->next_job;
 
-	RTE_BUILD_BUG_ON(offsetof(struct soft_packet, wire.op) != sizeof(offsets) ||
+	RTE_BUILD_BUG_ON(offsetof(struct soft_packet, wire.op) != sizeof(parsed) ||
 			 offsetof(struct soft_packet, bytes_before) != 3 * sizeof(step) - 4);
 	do {
-		struct rte_mbuf *frame = *frames++;
-		const uintptr_t at = (uintptr_t)frame->buf_addr;
-		const pointers headers = (pointers){at, at} + offsets;
+		struct rte_mbuf *frame = *next;
+		uint8_t *bth = RTE_PTR_ADD(frame->buf_addr, likeness.bth_at);
 
-		if (!soft_is_alike(&likeness, frame))
+		if (!soft_is_alike(&likeness, frame, bth, net))
 			break;
-		*(pointers *)packet = headers;
+		packet->wire.bth = (struct roce_bth *)bth;
+		*(soft_vector *)next_job = job;
+		packet->wire.l3 = next_job->l3 = bth - network_len;
 		((soft_vector *)packet)[1] = parsed;
 		((soft_vector *)packet)[2] = found += step;
 		packet->frame = frame;
-		*(pointers *)next_job = (pointers){0, job.len | (uint32_t)job.net << 16};
-		next_job->l3 = (uint8_t *)headers[0];
 		next_job = RTE_PTR_ADD(next_job, job_step);
+		next++;
 	} while (++packet != end);
 	batch->next_job = next_job;
 	return packet;
+}
+
+static __rte_noinline struct soft_packet *
+reuse(struct batch *batch, struct soft_packet *packet, struct rte_mbuf *const *frames)
+{
+	return packet[-1].wire.net == ROCE_NET_IPV4 ?
+		       reuse_on(batch, packet, frames, ROCE_NET_IPV4) :
+		       reuse_on(batch, packet, frames, packet[-1].wire.net);
 }
 
 /* Parse each frame, and find its QP. */
 static __rte_noinline void
 classify(struct soft_engine *engine, struct batch *batch)
 {
-	struct rte_mbuf **frames = batch->frames;
+	struct rte_mbuf *const *frames = batch->frames;
 	struct soft_packet *packet = batch->packets;
 	struct soft_qp *qp = NULL;
 	uint32_t bytes = 0;
 
 	while (packet != batch->end) {
 		struct rte_mbuf *frame = *frames++;
+		const bool is_plain = soft_mbuf_is_plain(frame, batch->pool);
+		struct soft_packet *model = packet++;
 
-		packet->frame = frame;
-		packet->bytes_before = bytes;
-		batch->are_plain &= soft_mbuf_is_plain(frame, batch->pool);
-		if (likely(frame->nb_segs == 1 &&
-			   roce_parse(rte_pktmbuf_mtod(frame, uint8_t *), frame->data_len,
-				      &packet->wire) == ROCE_PACKET) ||
-		    parse_other(engine, batch, packet))
-			demultiplex(engine, batch, packet, qp);
-		if (unlikely(packet++->state == SOFT_PACKET_SKIPPED))
+		model->frame = frame;
+		model->bytes_before = bytes;
+		if (unlikely(!is_plain))
+			batch->are_plain = false;
+		if (unlikely((!is_plain && frame->nb_segs != 1) ||
+			     roce_parse(rte_pktmbuf_mtod(frame, uint8_t *), frame->data_len,
+					&model->wire) != ROCE_PACKET) &&
+		    !parse_other(engine, batch, model))
 			continue;
-		qp = packet[-1].qp;
-		plan_check(&batch->next_job, packet - 1);
-		if (packet != batch->end && (*frames)->data_len == frame->data_len &&
-		    packet[-1].frame == frame && batch->origin == SOFT_FROM_LINK) {
-			struct soft_packet *next = reuse(batch, packet, frames);
-
-			frames += next - packet;
-			packet = next;
+		if (unlikely(!demultiplex(engine, batch, model, &qp)))
+			continue;
+		plan_check(&batch->next_job, model);
+		if (packet != batch->end && model->frame == frame &&
+		    soft_may_be_alike(frame, &model->wire, *frames) &&
+		    batch->origin == SOFT_FROM_LINK) {
+			packet = reuse(batch, packet, frames);
+			frames += packet - model - 1;
 		}
 		bytes = packet[-1].bytes_before + packet[-1].wire.payload_len;
 	}
@@ -380,6 +395,7 @@ soft_receive(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int 
 	unsigned int foreign = 0;
 
 	/* Another core wrote these lines. Asking for all at once overlaps the waits. */
+#pragma GCC unroll 4
 	for (unsigned int i = 0; i < n; i++) {
 		const uint8_t *data = soft_usual_data(frames[i]);
 

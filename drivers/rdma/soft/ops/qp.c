@@ -167,7 +167,7 @@ assemble(struct soft_dev *dev, struct soft_qp *qp)
 
 	qp->type = init->qp_type;
 	qp->service = service_of(qp->type);
-	qp->domain = (struct soft_domain){.tables = &dev->tables, .pd = qp->base.pd};
+	qp->domain = (struct soft_domain){&dev->tables, qp->base.pd, qp->transport->translations};
 	qp->counter_set = -1;
 	qp->doorbell.list = &qp->transport->doorbells;
 	qp->sq.ring.doorbell = qp->rq.ring.doorbell = &qp->doorbell;

@@ -62,7 +62,7 @@ soft_op_create_srq(struct rte_rdma_srq *base)
 	base->fp = (struct rte_rdma_srq_fp){soft_post_recv, &srq->rq.ring};
 	base->attr.srq_num = srq->rq.ring.number = srq->entry.id =
 		soft_new_id(dev, SOFT_SRQS, ROCE_24_BITS);
-	srq->domain = (struct soft_domain){.tables = &dev->tables, .pd = base->pd};
+	srq->domain = (struct soft_domain){&dev->tables, base->pd, transport->translations};
 	srq->io = &transport->io;
 	srq->rq.domain = &srq->domain;
 	srq->rq.shared = true;

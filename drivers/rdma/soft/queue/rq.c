@@ -18,25 +18,27 @@ soft_rq_refresh(struct soft_rq *rq)
 	return rq->known_head - rq->taken;
 }
 
-/* QPs finish their messages in any order, so an SRQ's WQE is copied out and freed when taken. */
 void
-soft_receive_leave_srq(struct soft_receive *receive)
+soft_receive_copy_wqe(struct soft_receive *receive)
 {
-	struct soft_rq *rq = receive->rq;
-	struct soft_srq *srq = container_of(rq, struct soft_srq, rq);
 	const struct wqe_data_seg *from = receive->segs;
 	struct wqe_data_seg *to = receive->copy;
 
 	memcpy(to, from, 2 * sizeof(*to));
 	for (uint32_t i = 2;
-	     unlikely(from[i - 1].lkey != RTE_BE32(WQE_LKEY_END)) && i < rq->ring.max_sge; i++)
+	     unlikely(from[i - 1].lkey != RTE_BE32(WQE_LKEY_END)) && i < receive->rq->ring.max_sge;
+	     i++)
 		to[i] = from[i];
 	receive->segs = to;
-	__atomic_store_n(&rq->ring.tail, rq->taken, __ATOMIC_RELEASE);
-	if (unlikely(rq->known_head - rq->taken < srq->limit) && soft_rq_refresh(rq) < srq->limit) {
-		srq->limit = 0;
-		soft_raise(srq->io, &srq->base.obj, RTE_RDMA_EVENT_SRQ_LIMIT_REACHED);
-	}
+}
+
+void
+soft_srq_check_limit(struct soft_srq *srq)
+{
+	if (soft_rq_refresh(&srq->rq) >= srq->limit)
+		return;
+	srq->limit = 0;
+	soft_raise(srq->io, &srq->base.obj, RTE_RDMA_EVENT_SRQ_LIMIT_REACHED);
 }
 
 /* @return The end of a scatter list. */
@@ -57,8 +59,7 @@ soft_receive_capacity(const struct soft_receive *receive)
 	uint32_t capacity = WQE_MAX_MESSAGE;
 
 	if (!rq->takes_mbufs)
-		measure(rq,
-			receive->segs != NULL ? receive->segs : wqe_rq_entry(&rq->ring, rq->taken),
+		measure(rq, receive->segs != NULL ? receive->segs : soft_rq_next_wqe(rq),
 			&capacity);
 	return capacity;
 }
@@ -107,7 +108,7 @@ soft_receive_fail(struct soft_receive *receive, enum rte_rdma_wc_status status)
 	if (receive->segs == NULL)
 		return;
 	soft_receive_restart(receive);
-	wc = soft_receive_complete(receive, RTE_RDMA_WC_RECV);
+	wc = soft_receive_complete(receive, RTE_RDMA_WC_RECV, 0);
 	if (wc != NULL) {
 		wc->status = status;
 		receive->cq->solicited = true;

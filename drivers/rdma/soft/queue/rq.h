@@ -54,7 +54,9 @@ struct soft_receive {
 
 /** Learn of the receives that have been posted and may be used. @return How many are left. */
 uint32_t soft_rq_refresh(struct soft_rq *rq);
-void soft_receive_leave_srq(struct soft_receive *receive);
+void soft_receive_copy_wqe(struct soft_receive *receive);
+void soft_srq_check_limit(struct soft_srq *srq);
+/** soft_receive_place(), for any receive. A QP that takes mbufs may keep `*frame`, if given. */
 uint8_t soft_receive_scatter(struct soft_receive *receive, struct rte_mbuf **frame,
 			     const uint8_t *data, uint32_t length);
 /** Bytes that the taken receive can hold, or else the next, of which there must be one. */
@@ -84,68 +86,99 @@ soft_receive_is_ready(const struct soft_receive *receive)
 	return receive->segs != NULL || rq->taken != rq->known_head || soft_rq_refresh(rq) != 0;
 }
 
+static __rte_always_inline const struct wqe_data_seg *
+soft_rq_next_wqe(const struct soft_rq *rq)
+{
+	return wqe_rq_entry(&rq->ring, rq->taken);
+}
+
+/** Move past the next WQE. An SRQ's is free at once, since QPs finish messages in any order. */
+static __rte_always_inline uint64_t
+soft_rq_consume(struct soft_rq *rq)
+{
+	const uint64_t wr_id = rq->ring.wr_ids[rq->taken++ & rq->ring.mask];
+
+	if (rq->shared) {
+		struct soft_srq *srq = container_of(rq, struct soft_srq, rq);
+
+		__atomic_store_n(&rq->ring.tail, rq->taken, __ATOMIC_RELEASE);
+		if (unlikely(rq->known_head - rq->taken < srq->limit))
+			soft_srq_check_limit(srq);
+	}
+	return wr_id;
+}
+
 /** Make sure that a receive is taken. @return false if none is posted. */
 static __rte_always_inline bool
 soft_receive_take(struct soft_receive *receive)
 {
 	struct soft_rq *rq = receive->rq;
-	uint32_t slot;
 
 	if (unlikely(receive->segs != NULL))
 		return true;
-	if (unlikely(rq->taken == rq->known_head) && soft_rq_refresh(rq) == 0)
+	if (unlikely(!soft_receive_is_ready(receive)))
 		return false;
-	slot = rq->taken++ & rq->ring.mask;
-	receive->wr_id = rq->ring.wr_ids[slot];
-	receive->segs = (const void *)(rq->ring.ring + ((size_t)slot << rq->ring.stride_shift));
+	receive->segs = soft_rq_next_wqe(rq);
 	if (rq->shared)
-		soft_receive_leave_srq(receive);
+		soft_receive_copy_wqe(receive);
+	receive->wr_id = soft_rq_consume(rq);
+	return true;
+}
+
+/** Find room for bytes in the receive that is ready, if it is one buffer that may simply be used.
+ */
+static __rte_always_inline bool
+soft_receive_translate(const struct soft_receive *receive, uint32_t offset, uint32_t length,
+		       uint8_t **at)
+{
+	const struct wqe_data_seg *seg =
+		likely(receive->segs == NULL) ? soft_rq_next_wqe(receive->rq) : receive->segs;
+	const uint32_t capacity = rte_be_to_cpu_32(seg->byte_count);
+
+	if (unlikely(length - 1 >= capacity - offset || seg[1].lkey != RTE_BE32(WQE_LKEY_END)) ||
+	    !soft_seg_translate(receive->rq->domain, seg, capacity, RTE_RDMA_ACCESS_LOCAL_WRITE,
+				at))
+		return false;
+	*at += offset;
 	return true;
 }
 
 /**
- * Append bytes to the message.
- *
- * @param packet NULL, or the packet of a batch in which `data` lies. A QP that takes mbufs may keep
- *   its frame, whose bytes stay readable until the pass ends.
+ * Append bytes to the message in the taken receive.
  * @return An enum rte_rdma_wc_status, or SOFT_RECEIVE_NO_MBUF.
  */
 static __rte_always_inline uint8_t
-soft_receive_place(struct soft_receive *receive, struct soft_translation *last,
-		   struct soft_packet *packet, const uint8_t *data, uint32_t length)
+soft_receive_place(struct soft_receive *receive, const uint8_t *data, uint32_t length)
 {
-	const struct wqe_data_seg *seg = receive->segs;
-	const uint32_t capacity = rte_be_to_cpu_32(seg->byte_count), placed = receive->placed;
-	uint8_t *buffer = NULL;
+	uint8_t *to;
 
-	if (likely(capacity != 0 && seg[1].lkey == RTE_BE32(WQE_LKEY_END) &&
-		   length <= capacity - placed))
-		buffer = soft_seg_translate(receive->rq->domain, last, seg, capacity,
-					    RTE_RDMA_ACCESS_LOCAL_WRITE);
-	if (unlikely(buffer == NULL))
-		return soft_receive_scatter(receive, packet != NULL ? &packet->frame : NULL, data,
-					    length);
-	receive->placed = placed + length;
-	soft_copy(buffer + placed, data, length, packet != NULL ? packet + 1 : NULL);
+	if (unlikely(!soft_receive_translate(receive, receive->placed, length, &to)))
+		return soft_receive_scatter(receive, NULL, data, length);
+	receive->placed += length;
+	soft_copy(to, data, length, NULL);
 	return RTE_RDMA_WC_SUCCESS;
 }
 
 /**
- * Complete the taken receive; the caller adds what else it knows.
+ * Complete the receive that is ready, taken or not; the caller adds what else it knows.
  * @return NULL after a CQ overrun, for which the caller fails the QP.
  */
 static __rte_always_inline struct rte_rdma_wc *
-soft_receive_complete(struct soft_receive *receive, enum rte_rdma_wc_opcode opcode)
+soft_receive_complete(struct soft_receive *receive, enum rte_rdma_wc_opcode opcode, uint32_t length)
 {
-	struct rte_rdma_wc *wc =
-		soft_cq_add(receive->cq, receive->qpn, receive->tail, receive->rq->taken);
+	const bool is_taken = unlikely(receive->segs != NULL);
+	struct soft_rq *rq = receive->rq;
+	const uint64_t wr_id = is_taken ? receive->wr_id : soft_rq_consume(rq);
+	struct rte_rdma_wc *wc = soft_cq_add(receive->cq, receive->qpn, receive->tail, rq->taken);
 
 	if (unlikely(wc == NULL))
 		return NULL;
-	wc->wr_id = receive->wr_id;
+	wc->wr_id = wr_id;
 	wc->opcode = opcode;
-	wc->byte_len = receive->placed;
-	if (unlikely(receive->chain.first != NULL)) {
+	wc->byte_len = length;
+	if (!is_taken)
+		return wc;
+	if (receive->chain.first != NULL) {
 		wc->mbuf = receive->chain.first;
 		wc->wc_flags = RTE_RDMA_WC_WITH_MBUF;
 		receive->chain.first = NULL;

@@ -19,9 +19,7 @@ soft_sgl_check(const struct soft_domain *domain, const struct wqe_data_seg *firs
 	       const struct wqe_data_seg *end, uint32_t access, uint32_t *length)
 {
 	uint8_t status = RTE_RDMA_WC_SUCCESS;
-	struct soft_translation last;
 
-	soft_translation_forget(&last);
 	*length = 0;
 	for (const struct wqe_data_seg *seg = first; seg < end; seg++) {
 		const uint32_t size = soft_seg_length(seg);
@@ -30,8 +28,8 @@ soft_sgl_check(const struct soft_domain *domain, const struct wqe_data_seg *firs
 		if (soft_seg_is_mbuf(seg)) {
 			if (!chain_has_length(soft_seg_mbuf(seg), size))
 				status = RTE_RDMA_WC_LOC_LEN_ERR;
-		} else if (!soft_memory_allows(domain, &last, seg->lkey,
-					       rte_be_to_cpu_64(seg->addr), size, access)) {
+		} else if (!soft_memory_allows(domain, seg->lkey, rte_be_to_cpu_64(seg->addr), size,
+					       access)) {
 			status = RTE_RDMA_WC_LOC_PROT_ERR;
 		}
 	}
@@ -42,7 +40,6 @@ struct soft_piece
 soft_cursor_next(struct soft_cursor *cursor, uint32_t wanted)
 {
 	const struct wqe_data_seg *seg;
-	struct soft_translation last;
 	struct soft_piece piece;
 	uint32_t length, skip;
 
@@ -68,8 +65,9 @@ soft_cursor_next(struct soft_cursor *cursor, uint32_t wanted)
 		piece.memory = (struct soft_memory){cursor->domain, seg->lkey, cursor->access,
 						    rte_be_to_cpu_64(seg->addr) + skip,
 						    piece.memory.length};
-		piece.at = soft_key_lookup(cursor->domain, &last, seg->lkey, piece.memory.va,
-					   piece.memory.length, cursor->access);
+		if (!soft_translate(cursor->domain, seg->lkey, piece.memory.va, piece.memory.length,
+				    cursor->access, &piece.at))
+			piece.at = NULL;
 	}
 	return piece;
 }

@@ -54,11 +54,11 @@ soft_seg_inline_data(const struct wqe_data_seg *seg)
 }
 
 /** soft_translate() for a segment that has this length. */
-static __rte_always_inline uint8_t *
-soft_seg_translate(const struct soft_domain *domain, struct soft_translation *last,
-		   const struct wqe_data_seg *seg, uint32_t length, uint32_t access)
+static __rte_always_inline bool
+soft_seg_translate(const struct soft_domain *domain, const struct wqe_data_seg *seg,
+		   uint32_t length, uint32_t access, uint8_t **at)
 {
-	return soft_translate(domain, last, seg->lkey, rte_be_to_cpu_64(seg->addr), length, access);
+	return soft_translate(domain, seg->lkey, rte_be_to_cpu_64(seg->addr), length, access, at);
 }
 
 /**

@@ -28,7 +28,7 @@ const struct soft_wqe_form soft_wqe_forms[WQE_OP_MASK + 1] = {
 	[WQE_OP_ATOMIC_WRITE] = REQUEST(ATOMIC_WRITE, 3),
 };
 
-bool
+__rte_always_inline bool
 soft_sq_complete(struct soft_sq *sq, uint32_t index, uint8_t opcode, uint32_t length,
 		 enum rte_rdma_wc_status status)
 {
@@ -63,30 +63,28 @@ free_mbufs(const struct soft_sq *sq, const struct wqe_ctrl_seg *ctrl)
 enum soft_sq_outcome
 soft_sq_retire(struct soft_sq *sq, uint32_t psn)
 {
-	const uint32_t fetched = sq->fetched, mask = sq->ring.mask;
-	const struct soft_send *sends = sq->sends;
+	const uint8_t notable = SOFT_SEND_SIGNALED | SOFT_SEND_MBUFS | SOFT_SEND_FAILED;
 	enum soft_sq_outcome outcome = SOFT_SQ_GOOD;
-	uint32_t index;
+	uint32_t index = sq->completed;
 
-	for (index = sq->completed; index != fetched; index++) {
-		const struct soft_send *send = &sends[index & mask];
-		const uint8_t flags = send->flags;
+	while (index != sq->fetched && likely(outcome == SOFT_SQ_GOOD)) {
+		const struct soft_send *first = soft_sq_send(sq, index), *send = first;
+		const struct soft_send *last =
+			first + RTE_MIN(sq->fetched - index - 1, ~index & sq->ring.mask);
 
-		if (soft_psn_before(psn, send->end) && !(flags & SOFT_SEND_FAILED))
-			break;
-		if (likely(!(flags & (SOFT_SEND_SIGNALED | SOFT_SEND_MBUFS | SOFT_SEND_FAILED))))
-			continue;
-		if (flags & SOFT_SEND_MBUFS)
-			free_mbufs(sq, soft_sq_wqe(sq, index));
-		if (unlikely(flags & SOFT_SEND_FAILED))
+		while (!(send->flags & notable) && !soft_psn_before(psn, send->end) && send != last)
+			send++;
+		index += send - first;
+		if (unlikely(send->flags & SOFT_SEND_FAILED))
 			outcome = SOFT_SQ_FAILED;
-		if ((flags & (SOFT_SEND_SIGNALED | SOFT_SEND_FAILED)) &&
+		else if (soft_psn_before(psn, send->end))
+			break;
+		if (send->flags & SOFT_SEND_MBUFS)
+			free_mbufs(sq, soft_sq_wqe(sq, index));
+		if ((send->flags & (SOFT_SEND_SIGNALED | SOFT_SEND_FAILED)) &&
 		    !soft_sq_complete(sq, index, send->opcode, send->length, send->status))
 			outcome = SOFT_SQ_OVERRUN;
-		if (unlikely(outcome != SOFT_SQ_GOOD)) {
-			index++;
-			break;
-		}
+		index++;
 	}
 	sq->completed = index;
 	if (unlikely(soft_psn_before(sq->sending, index)))

@@ -144,16 +144,14 @@ static __rte_noinline bool
 place_in_buffers(struct soft_qp *qp, const struct rte_mbuf *frame)
 {
 	uint8_t status = RTE_RDMA_WC_SUCCESS;
-	struct soft_translation last;
 
 	if (frame->pkt_len > soft_receive_capacity(&qp->receive)) {
 		soft_count(qp, SOFT_C_LENGTH_ERRORS, 1);
 		return false;
 	}
-	soft_translation_forget(&last);
 	for (; frame != NULL && status == RTE_RDMA_WC_SUCCESS; frame = frame->next)
-		status = soft_receive_place(&qp->receive, &last, NULL,
-					    rte_pktmbuf_mtod(frame, uint8_t *), frame->data_len);
+		status = soft_receive_place(&qp->receive, rte_pktmbuf_mtod(frame, uint8_t *),
+					    frame->data_len);
 	if (status != RTE_RDMA_WC_SUCCESS) {
 		soft_receive_fail(&qp->receive, status);
 		soft_qp_fail(qp, RTE_RDMA_EVENT_QP_FATAL);
@@ -164,7 +162,8 @@ place_in_buffers(struct soft_qp *qp, const struct rte_mbuf *frame)
 static __rte_always_inline void
 complete(struct soft_qp *qp, const struct verdict *verdict, uint64_t ol_flags)
 {
-	struct rte_rdma_wc *wc = soft_receive_complete(&qp->receive, RTE_RDMA_WC_RECV);
+	struct rte_rdma_wc *wc =
+		soft_receive_complete(&qp->receive, RTE_RDMA_WC_RECV, qp->receive.placed);
 
 	if (unlikely(wc == NULL)) {
 		soft_qp_fail(qp, RTE_RDMA_EVENT_QP_FATAL);

@@ -60,34 +60,35 @@ scatter(struct soft_qp *qp, const struct wqe_data_seg *list, uint32_t offset, co
 
 /* @return An enum rte_rdma_wc_status. */
 static __rte_always_inline uint8_t
-place_response(struct soft_qp *qp, struct soft_translation *last, struct soft_packet *packet,
-	       uint32_t index, const struct soft_read_part *part, const enum roce_kind kind)
+place_response(struct soft_qp *qp, struct soft_packet *packet, uint32_t index,
+	       const struct soft_send *send, const struct soft_read_part part,
+	       const enum roce_kind kind)
 {
-	const struct soft_send *send = soft_sq_send(&qp->sq, index);
-	const struct wqe_data_seg *list = soft_wqe_data(soft_sq_wqe(&qp->sq, index), send->opcode);
+	const struct wqe_data_seg *list = RTE_PTR_ADD(
+		soft_sq_wqe(&qp->sq, index), (kind == ROCE_KIND_ATOMIC_ACK ? 3 : 2) * WQE_UNIT);
 	const bool atomic = send->opcode == WQE_OP_COMPARE_SWAP || send->opcode == WQE_OP_FETCH_ADD;
 	const uint8_t *data = roce_packet_payload(&packet->wire);
-	uint32_t length = RTE_MIN(part->length, qp->mtu);
-	uint8_t *buffer = NULL;
+	uint32_t length = packet->wire.payload_len;
 	uint64_t original;
+	uint8_t *buffer;
 
-	if (unlikely(atomic != (kind == ROCE_KIND_ATOMIC_ACK) ||
-		     packet->wire.payload_len != (atomic ? 0 : length)))
+	if (unlikely(atomic != (kind == ROCE_KIND_ATOMIC_ACK)))
 		return RTE_RDMA_WC_BAD_RESP_ERR;
-	if (unlikely(part->discarded))
+	if (unlikely(length != (atomic ? 0 : part.length)))
+		return RTE_RDMA_WC_BAD_RESP_ERR;
+	if (unlikely(part.discarded))
 		return RTE_RDMA_WC_SUCCESS;
 	if (kind == ROCE_KIND_ATOMIC_ACK) {
 		original = roce_load64(data - sizeof(original));
 		data = (const uint8_t *)&original;
 		length = sizeof(original);
 	}
-	if (likely(send->flags & SOFT_SEND_ONE_BUFFER))
-		buffer = soft_seg_translate(&qp->domain, last, list, send->length,
-					    RTE_RDMA_ACCESS_LOCAL_WRITE);
-	if (unlikely(buffer == NULL))
-		return scatter(qp, list, part->offset, data, length) ? RTE_RDMA_WC_SUCCESS :
-								       RTE_RDMA_WC_LOC_PROT_ERR;
-	soft_copy_in_order(buffer + part->offset, data, length, packet + 1);
+	if (unlikely(!(send->flags & SOFT_SEND_ONE_BUFFER)) ||
+	    !soft_seg_translate(&qp->domain, list, send->length, RTE_RDMA_ACCESS_LOCAL_WRITE,
+				&buffer))
+		return scatter(qp, list, part.offset, data, length) ? RTE_RDMA_WC_SUCCESS :
+								      RTE_RDMA_WC_LOC_PROT_ERR;
+	soft_copy_in_order(buffer + part.offset, data, length, packet + 1);
 	return RTE_RDMA_WC_SUCCESS;
 }
 
@@ -103,20 +104,35 @@ accept_responses(struct soft_qp *qp, struct soft_packet *packet, const enum roce
 {
 	struct soft_requester *req = &qp->req;
 	uint32_t psn = req->psn_done, index = qp->sq.completed;
-	const struct soft_send *send = soft_sq_send(&qp->sq, index);
-	uint8_t status = RTE_RDMA_WC_BAD_RESP_ERR;
-	struct soft_translation last;
+	uint8_t status;
 
-	soft_translation_forget(&last);
-	while (awaits_response(send)) {
-		const struct soft_read_part part = soft_read_part_at(qp, send, psn);
+	for (;;) {
+		const struct soft_send *send = soft_sq_send(&qp->sq, index);
+		struct soft_read_part part;
 
-		status = place_response(qp, &last, packet, index, &part, kind);
-		if (unlikely(status != RTE_RDMA_WC_SUCCESS))
+		if (unlikely(!awaits_response(send))) {
+			status = psn == req->psn_done ? RTE_RDMA_WC_BAD_RESP_ERR :
+							RTE_RDMA_WC_SUCCESS;
 			break;
-		req->requests_out -= ++psn == part.end_psn;
-		index += psn == send->end;
-		send = soft_sq_send(&qp->sq, index);
+		}
+		/* Apart, since nearly all about the only packet of a response is a constant. */
+		if (likely(send->end == send->psn + 1)) {
+			part = soft_read_part_at(qp, send, psn);
+			status = place_response(qp, packet, index, send, part, kind);
+			if (unlikely(status != RTE_RDMA_WC_SUCCESS))
+				break;
+			req->requests_out--;
+			index++;
+			psn++;
+		} else {
+			part = soft_read_part_at(qp, send, psn);
+			part.length = RTE_MIN(part.length, qp->mtu);
+			status = place_response(qp, packet, index, send, part, kind);
+			if (unlikely(status != RTE_RDMA_WC_SUCCESS))
+				break;
+			req->requests_out -= ++psn == part.end_psn;
+			index += psn == send->end;
+		}
 		if (!soft_packet_continues(++packet, qp, kind) || psn == req->psn_high ||
 		    !soft_packet_has_psn(packet, psn))
 			break;

@@ -81,8 +81,7 @@ address(const struct soft_template *template, struct soft_frame frame, rte_be16_
 
 /* It fails if it must wait, or by failing the WQE. */
 static __rte_always_inline bool
-send_datagram(struct soft_qp *qp, struct soft_translation *last, const struct wqe_ctrl_seg *ctrl,
-	      struct soft_send *send)
+send_datagram(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct soft_send *send)
 {
 	struct soft_transport *transport = qp->transport;
 	const struct wqe_datagram_seg *seg = (const void *)(ctrl + 1);
@@ -123,7 +122,7 @@ send_datagram(struct soft_qp *qp, struct soft_translation *last, const struct wq
 	if (send->opcode == WQE_OP_SEND_IMM)
 		memcpy(frame.data + template->payload_at - ROCE_WORD_LEN, &ctrl->imm,
 		       ROCE_WORD_LEN);
-	data = soft_send_data(qp, last, send, (const void *)(seg + 1));
+	data = soft_send_data(qp, send, (const void *)(seg + 1));
 	if (likely(data != NULL))
 		soft_frame_finish(transport, template, frame, data, send->length);
 	else if (!soft_frame_gather(qp, template, frame, send, 0, send->length))
@@ -145,10 +144,8 @@ int
 soft_datagram_run(struct soft_qp *qp, int budget)
 {
 	struct soft_requester *req = &qp->req;
-	struct soft_translation last;
 	struct soft_sq *sq = &qp->sq;
 
-	soft_translation_forget(&last);
 	for (; budget > 0; sq->sending++) {
 		const struct wqe_ctrl_seg *ctrl = soft_sq_wqe(sq, sq->sending);
 		struct soft_send *send = soft_sq_send(sq, sq->sending);
@@ -159,7 +156,7 @@ soft_datagram_run(struct soft_qp *qp, int budget)
 			break;
 		if (unlikely(send->flags & SOFT_SEND_LOCAL))
 			continue;
-		if (!send_datagram(qp, &last, ctrl, send))
+		if (!send_datagram(qp, ctrl, send))
 			break;
 		/* One for a group may be queued twice. */
 		budget -= 2;
@@ -212,7 +209,6 @@ place(struct soft_qp *qp, struct soft_packet *packet, bool may_keep)
 	const size_t ipv4_len = sizeof(struct rte_ipv4_hdr);
 	uint8_t *payload = roce_packet_payload(wire);
 	struct soft_receive *receive = &qp->receive;
-	struct soft_translation last;
 	uint8_t grh[ROCE_GRH_LEN] = {0};
 	uint8_t status;
 
@@ -222,7 +218,6 @@ place(struct soft_qp *qp, struct soft_packet *packet, bool may_keep)
 	if (ROCE_GRH_LEN + (uint32_t)wire->payload_len > soft_receive_capacity(receive))
 		return RTE_RDMA_WC_LOC_LEN_ERR;
 	soft_receive_take(receive);
-	soft_translation_forget(&last);
 	if (wire->net == ROCE_NET_IPV4)
 		memcpy(grh + ROCE_GRH_LEN - ipv4_len, wire->l3, ipv4_len);
 	else
@@ -233,10 +228,10 @@ place(struct soft_qp *qp, struct soft_packet *packet, bool may_keep)
 		return soft_receive_scatter(receive, &packet->frame, payload - ROCE_GRH_LEN,
 					    ROCE_GRH_LEN + wire->payload_len);
 	}
-	status = soft_receive_place(receive, &last, NULL, grh, ROCE_GRH_LEN);
+	status = soft_receive_place(receive, grh, ROCE_GRH_LEN);
 	return status != RTE_RDMA_WC_SUCCESS ?
 		       status :
-		       soft_receive_place(receive, &last, NULL, payload, wire->payload_len);
+		       soft_receive_place(receive, payload, wire->payload_len);
 }
 
 static void
@@ -282,7 +277,7 @@ receive_datagram(struct soft_qp *qp, struct soft_packet *packet, bool may_keep)
 		soft_receive_restart(&qp->receive);
 		return;
 	}
-	wc = soft_receive_complete(&qp->receive, RTE_RDMA_WC_RECV);
+	wc = soft_receive_complete(&qp->receive, RTE_RDMA_WC_RECV, qp->receive.placed);
 	if (unlikely(wc == NULL)) {
 		soft_qp_fail(qp, RTE_RDMA_EVENT_QP_FATAL);
 		return;

@@ -60,47 +60,74 @@ refuse(struct soft_qp *qp, enum outcome outcome)
 
 static __rte_always_inline enum outcome
 complete_message(struct soft_qp *qp, const struct roce_packet *packet, uint32_t flags,
-		 const uint8_t *data, enum rte_rdma_wc_opcode opcode)
+		 enum rte_rdma_wc_opcode opcode, uint32_t length)
 {
-	struct rte_rdma_wc *wc = soft_receive_complete(&qp->receive, opcode);
+	const uint8_t *word = roce_packet_payload(packet) - ROCE_WORD_LEN;
+	struct rte_rdma_wc *wc = soft_receive_complete(&qp->receive, opcode, length);
 
 	if (unlikely(wc == NULL))
 		return OPERATION_FAILED;
 	if (flags & ROCE_HAS_IMM) {
 		wc->wc_flags |= RTE_RDMA_WC_WITH_IMM;
-		memcpy(&wc->imm_data, data - ROCE_WORD_LEN, ROCE_WORD_LEN);
+		wc->imm_data = *(const roce_unaligned32 *)word;
 	} else if (unlikely(flags & ROCE_HAS_IETH)) {
 		wc->wc_flags |= RTE_RDMA_WC_WITH_INV;
-		wc->invalidated_rkey = roce_load32(data - ROCE_WORD_LEN);
+		wc->invalidated_rkey = roce_load32(word);
 	}
 	if (unlikely(packet->bth->flags & ROCE_BTH_SOLICITED))
 		qp->receive.cq->solicited = true;
 	return EXECUTED;
 }
 
-static __rte_always_inline enum outcome
-execute_send(struct soft_qp *qp, struct soft_translation *last, struct soft_packet *packet,
-	     uint32_t flags)
+/* A SEND that invalidates a key, or whose receive is more than one plain buffer. */
+static __rte_noinline enum outcome
+scatter_send(struct soft_qp *qp, struct soft_packet *packet)
 {
 	const uint8_t *data = roce_packet_payload(&packet->wire);
+	const uint32_t flags = packet->wire.op.flags;
 	struct soft_receive *receive = &qp->receive;
 	uint8_t status;
 
-	if (unlikely(!soft_receive_take(receive)) ||
-	    (unlikely(qp->rq.takes_mbufs) &&
-	     !soft_chain_charge(&receive->chain, packet->frame, flags & ROCE_ENDS)))
+	soft_receive_take(receive);
+	if (qp->rq.takes_mbufs &&
+	    !soft_chain_charge(&receive->chain, packet->frame, flags & ROCE_ENDS))
 		return NOT_READY;
-	if (unlikely(flags & ROCE_HAS_IETH) &&
+	if ((flags & ROCE_HAS_IETH) &&
 	    !soft_window_invalidate(&qp->domain, roce_load32(data - ROCE_WORD_LEN)))
 		return ACCESS_VIOLATION;
-	status = soft_receive_place(receive, last, packet, data, packet->wire.payload_len);
-	if (unlikely(status != RTE_RDMA_WC_SUCCESS))
+	status = soft_receive_scatter(receive, &packet->frame, data, packet->wire.payload_len);
+	if (status != RTE_RDMA_WC_SUCCESS)
 		return status == SOFT_RECEIVE_NO_MBUF	 ? NOT_READY :
 		       status == RTE_RDMA_WC_LOC_LEN_ERR ? TOO_LONG :
 							   BAD_RECEIVE;
-	return flags & ROCE_ENDS ?
-		       complete_message(qp, &packet->wire, flags, data, RTE_RDMA_WC_RECV) :
-		       EXECUTED;
+	return flags & ROCE_ENDS ? complete_message(qp, &packet->wire, flags, RTE_RDMA_WC_RECV,
+						    receive->placed) :
+				   EXECUTED;
+}
+
+static __rte_always_inline enum outcome
+execute_send(struct soft_qp *qp, struct soft_packet *packet, uint32_t flags, uint32_t length)
+{
+	const uint8_t *data = roce_packet_payload(&packet->wire);
+	struct soft_receive *receive = &qp->receive;
+	const uint32_t offset = flags & ROCE_STARTS ? 0 : receive->placed;
+	uint8_t *to;
+
+	if (unlikely(!soft_receive_is_ready(receive)))
+		return NOT_READY;
+	if (unlikely(flags & ROCE_HAS_IETH) ||
+	    unlikely(!soft_receive_translate(receive, offset, length, &to)))
+		return scatter_send(qp, packet);
+	/* A completion shows only when the pass ends, so the copy may come after it. */
+	if (!(flags & ROCE_ENDS)) {
+		soft_receive_take(receive);
+		receive->placed = offset + length;
+	} else if (unlikely(complete_message(qp, &packet->wire, flags, RTE_RDMA_WC_RECV,
+					     offset + length) != EXECUTED)) {
+		return OPERATION_FAILED;
+	}
+	soft_copy(to, data, length, packet + 1);
+	return EXECUTED;
 }
 
 /* With no data it only checks. A WRITE of no bytes needs no key. */
@@ -116,29 +143,30 @@ write_indirectly(const struct soft_qp *qp, const struct roce_reth *reth, uint32_
 }
 
 static __rte_always_inline enum outcome
-execute_write(struct soft_qp *qp, struct soft_translation *last, struct soft_packet *packet,
-	      uint32_t flags)
+execute_write(struct soft_qp *qp, struct soft_packet *packet, uint32_t flags, uint32_t length)
 {
 	struct soft_responder *resp = &qp->resp;
 	const struct roce_reth *reth =
 		flags & ROCE_STARTS ? roce_packet_eth(&packet->wire) : &resp->write;
 	const uint32_t offset = flags & ROCE_STARTS ? 0 : resp->written;
-	const uint32_t total = rte_be_to_cpu_32(reth->length), length = packet->wire.payload_len;
+	const uint32_t total = rte_be_to_cpu_32(reth->length);
 	const uint8_t *data = roce_packet_payload(&packet->wire);
-	uint8_t *to;
+	uint8_t *to = NULL;
+	bool is_direct;
 
 	if (unlikely(flags & ROCE_ENDS ? offset + length != total :
 					 offset + length > total || total > ROCE_MAX_MESSAGE))
 		return INVALID_REQUEST;
 	/* The whole range before the first byte, and the key again for each packet: it may go. */
-	to = soft_translate(&qp->domain, last, reth->rkey, rte_be_to_cpu_64(reth->va), total,
-			    RTE_RDMA_ACCESS_REMOTE_WRITE);
-	if (unlikely(to == NULL) && (flags & ROCE_STARTS) &&
+	is_direct = soft_translate(&qp->domain, reth->rkey, rte_be_to_cpu_64(reth->va), total,
+				   RTE_RDMA_ACCESS_REMOTE_WRITE, &to);
+	if (unlikely(!is_direct) && (flags & ROCE_STARTS) &&
+	    (flags & ROCE_HAS_IMM || length != total) &&
 	    !write_indirectly(qp, reth, 0, NULL, total))
 		return ACCESS_VIOLATION;
-	if ((flags & ROCE_HAS_IMM) && unlikely(!soft_receive_take(&qp->receive)))
+	if ((flags & ROCE_HAS_IMM) && unlikely(!soft_receive_is_ready(&qp->receive)))
 		return NOT_READY;
-	if (likely(to != NULL))
+	if (likely(is_direct))
 		soft_copy_in_order(to + offset, data, length, packet + 1);
 	else if (!write_indirectly(qp, reth, offset, data, length))
 		return ACCESS_VIOLATION;
@@ -146,18 +174,17 @@ execute_write(struct soft_qp *qp, struct soft_translation *last, struct soft_pac
 		memmove(&resp->write, reth, sizeof(*reth));
 		resp->written = offset + length;
 	}
-	if (!(flags & ROCE_HAS_IMM))
-		return EXECUTED;
-	qp->receive.placed = total;
-	return complete_message(qp, &packet->wire, flags, data, RTE_RDMA_WC_RECV_RDMA_WITH_IMM);
+	return flags & ROCE_HAS_IMM ? complete_message(qp, &packet->wire, flags,
+						       RTE_RDMA_WC_RECV_RDMA_WITH_IMM, total) :
+				      EXECUTED;
 }
 
 static __rte_always_inline enum outcome
-check_read(struct soft_qp *qp, struct soft_translation *last, const struct soft_response *response)
+check_read(struct soft_qp *qp, const struct soft_response *response)
 {
 	if (unlikely(response->length > ROCE_MAX_MESSAGE))
 		return INVALID_REQUEST;
-	if (unlikely(!soft_memory_allows(&qp->domain, last, response->rkey, response->va,
+	if (unlikely(!soft_memory_allows(&qp->domain, response->rkey, response->va,
 					 response->length, RTE_RDMA_ACCESS_REMOTE_READ)) &&
 	    response->length != 0)
 		return ACCESS_VIOLATION;
@@ -165,16 +192,15 @@ check_read(struct soft_qp *qp, struct soft_translation *last, const struct soft_
 }
 
 static __rte_always_inline enum outcome
-change_word(struct soft_qp *qp, struct soft_translation *last, const struct soft_response *response,
-	    uint32_t access, struct soft_atomic *atomic)
+change_word(struct soft_qp *qp, const struct soft_response *response, uint32_t access,
+	    struct soft_atomic *atomic)
 {
 	uint8_t *word;
 
 	if (unlikely(response->va % sizeof(uint64_t) != 0))
 		return INVALID_REQUEST;
-	word = soft_translate(&qp->domain, last, response->rkey, response->va, sizeof(uint64_t),
-			      access);
-	if (likely(word != NULL)) {
+	if (likely(soft_translate(&qp->domain, response->rkey, response->va, sizeof(uint64_t),
+				  access, &word))) {
 		soft_atomic_apply(word, atomic);
 	} else {
 		const struct soft_memory memory = {&qp->domain, response->rkey, access,
@@ -189,15 +215,14 @@ change_word(struct soft_qp *qp, struct soft_translation *last, const struct soft
 }
 
 static __rte_always_inline enum outcome
-execute_atomic(struct soft_qp *qp, struct soft_translation *last, const struct roce_packet *packet,
-	       struct soft_response *response)
+execute_atomic(struct soft_qp *qp, const struct roce_packet *packet, struct soft_response *response)
 {
 	const struct roce_atomic_eth *eth = roce_packet_eth(packet);
 	struct soft_atomic atomic = {rte_be_to_cpu_64(eth->swap_add),
 				     rte_be_to_cpu_64(eth->compare),
 				     packet->bth->opcode & ~ROCE_SERVICE_MASK, false};
 	const enum outcome outcome =
-		change_word(qp, last, response, RTE_RDMA_ACCESS_REMOTE_ATOMIC, &atomic);
+		change_word(qp, response, RTE_RDMA_ACCESS_REMOTE_ATOMIC, &atomic);
 	struct soft_responder *resp = &qp->resp;
 
 	if (unlikely(outcome != EXECUTED))
@@ -209,8 +234,8 @@ execute_atomic(struct soft_qp *qp, struct soft_translation *last, const struct r
 }
 
 static enum outcome
-execute_atomic_write(struct soft_qp *qp, struct soft_translation *last,
-		     const struct roce_packet *packet, const struct soft_response *response)
+execute_atomic_write(struct soft_qp *qp, const struct roce_packet *packet,
+		     const struct soft_response *response)
 {
 	const struct roce_reth *reth = roce_packet_eth(packet);
 	struct soft_atomic atomic = {.operation = ROCE_ATOMIC_WRITE};
@@ -218,7 +243,7 @@ execute_atomic_write(struct soft_qp *qp, struct soft_translation *last,
 	if (packet->payload_len != sizeof(uint64_t) || reth->length != RTE_BE32(sizeof(uint64_t)))
 		return INVALID_REQUEST;
 	memcpy(&atomic.operand, roce_packet_payload(packet), sizeof(atomic.operand));
-	return change_word(qp, last, response, RTE_RDMA_ACCESS_REMOTE_WRITE, &atomic);
+	return change_word(qp, response, RTE_RDMA_ACCESS_REMOTE_WRITE, &atomic);
 }
 
 static enum outcome
@@ -261,32 +286,37 @@ refuse_beyond_depth(const struct soft_qp *qp)
 	return INVALID_REQUEST;
 }
 
+/* What holds for a whole run of requests. */
+struct run {
+	uint32_t whole_below; /* A whole message that is shorter needs no more checks to start. */
+	struct soft_response *response; /* Where the next one goes... */
+	struct soft_response *limit;	/* ...unless that is here. */
+};
+
 /* A request that has a response of its own. */
 static __rte_always_inline enum outcome
-execute_and_respond(struct soft_qp *qp, struct soft_translation *last,
-		    const struct roce_packet *packet, const enum roce_kind kind)
+execute_and_respond(struct soft_qp *qp, struct run *run, const struct roce_packet *packet,
+		    const enum roce_kind kind)
 {
+	struct soft_response *response = run->response;
 	struct soft_responder *resp = &qp->resp;
-	struct soft_response *response = soft_response_slot(resp);
 	enum outcome outcome;
 
-	if (unlikely(response == NULL))
+	if (unlikely(response == run->limit))
 		return refuse_beyond_depth(qp);
-	if (unlikely(packet->payload_len != 0 && kind != ROCE_KIND_ATOMIC_WRITE))
-		return INVALID_REQUEST;
 	soft_response_fill(response, qp, packet, resp->psn, resp->msn + 1, kind);
 	if (kind == ROCE_KIND_READ)
-		outcome = check_read(qp, last, response);
+		outcome = check_read(qp, response);
 	else if (kind == ROCE_KIND_ATOMIC)
-		outcome = execute_atomic(qp, last, packet, response);
+		outcome = execute_atomic(qp, packet, response);
 	else if (kind == ROCE_KIND_FLUSH)
 		outcome = execute_flush(qp, packet);
 	else
-		outcome = execute_atomic_write(qp, last, packet, response);
+		outcome = execute_atomic_write(qp, packet, response);
 	if (unlikely(outcome != EXECUTED))
 		return outcome;
-	resp->nb_responses++;
-	if (kind == ROCE_KIND_READ && response->length > qp->mtu)
+	run->response++;
+	if (kind == ROCE_KIND_READ && unlikely(response->length > qp->mtu))
 		resp->psn += soft_packets_for(qp, response->length) - 1;
 	return EXECUTED;
 }
@@ -303,44 +333,76 @@ soft_xrc_srq(const struct soft_qp *qp, const struct roce_packet *packet)
 
 /* An XRC request names an SRQ, which lends it a protection domain and receives. */
 static __rte_noinline bool
-enter_xrc_domain(struct soft_qp *qp, struct soft_translation *last,
-		 const struct roce_packet *packet)
+enter_xrc_domain(struct soft_qp *qp, const struct roce_packet *packet)
 {
 	struct soft_srq *srq = soft_xrc_srq(qp, packet);
 
 	if (srq == NULL || (&srq->rq != qp->receive.rq && qp->receive.segs != NULL))
 		return false;
 	soft_receive_use(&qp->receive, &srq->rq, srq->cq);
-	soft_qp_use_pd(qp, last, srq->base.pd);
+	qp->domain.pd = srq->base.pd;
 	return true;
+}
+
+static __rte_always_inline uint32_t
+longest_payload(const struct soft_qp *qp, const enum roce_kind kind)
+{
+	return kind <= ROCE_KIND_WRITE || kind == ROCE_KIND_ATOMIC_WRITE ? qp->mtu : 0;
+}
+
+/* Whether a packet may come next, with its length and in its XRC domain. */
+static __rte_always_inline bool
+may_come(struct soft_qp *qp, const struct roce_packet *packet, const enum roce_kind kind)
+{
+	const uint32_t flags = packet->op.flags, length = packet->payload_len;
+
+	return qp->resp.message_kind == (flags & ROCE_STARTS ? 0 : kind) &&
+	       (flags & ROCE_ENDS ? length <= longest_payload(qp, kind) : length == qp->mtu) &&
+	       (qp->service != ROCE_XRC || enter_xrc_domain(qp, packet));
 }
 
 /* `flags` are the opcode's; where they are a constant, the tests of them cost nothing. */
 static __rte_always_inline enum outcome
-execute(struct soft_qp *qp, struct soft_translation *last, struct soft_packet *packet,
-	const enum roce_kind kind, uint32_t flags)
+execute(struct soft_qp *qp, struct run *run, struct soft_packet *packet, const enum roce_kind kind,
+	uint32_t flags)
 {
-	struct soft_responder *resp = &qp->resp;
 	const uint32_t length = packet->wire.payload_len;
+	struct soft_responder *resp = &qp->resp;
 	enum outcome outcome;
 
-	if (unlikely(resp->message_kind != (flags & ROCE_STARTS ? 0 : kind)) ||
-	    unlikely(flags & ROCE_ENDS ? length > qp->mtu : length != qp->mtu) ||
-	    (unlikely(qp->service == ROCE_XRC) && !enter_xrc_domain(qp, last, &packet->wire)))
-		return INVALID_REQUEST;
 	if (kind == ROCE_KIND_SEND)
-		outcome = execute_send(qp, last, packet, flags);
+		outcome = execute_send(qp, packet, flags, length);
 	else if (kind == ROCE_KIND_WRITE)
-		outcome = execute_write(qp, last, packet, flags);
+		outcome = execute_write(qp, packet, flags, length);
 	else
-		outcome = execute_and_respond(qp, last, &packet->wire, kind);
+		outcome = execute_and_respond(qp, run, &packet->wire, kind);
 	if (unlikely(outcome != EXECUTED))
 		return outcome;
 	resp->psn++;
 	resp->msn += (flags & ROCE_ENDS) != 0;
-	if ((flags & ROCE_WHOLE) != ROCE_WHOLE)
+	if ((flags & ROCE_WHOLE) != ROCE_WHOLE) {
 		resp->message_kind = flags & ROCE_ENDS ? 0 : kind;
+		run->whole_below = 0;
+	}
 	return EXECUTED;
+}
+
+static __rte_always_inline enum outcome
+check_and_execute(struct soft_qp *qp, struct run *run, struct soft_packet *packet,
+		  const enum roce_kind kind)
+{
+	const uint32_t whole =
+		ROCE_WHOLE | ROCE_HAS_PAYLOAD | (kind == ROCE_KIND_WRITE ? ROCE_HAS_RETH : 0);
+	const uint32_t flags = packet->wire.op.flags;
+
+	if (likely(packet->wire.payload_len < run->whole_below)) {
+		if (kind > ROCE_KIND_WRITE || likely(flags == whole))
+			return execute(qp, run, packet, kind, whole);
+		if (flags == (whole | ROCE_HAS_IMM))
+			return execute(qp, run, packet, kind, whole | ROCE_HAS_IMM);
+	}
+	return may_come(qp, &packet->wire, kind) ? execute(qp, run, packet, kind, flags) :
+						   INVALID_REQUEST;
 }
 
 static __rte_always_inline struct soft_packet *
@@ -351,7 +413,8 @@ execute_run(struct soft_qp *qp, struct soft_packet *packet, const enum roce_kind
 				kind == ROCE_KIND_READ	 ? RTE_RDMA_ACCESS_REMOTE_READ :
 				kind == ROCE_KIND_ATOMIC ? RTE_RDMA_ACCESS_REMOTE_ATOMIC :
 							   RTE_RDMA_ACCESS_REMOTE_WRITE;
-	struct soft_translation last;
+	struct soft_responder *resp = &qp->resp;
+	struct run run = {0, NULL, NULL};
 	enum outcome outcome;
 	rte_be32_t asks = 0;
 
@@ -359,19 +422,19 @@ execute_run(struct soft_qp *qp, struct soft_packet *packet, const enum roce_kind
 		refuse(qp, INVALID_REQUEST);
 		return packet + 1;
 	}
-	soft_translation_forget(&last);
+	if (likely(resp->message_kind == 0 && qp->service != ROCE_XRC))
+		run.whole_below = longest_payload(qp, kind) + 1;
+	if (!is_message)
+		run.response = soft_responses_room(resp, &run.limit);
 	do {
-		const uint32_t flags = packet->wire.op.flags;
-
-		if (!is_message || (flags & ROCE_WHOLE) == ROCE_WHOLE)
-			outcome = execute(qp, &last, packet, kind, flags | ROCE_WHOLE);
-		else
-			outcome = execute(qp, &last, packet, kind, flags);
+		outcome = check_and_execute(qp, &run, packet, kind);
 		if (unlikely(outcome != EXECUTED))
 			break;
 		asks |= packet->wire.bth->psn;
 	} while (soft_packet_continues(++packet, qp, kind) &&
-		 soft_packet_has_psn(packet, qp->resp.psn));
+		 soft_packet_has_psn(packet, resp->psn));
+	if (!is_message)
+		resp->nb_responses = run.response - resp->responses;
 	if (!is_message)
 		soft_qp_schedule(qp);
 	else if ((asks & RTE_BE32(ROCE_BTH_ACK_REQUEST)) && qp->service != ROCE_UC)

@@ -126,50 +126,81 @@ soft_fetch_plan(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct soft
 	return true;
 }
 
-uint32_t
-soft_fetch_alike(struct soft_sq *sq, const struct wqe_ctrl_seg *ctrl, struct soft_send *send,
-		 const struct soft_translation *region, const uint8_t **data, uint32_t most)
+/* @param region NULL for inline data. */
+static __rte_always_inline uint32_t
+fetch_alike(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct soft_send *send,
+	    struct soft_payload *payload, uint32_t most, const struct soft_translation *region)
 {
-	const struct wqe_ctrl_seg signal = {.srcrb_flags = RTE_BE32(WQE_CTRL_SIGNALED)};
-	const uint64_t signal_bits = soft_wqe_control_bits(&signal);
-	const uint64_t control_bits = soft_wqe_control_bits(ctrl) | signal_bits;
-	const size_t data_at = soft_wqe_forms[send->opcode].data_at, stride = sq->stride;
-	const bool is_inline = send->flags & SOFT_SEND_INLINE;
-	const struct wqe_data_seg model = *soft_wqe_data(ctrl, send->opcode);
-	const struct soft_translation last = *region;
+	const struct wqe_ctrl_seg free_bits = {.fence_size = region == NULL ? WQE_SIZE_MASK : 0,
+					       .srcrb_flags = RTE_BE32(WQE_CTRL_SIGNALED)};
+	const uint64_t ignored = soft_wqe_control_bits(&free_bits);
+	const uint64_t control_bits = soft_wqe_control_bits(ctrl) | ignored;
+	const size_t data_at = soft_wqe_forms[send->opcode].data_at, stride = qp->sq.stride;
+	const struct soft_payload *first = payload, *last = payload + most;
+	const bool has_response = send->flags & SOFT_SEND_RESPONSE;
 	const rte_be32_t first_word = ctrl->owner_opcode;
-	const uint32_t length = send->length;
-	struct soft_send quiet = *send;
-	soft_vector record;
-	size_t n = 0;
+	rte_be32_t byte_count = soft_wqe_data(ctrl, send->opcode)->byte_count;
+	soft_vector record = *(const soft_vector *)send;
+	soft_vector lengths = *(const soft_vector *)payload;
+	uint32_t length = send->length;
 
-	RTE_BUILD_BUG_ON(sizeof(quiet) != sizeof(record) || offsetof(struct soft_send, end) != 4);
-	quiet.flags &= ~SOFT_SEND_SIGNALED;
-	memcpy(&record, &quiet, sizeof(record));
+	RTE_BUILD_BUG_ON(sizeof(*send) != sizeof(record) || sizeof(*payload) != sizeof(lengths) ||
+			 offsetof(struct soft_send, flags) != 13);
+	record &= ~(soft_vector){0, 0, 0, SOFT_SEND_SIGNALED << CHAR_BIT};
 	do {
 		const struct wqe_data_seg *seg;
+		uint8_t *data;
 
 		ctrl = RTE_PTR_ADD(ctrl, stride);
 		seg = RTE_PTR_ADD(ctrl, data_at);
 		if (__atomic_load_n(&ctrl->owner_opcode, __ATOMIC_ACQUIRE) != first_word ||
-		    (soft_wqe_control_bits(ctrl) | signal_bits) != control_bits ||
-		    seg->byte_count != model.byte_count)
+		    (soft_wqe_control_bits(ctrl) | ignored) != control_bits)
 			break;
-		if (is_inline) {
-			data[n] = soft_seg_inline_data(seg);
-		} else {
-			const uint64_t offset = rte_be_to_cpu_64(seg->addr) - last.iova;
-
-			if (seg->lkey != model.lkey ||
-			    !soft_range_holds(last.length, offset, length))
+		if (seg->byte_count != byte_count) {
+			byte_count = seg->byte_count;
+			length = rte_be_to_cpu_32(byte_count) ^ (region == NULL ? WQE_INLINE : 0);
+			if (length - 1 >= (has_response ? qp->mtu : SOFT_LONG_PAYLOAD - 1))
 				break;
-			data[n] = (const uint8_t *)(last.host + offset);
+			record[2] = length;
+			lengths[2] = has_response ? 0 : length;
+			lengths[3] = rte_cpu_to_be_32(length);
 		}
-		record += (soft_vector){1, 1};
-		*(soft_vector *)++send = record;
+		if (region == NULL) {
+			/* An empty list leaves the segment as an earlier WQE wrote it. */
+			if (seg >= soft_wqe_end(ctrl))
+				break;
+			data = soft_seg_inline_data(seg);
+		} else if (seg->lkey != (rte_be32_t)region->key ||
+			   !soft_translation_open(region, rte_be_to_cpu_64(seg->addr), length,
+						  &data)) {
+			break;
+		}
+		*(soft_vector *)++payload = lengths;
+		payload->data = data;
+		*(soft_vector *)++send = record += (soft_vector){1, 1};
 		if (unlikely(ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_SIGNALED)))
 			send->flags |= SOFT_SEND_SIGNALED;
-	} while (++n != most);
-	sq->fetched += n;
-	return n;
+	} while (payload != last);
+	qp->sq.fetched += payload - first;
+	return payload - first;
+}
+
+uint32_t
+soft_fetch_alike(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct soft_send *send,
+		 struct soft_payload *payloads, uint32_t most)
+{
+	const struct soft_translation *region;
+	struct soft_translation copy; /* Which no store can change. */
+
+	if (send->length == 0 || !(send->flags & (SOFT_SEND_INLINE | SOFT_SEND_ONE_BUFFER)))
+		return 0;
+	if (send->flags & SOFT_SEND_INLINE)
+		return fetch_alike(qp, ctrl, send, payloads, most, NULL);
+	region = soft_translation_of(
+		&qp->domain, soft_wqe_data(ctrl, send->opcode)->lkey,
+		send->flags & SOFT_SEND_RESPONSE ? RTE_RDMA_ACCESS_LOCAL_WRITE : 0);
+	if (region == NULL)
+		return 0;
+	copy = *region;
+	return fetch_alike(qp, ctrl, send, payloads, most, &copy);
 }

@@ -76,33 +76,16 @@ soft_fetch(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct soft_send
 	return true;
 }
 
-/** Whether the next WQE is worth a call of soft_fetch_alike(). */
-static __rte_always_inline bool
-soft_fetch_may_be_alike(const struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl,
-			const struct soft_send *send, const struct soft_translation *region)
-{
-	const struct wqe_ctrl_seg *next = soft_sq_wqe(&qp->sq, qp->sq.fetched);
-	const struct wqe_data_seg *seg = soft_wqe_data(ctrl, send->opcode);
-
-	if (__atomic_load_n(&next->owner_opcode, __ATOMIC_ACQUIRE) != ctrl->owner_opcode ||
-	    soft_wqe_data(next, send->opcode)->byte_count != seg->byte_count ||
-	    (soft_wqe_control_bits(ctrl) & qp->req.gate))
-		return false;
-	return send->flags & SOFT_SEND_ONE_BUFFER ?
-		       seg->lkey == region->key :
-		       (send->flags & SOFT_SEND_INLINE) && send->length != 0;
-}
-
 /**
  * Fetch up to `most` WQEs that follow `ctrl` in the ring, by copying what was found for it, while
- * they differ from it in nothing but addresses, operands and the signal. Each has one packet.
+ * they differ from it in nothing but addresses, lengths, operands and the signal. Each has one
+ * short packet.
  *
- * @param data Gets the address of each one's data.
+ * @param payloads Has that of `ctrl`, and gets the others'.
  * @return How many.
  */
-uint32_t soft_fetch_alike(struct soft_sq *sq, const struct wqe_ctrl_seg *ctrl,
-			  struct soft_send *send, const struct soft_translation *region,
-			  const uint8_t **data, uint32_t most);
+uint32_t soft_fetch_alike(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl,
+			  struct soft_send *send, struct soft_payload *payloads, uint32_t most);
 
 /** The part of a request with a response that has this PSN. */
 static __rte_always_inline struct soft_read_part

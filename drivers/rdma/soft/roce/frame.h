@@ -10,71 +10,25 @@
 
 #include "roce/congestion.h"
 
-/** From this length on, a payload's copy and CRC are fused. Other ICRCs are computed in bursts. */
-#define SOFT_LONG_PAYLOAD 256
-
 /** A frame that is being built. */
 struct soft_frame {
 	struct rte_mbuf *mbuf;
 	uint8_t *data;
 };
 
-/** A template as a burst of frames uses it. A loop that makes no call keeps this in registers. */
-struct soft_stamp {
-	soft_vector headers[4];
-	soft_vector rearm;
-	soft_vector lengths;
-	const uint8_t *more_headers; /**< NULL if those above are all. */
-	size_t psn_at;
-};
-
-static __rte_always_inline struct soft_stamp
-soft_stamp_of(const struct soft_io *io, const struct soft_template *template)
-{
-	const struct soft_path *path = &template->path;
-	const soft_vector *headers = (const soft_vector *)path->header;
-	const size_t end = path->header_len + sizeof(struct roce_bth) + 2 * ROCE_WORD_LEN;
-
-	return (struct soft_stamp){
-		{headers[0], headers[1], headers[2], headers[3]},
-		io->rearm,
-		soft_mbuf_lengths(template->frame_len),
-		end > 4 * sizeof(*headers) ? (const uint8_t *)&headers[4] : NULL,
-		path->header_len + offsetof(struct roce_bth, psn),
-	};
-}
-
-/** Start a frame in the next mbuf of soft_io_take(). @param psn With the AckReq bit. */
-static __rte_always_inline struct soft_frame
-soft_frame_stamp(struct rte_mbuf ***top, const struct soft_stamp *stamp, rte_be32_t psn)
-{
-	struct rte_mbuf *mbuf = soft_mbuf_take(top, stamp->rearm, stamp->lengths);
-	soft_vector *data = RTE_PTR_ADD(mbuf->buf_addr, RTE_PKTMBUF_HEADROOM);
-
-	data[0] = stamp->headers[0];
-	data[1] = stamp->headers[1];
-	data[2] = stamp->headers[2];
-	data[3] = stamp->headers[3];
-	if (stamp->more_headers != NULL)
-		memcpy(&data[4], stamp->more_headers,
-		       SOFT_PATH_HEADER_MAX - sizeof(stamp->headers));
-	*(roce_unaligned32 *)RTE_PTR_ADD(data, stamp->psn_at) = psn;
-	return (struct soft_frame){mbuf, (uint8_t *)data};
-}
-
-/** Start one frame. @return false for want of an mbuf. */
+/** Start one frame. @param psn With the AckReq bit. @return false for want of an mbuf. */
 static __rte_always_inline bool
 soft_frame_begin(struct soft_io *io, const struct soft_template *template, rte_be32_t psn,
 		 struct soft_frame *frame)
 {
-	struct soft_stamp stamp;
-	struct rte_mbuf **top;
+	const size_t psn_at = template->path.header_len + offsetof(struct roce_bth, psn);
 
-	if (unlikely(soft_io_reserve(io, 1) == 0))
+	frame->mbuf = soft_io_alloc(io, template->frame_len);
+	if (unlikely(frame->mbuf == NULL))
 		return false;
-	top = soft_io_take(io, 1);
-	stamp = soft_stamp_of(io, template);
-	*frame = soft_frame_stamp(&top, &stamp, psn);
+	frame->data = RTE_PTR_ADD(frame->mbuf->buf_addr, RTE_PKTMBUF_HEADROOM);
+	memcpy(frame->data, template->path.header, sizeof(template->path.header));
+	*(roce_unaligned32 *)(frame->data + psn_at) = psn;
 	return true;
 }
 
@@ -128,13 +82,92 @@ bool soft_frame_gather(struct soft_qp *qp, const struct soft_template *template,
 
 /** A WQE's data if that is one piece which the processor may simply read; else NULL. */
 static __rte_always_inline const uint8_t *
-soft_send_data(const struct soft_qp *qp, struct soft_translation *last,
-	       const struct soft_send *send, const struct wqe_data_seg *list)
+soft_send_data(const struct soft_qp *qp, const struct soft_send *send,
+	       const struct wqe_data_seg *list)
 {
+	uint8_t *data;
+
 	/* The whole buffer, so that a bad end fails the request before any packet. */
 	if (likely(send->flags & SOFT_SEND_ONE_BUFFER))
-		return soft_seg_translate(&qp->domain, last, list, send->length, 0);
+		return soft_seg_translate(&qp->domain, list, send->length, 0, &data) ? data : NULL;
 	return send->flags & SOFT_SEND_INLINE ? soft_seg_inline_data(list) : NULL;
+}
+
+/** Change the payload length of a frame that was started from a template. */
+static __rte_always_inline void
+soft_frame_resize(struct soft_frame frame, const struct soft_template *template,
+		  struct roce_icrc_job *job, uint32_t length)
+{
+	const struct soft_path *path = &template->path;
+	const uint32_t end = template->payload_at + RTE_ALIGN_CEIL(length, 4) + ROCE_ICRC_LEN;
+
+	frame.mbuf->pkt_len = frame.mbuf->data_len = end;
+	job->len = end - path->l2_len - ROCE_ICRC_LEN;
+	((struct roce_bth *)(frame.data + path->header_len))->flags =
+		(path->header[path->header_len + 1] & ~(3 << ROCE_BTH_PAD_SHIFT)) |
+		roce_pad_len(length) << ROCE_BTH_PAD_SHIFT;
+	soft_put_lengths(frame.data, path, end - path->header_len);
+}
+
+/** Writes the extended headers of each frame of soft_frames_build(). */
+typedef void soft_put_headers_fn(void *context, uint8_t *frame, const struct soft_payload *payload);
+
+/**
+ * Queue `n` short packets of the template's opcode, with consecutive PSNs. Their mbufs are
+ * reserved. The loop makes no call, so that the template stays in registers.
+ */
+static __rte_always_inline void
+soft_frames_build(struct soft_qp *qp, const struct soft_payload *payload, size_t n, uint32_t psn,
+		  rte_be32_t ack_request, soft_put_headers_fn *put_headers, void *context)
+{
+	const struct soft_template *template = &qp->template;
+	const soft_vector *headers = (const soft_vector *)template->path.header;
+	const soft_vector first[] = {headers[0], headers[1], headers[2], headers[3]};
+	const size_t psn_at = template->path.header_len + offsetof(struct roce_bth, psn);
+	const size_t l3_at = template->path.l2_len, payload_at = template->payload_at;
+	const soft_vector job = {0, 0, template->covered_len | template->path.net << 16};
+	const uint32_t usual_length = soft_shape_length(template->shape);
+	struct soft_transport *transport = qp->transport;
+	const soft_vector rearm = transport->io.rearm;
+	const soft_vector lengths = soft_mbuf_lengths(template->frame_len);
+	struct rte_mbuf **top = soft_io_take(&transport->io, n);
+	struct rte_mbuf **tx = transport->io.tx + transport->io.nb_tx;
+	struct roce_icrc_job *next_job = transport->next_job;
+	uint64_t bytes = n * usual_length;
+	/* With the PSN on top, where it wraps by itself. */
+	uint32_t rotated = psn << CHAR_BIT | rte_be_to_cpu_32(ack_request) >> 24;
+
+	RTE_BUILD_BUG_ON(sizeof(*next_job) != sizeof(job) ||
+			 offsetof(struct roce_icrc_job, net) != 10);
+	transport->io.nb_tx += n;
+	transport->next_job += n;
+	for (const struct soft_payload *end = payload + n; payload != end; payload++, next_job++) {
+		struct rte_mbuf *mbuf = *tx++ = soft_mbuf_take(&top, rearm, lengths);
+		uint8_t *data = RTE_PTR_ADD(mbuf->buf_addr, RTE_PKTMBUF_HEADROOM);
+		const uint32_t length = payload->length;
+
+		((soft_vector *)data)[0] = first[0];
+		((soft_vector *)data)[1] = first[1];
+		((soft_vector *)data)[2] = first[2];
+		((soft_vector *)data)[3] = first[3];
+		/* The PSN, and up to two more words of the template's. */
+		if (psn_at > sizeof(first) - 3 * ROCE_WORD_LEN)
+			memcpy(data + sizeof(first), &headers[4],
+			       SOFT_PATH_HEADER_MAX - sizeof(first));
+		*(roce_unaligned32 *)(data + psn_at) =
+			rte_cpu_to_be_32(rotated >> CHAR_BIT | rotated << 24);
+		rotated += 1 << CHAR_BIT;
+		*(soft_vector *)next_job = job;
+		next_job->l3 = data + l3_at;
+		if (length != usual_length) {
+			soft_frame_resize((struct soft_frame){mbuf, data}, template, next_job,
+					  length);
+			bytes += (uint64_t)length - usual_length;
+		}
+		put_headers(context, data, payload);
+		soft_copy_short(soft_padded(data + payload_at, length), payload->data, length);
+	}
+	soft_count(qp, SOFT_C_SENT_BYTES, bytes);
 }
 
 void soft_frames_divert(struct soft_qp *qp, uint32_t first, uint8_t reach, bool forced);

@@ -96,10 +96,14 @@ struct soft_response {
 	uint32_t psn;
 	uint32_t length;
 	rte_be32_t rkey;
-	uint32_t operation : 7; /**< The enum roce_operation of its next packet, if that is the
-				   last. */
-	uint32_t repeated : 1;
-	uint32_t msn : 24;
+	union {
+		rte_be32_t aeth; /**< With these in place of its syndrome: */
+		struct {
+			/** The enum roce_operation of its next packet, if that is the last. */
+			uint8_t operation : 7;
+			uint8_t repeated : 1;
+		};
+	};
 };
 
 struct soft_atomic_result {

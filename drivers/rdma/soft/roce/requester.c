@@ -27,12 +27,6 @@ struct request {
 	uint32_t psns;
 	rte_be32_t reth_length;
 	rte_be32_t ack_request;
-	uint8_t headers; /* enum roce_opcode_flags. */
-};
-
-/* What one call has found out about keys. */
-struct regions {
-	struct soft_translation read, written;
 };
 
 /* Whether the sender may have to wait after this packet. Some peers send no ACK unasked. */
@@ -46,14 +40,14 @@ pause_may_follow(const struct soft_qp *qp, const struct span *span, uint32_t len
 
 /* Describe a packet of a SEND or a WRITE. @return Its shape. */
 static __rte_always_inline uint32_t
-describe_data(struct soft_qp *qp, const struct span *span, struct soft_translation *last,
-	      const struct soft_send *send, struct request *request)
+describe_data(struct soft_qp *qp, const struct span *span, const struct soft_send *send,
+	      struct request *request)
 {
 	const struct wqe_ctrl_seg *ctrl = request->ctrl;
 	uint32_t offset = 0, length = send->length, position = SOFT_ONLY, flags = 0;
 
 	request->reth_length = rte_cpu_to_be_32(length);
-	request->payload = soft_send_data(qp, last, send, soft_wqe_data(ctrl, send->opcode));
+	request->payload = soft_send_data(qp, send, soft_wqe_data(ctrl, send->opcode));
 	request->ack_request = 0;
 	if (length >= SOFT_LONG_PAYLOAD) {
 		offset = (span->psn - send->psn) << qp->mtu_shift;
@@ -139,8 +133,7 @@ fail_without_depth(const struct soft_qp *qp, struct soft_send *send)
 
 /* Whether a request with a response may be sent for the first time. It may fail the WQE. */
 static __rte_always_inline bool
-may_request(struct soft_qp *qp, struct soft_translation *last, const struct wqe_ctrl_seg *ctrl,
-	    struct soft_send *send)
+may_request(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct soft_send *send)
 {
 	const struct wqe_data_seg *seg = soft_wqe_data(ctrl, send->opcode);
 
@@ -150,7 +143,7 @@ may_request(struct soft_qp *qp, struct soft_translation *last, const struct wqe_
 		return false;
 	}
 	if (likely(send->flags & SOFT_SEND_ONE_BUFFER) &&
-	    unlikely(!soft_memory_allows(&qp->domain, last, seg->lkey, rte_be_to_cpu_64(seg->addr),
+	    unlikely(!soft_memory_allows(&qp->domain, seg->lkey, rte_be_to_cpu_64(seg->addr),
 					 send->length, RTE_RDMA_ACCESS_LOCAL_WRITE))) {
 		soft_send_fail(send, RTE_RDMA_WC_LOC_PROT_ERR);
 		return false;
@@ -158,96 +151,83 @@ may_request(struct soft_qp *qp, struct soft_translation *last, const struct wqe_
 	return true;
 }
 
+/* Where a request's extended headers go. */
+struct extended_headers {
+	size_t reth_at; /* Or where the payload and the ICRC will overwrite one. */
+	size_t payload_at;
+	uint32_t others; /* enum roce_opcode_flags. */
+};
+
+static __rte_always_inline struct extended_headers
+extended_headers_of(const struct soft_template *template)
+{
+	const uint32_t flags = roce_opcodes[(uint8_t) template->shape].flags;
+
+	return (struct extended_headers){
+		flags & (ROCE_HAS_RETH | ROCE_HAS_ATOMIC_ETH) ? template->eth_at :
+								template->payload_at,
+		template->payload_at, flags & (ROCE_HAS_ATOMIC_ETH | ROCE_HAS_IMM | ROCE_HAS_IETH)};
+}
+
 /* The WQE has the address, the key and the operands as the wire does. */
 static __rte_always_inline void
-put_extended_headers(uint8_t *eth, uint8_t *payload, const struct wqe_ctrl_seg *ctrl,
-		     uint32_t headers, rte_be32_t reth_length)
+put_extended_headers(uint8_t *frame, const struct extended_headers *headers,
+		     const struct wqe_ctrl_seg *ctrl, rte_be32_t reth_length)
 {
-	if (headers & (ROCE_HAS_RETH | ROCE_HAS_ATOMIC_ETH)) {
-		memcpy(eth, ctrl + 1, sizeof(struct roce_reth));
-		((struct roce_reth *)eth)->length = reth_length;
-	}
-	if (!(headers & (ROCE_HAS_ATOMIC_ETH | ROCE_HAS_IMM | ROCE_HAS_IETH)))
+	struct roce_reth *reth = (struct roce_reth *)(frame + headers->reth_at);
+	uint8_t *payload = frame + headers->payload_at;
+
+	memcpy(reth, ctrl + 1, sizeof(*reth));
+	reth->length = reth_length;
+	if (headers->others == 0)
 		return;
-	if (headers & ROCE_HAS_ATOMIC_ETH)
+	if (headers->others & ROCE_HAS_ATOMIC_ETH)
 		memcpy(payload - sizeof(struct wqe_atomic_seg), ctrl + 2,
 		       sizeof(struct wqe_atomic_seg));
 	else
 		memcpy(payload - ROCE_WORD_LEN, &ctrl->imm, ROCE_WORD_LEN);
 }
 
-/* Build `n` short packets of one description, from as many WQEs. Their mbufs are reserved. */
-static __rte_noinline void
-build_short(struct soft_qp *qp, const struct request *request, const uint8_t *const *payloads,
-	    uint32_t psn, size_t n)
+/* What the headers of a run of short requests come from. */
+struct request_run {
+	const struct wqe_ctrl_seg *ctrl;
+	size_t stride;
+	struct extended_headers headers;
+};
+
+static __rte_always_inline void
+put_request_headers(void *context, uint8_t *frame, const struct soft_payload *payload)
 {
-	const struct soft_template *template = &qp->template;
-	struct soft_transport *transport = qp->transport;
-	const struct soft_stamp stamp = soft_stamp_of(&transport->io, template);
-	const size_t eth_at = template->eth_at, payload_at = template->payload_at;
-	const size_t l3_at = template->path.l2_len, stride = qp->sq.stride,
-		     length = request->length;
-	const soft_vector job = {0, 0, template->covered_len | template->path.net << 16};
-	const rte_be32_t ack_request = request->ack_request, reth_length = request->reth_length;
-	struct rte_mbuf **top = soft_io_take(&transport->io, n);
-	struct rte_mbuf **tx = transport->io.tx + transport->io.nb_tx;
-	struct roce_icrc_job *next_job = transport->next_job;
-	const struct wqe_ctrl_seg *ctrl = request->ctrl;
-	const uint32_t headers = request->headers;
-	size_t i = 0;
+	struct request_run *run = context;
 
-	RTE_BUILD_BUG_ON(sizeof(*next_job) != sizeof(job) ||
-			 offsetof(struct roce_icrc_job, net) != 10);
-	transport->io.nb_tx += n;
-	transport->next_job += n;
-	do {
-		const struct soft_frame frame =
-			soft_frame_stamp(&top, &stamp, soft_wire_psn(psn + i) | ack_request);
-		uint8_t *payload = frame.data + payload_at;
-
-		tx[i] = frame.mbuf;
-		*(soft_vector *)next_job = job;
-		next_job++->l3 = frame.data + l3_at;
-		put_extended_headers(frame.data + eth_at, payload, ctrl, headers, reth_length);
-		soft_copy_short(soft_padded(payload, length), payloads[i], length);
-		ctrl = RTE_PTR_ADD(ctrl, stride);
-	} while (++i != n);
+	put_extended_headers(frame, &run->headers, run->ctrl, payload->word);
+	run->ctrl = RTE_PTR_ADD(run->ctrl, run->stride);
 }
 
-/* Build a packet whose payload is long, or must be gathered. @return false if the WQE has failed.
- */
-static __rte_always_inline bool
-build_long(struct soft_qp *qp, const struct request *request, struct soft_send *send, uint32_t psn)
+static __rte_noinline void
+build_short(struct soft_qp *qp, const struct request *request, const struct soft_payload *payloads,
+	    uint32_t psn, size_t n)
 {
-	const struct soft_template *template = &qp->template;
-	struct soft_frame frame;
+	struct request_run run = {request->ctrl, qp->sq.stride, extended_headers_of(&qp->template)};
 
-	if (!soft_frame_begin(&qp->transport->io, template,
-			      soft_wire_psn(psn) | request->ack_request, &frame))
-		return false;
-	put_extended_headers(frame.data + template->eth_at, frame.data + template->payload_at,
-			     request->ctrl, request->headers, request->reth_length);
-	if (unlikely(request->payload == NULL))
-		return soft_frame_gather(qp, template, frame, send, request->offset,
-					 request->length);
-	soft_frame_finish(qp->transport, template, frame, request->payload, request->length);
-	return true;
+	soft_frames_build(qp, payloads, n, psn, request->ack_request, put_request_headers, &run);
 }
 
 /* How many WQEs, from this one on, one description may serve. */
 static __rte_always_inline uint32_t
 room_for_alike(const struct soft_qp *qp, const struct span *span, const struct wqe_ctrl_seg *ctrl,
-	       const struct soft_send *send, const struct soft_translation *region)
+	       const struct soft_send *send)
 {
-	const struct wqe_sq *ring = &qp->sq.ring;
+	const struct wqe_ctrl_seg *next = RTE_PTR_ADD(ctrl, qp->sq.stride);
+	const uint32_t to_ring_end = (~span->index & qp->sq.ring.mask) + 1;
 	uint32_t most;
 
-	if (send->end != span->psn + 1 || send->psn != span->psn ||
-	    !soft_fetch_may_be_alike(qp, ctrl, send, region) || span->index + 1 != qp->sq.fetched ||
-	    qp->rate.ps_per_byte != 0)
+	if (to_ring_end == 1 ||
+	    __atomic_load_n(&next->owner_opcode, __ATOMIC_RELAXED) != ctrl->owner_opcode ||
+	    send->end - send->psn != 1 || span->index + 1 != qp->sq.fetched ||
+	    (soft_wqe_control_bits(ctrl) & qp->req.gate) || qp->rate.ps_per_byte != 0)
 		return 1;
-	most = RTE_MIN(RTE_MIN((uint32_t)span->budget, span->end - span->psn),
-		       ring->mask + 1 - (span->index & ring->mask));
+	most = RTE_MIN(RTE_MIN((uint32_t)span->budget, span->end - span->psn), to_ring_end);
 	if (send->flags & SOFT_SEND_RESPONSE)
 		most = soft_psn_before(span->psn, qp->req.psn_high) ?
 			       1 :
@@ -255,50 +235,91 @@ room_for_alike(const struct soft_qp *qp, const struct span *span, const struct w
 	return most;
 }
 
+/* Send a short packet, and those of the WQEs like its own that follow. @return How many. */
+static __rte_always_inline uint32_t
+send_short(struct soft_qp *qp, struct span *span, const struct request *request,
+	   const struct wqe_ctrl_seg *ctrl, struct soft_send *send)
+{
+	uint32_t n = soft_io_reserve(&qp->transport->io, room_for_alike(qp, span, ctrl, send));
+	struct soft_payload payloads[SOFT_BURST];
+
+	if (unlikely(n == 0))
+		return 0;
+	payloads[0] =
+		(struct soft_payload){{request->payload}, request->length, request->reth_length};
+	if (n > 1)
+		n = 1 + soft_fetch_alike(qp, ctrl, send, payloads, n - 1);
+	build_short(qp, request, payloads, span->psn, n);
+	span->index += n - 1;
+	span->budget -= (int)n;
+	return n;
+}
+
+/* Send a packet that is long or must be gathered, and the middle ones like it. @return How many. */
+static __rte_noinline uint32_t
+send_long(struct soft_qp *qp, struct span *span, const struct request *request,
+	  struct soft_send *send)
+{
+	const struct soft_template *template = &qp->template;
+	const struct extended_headers headers = extended_headers_of(template);
+	const int cost = soft_packet_cost(qp, request->length);
+	uint32_t most = 1, n;
+
+	/* Up to the one that asks for an ACK. */
+	if (request->offset != 0 && request->ack_request == 0 && qp->rate.ps_per_byte == 0)
+		most = RTE_MAX(RTE_MIN(RTE_MIN(send->end - span->psn, span->end - span->psn) - 1,
+				       (uint32_t)(span->budget - 1) / cost),
+			       1u);
+	for (n = 0; n < most; n++) {
+		const uint32_t ahead = n * request->length;
+		struct soft_frame frame;
+
+		if (!soft_frame_begin(&qp->transport->io, template,
+				      soft_wire_psn(span->psn + n) | request->ack_request, &frame))
+			break;
+		put_extended_headers(frame.data, &headers, request->ctrl, request->reth_length);
+		if (likely(request->payload != NULL))
+			soft_frame_finish(qp->transport, template, frame, request->payload + ahead,
+					  request->length);
+		else if (!soft_frame_gather(qp, template, frame, send, request->offset + ahead,
+					    request->length))
+			break;
+	}
+	span->budget -= (int)n * cost;
+	soft_count(qp, SOFT_C_SENT_BYTES, (uint64_t)n * request->length);
+	return n;
+}
+
 /* Send the span's next packet, and maybe more. @return false if there will be no more for now. */
 static __rte_always_inline bool
-send_next(struct soft_qp *qp, struct span *span, struct regions *regions,
-	  const struct wqe_ctrl_seg *ctrl, struct soft_send *send, uint32_t *bytes)
+send_next(struct soft_qp *qp, struct span *span, const struct wqe_ctrl_seg *ctrl,
+	  struct soft_send *send)
 {
 	const bool has_response = send->flags & SOFT_SEND_RESPONSE;
 	const bool counts = has_response && !soft_psn_before(span->psn, qp->req.psn_high);
-	struct soft_translation *region = has_response ? &regions->written : &regions->read;
 	struct amended_wqe amended;
 	struct request request;
-	uint32_t shape, sent = 1;
+	uint32_t shape, sent;
 
 	request.ctrl = ctrl;
-	if (counts && !may_request(qp, region, ctrl, send))
+	if (counts && !may_request(qp, ctrl, send))
 		return false;
 	shape = has_response ? describe_request(qp, span, send, &amended, &request) :
-			       describe_data(qp, span, region, send, &request);
-	request.headers = roce_opcodes[(uint8_t)shape].flags;
+			       describe_data(qp, span, send, &request);
 	soft_template_use(&qp->template, qp->bth, shape);
 	if (unlikely(qp->service == ROCE_XRC))
 		roce_store32(word_after_bth(qp, false),
 			     rte_be_to_cpu_32(ctrl->srcrb_flags) >> WQE_CTRL_SRQN_SHIFT);
-	if (request.length >= SOFT_LONG_PAYLOAD || unlikely(request.payload == NULL)) {
-		if (!build_long(qp, &request, send, span->psn))
-			return false;
-	} else {
-		const uint8_t *payloads[SOFT_BURST];
-
-		sent = soft_io_reserve(&qp->transport->io,
-				       room_for_alike(qp, span, ctrl, send, region));
-		if (unlikely(sent == 0))
-			return false;
-		payloads[0] = request.payload;
-		if (sent > 1)
-			sent = 1 + soft_fetch_alike(&qp->sq, ctrl, send, region, payloads + 1,
-						    sent - 1);
-		build_short(qp, &request, payloads, span->psn, sent);
-	}
+	if (request.length >= SOFT_LONG_PAYLOAD || unlikely(request.payload == NULL))
+		sent = send_long(qp, span, &request, send);
+	else
+		sent = send_short(qp, span, &request, ctrl, send);
+	if (unlikely(sent == 0))
+		return false;
 	span->psn += sent - 1 + request.psns;
-	span->index += sent - 1 + !soft_psn_before(span->psn, send->end);
-	span->budget -= (int)sent * soft_packet_cost(qp, request.length);
+	span->index += !soft_psn_before(span->psn, send->end);
 	if (counts)
 		qp->req.requests_out += sent;
-	*bytes += sent * request.length;
 	return !soft_frame_ends_turn(qp);
 }
 
@@ -318,13 +339,10 @@ send_span(struct soft_qp *qp, struct span *span)
 	struct soft_transport *transport = qp->transport;
 	const struct roce_icrc_job *first_job = transport->next_job;
 	const uint32_t first_frame = transport->io.nb_tx;
-	uint32_t bytes = 0, frames;
-	struct regions regions;
+	uint32_t frames;
 
 	if (soft_qp_must_wait(qp))
 		return 0;
-	soft_translation_forget(&regions.read);
-	soft_translation_forget(&regions.written);
 	while (span->budget > 0 && soft_psn_before(span->psn, span->end)) {
 		const struct wqe_ctrl_seg *ctrl = soft_sq_wqe(&qp->sq, span->index);
 		struct soft_send *send = soft_sq_send(&qp->sq, span->index);
@@ -336,14 +354,13 @@ send_span(struct soft_qp *qp, struct span *span)
 			if (send->flags & SOFT_SEND_FAILED)
 				break;
 			span->index++;
-		} else if (!send_next(qp, span, &regions, ctrl, send, &bytes)) {
+		} else if (!send_next(qp, span, ctrl, send)) {
 			break;
 		}
 	}
 	frames = transport->io.nb_tx - first_frame;
 	if (transport->next_job != first_job && qp->service != ROCE_UC)
 		ask_for_ack(&qp->template.path, transport->next_job - 1);
-	soft_count(qp, SOFT_C_SENT_BYTES, bytes);
 	soft_frames_route(qp, first_frame, qp->template.path.reach, qp->req.looping);
 	return frames;
 }

@@ -81,10 +81,12 @@ soft_response_repeat(struct soft_qp *qp, const struct soft_response *response)
 }
 
 static __rte_always_inline void
-pop(struct soft_responder *resp)
+pop(struct soft_responder *resp, uint32_t n)
 {
-	resp->nb_repeated -= resp->responses++->repeated;
-	resp->nb_responses--;
+	for (uint32_t i = 0; unlikely(resp->nb_repeated != 0) && i < n; i++)
+		resp->nb_repeated -= resp->responses[i].repeated;
+	resp->responses += n;
+	resp->nb_responses -= n;
 }
 
 /* Start a response or an acknowledgement. Where there is no AETH, the payload overwrites it. */
@@ -122,7 +124,7 @@ refuse_read(struct soft_qp *qp, const struct soft_response *response)
 		return false;
 	soft_count(qp, SOFT_C_ACCESS_ERRORS, 1);
 	if (response->repeated) {
-		pop(resp);
+		pop(resp, 1);
 		return true;
 	}
 	soft_responses_clear(resp);
@@ -131,60 +133,122 @@ refuse_read(struct soft_qp *qp, const struct soft_response *response)
 	return true;
 }
 
-static __rte_noinline bool
-read_indirectly(struct soft_qp *qp, struct soft_frame frame, uint32_t length)
+static __rte_always_inline rte_be32_t
+aeth_of(const struct soft_response *response)
 {
-	const struct soft_response *response = qp->resp.responses;
-	const struct soft_memory memory = {&qp->domain, response->rkey, RTE_RDMA_ACCESS_REMOTE_READ,
-					   response->va, length};
-
-	if (!soft_memory_read(&memory, soft_padded(frame.data + qp->template.payload_at, length))) {
-		rte_pktmbuf_free(frame.mbuf);
-		return false;
-	}
-	soft_frame_queue(qp->transport, &qp->template, frame);
-	return true;
+	return (response->aeth & RTE_BE32(ROCE_24_BITS)) | soft_aeth(ROCE_AETH_ACK_NO_CREDITS, 0);
 }
 
-/* One packet of the first response. @return false for want of an mbuf. */
 static __rte_always_inline bool
-send_response(struct soft_qp *qp, struct soft_translation *last, uint32_t length)
+translate(struct soft_qp *qp, const struct soft_response *response, uint32_t length, uint8_t **data)
+{
+	/* Each request of an XRC QP borrows the protection domain of an SRQ. */
+	qp->domain.pd = response->pd;
+	return soft_translate(&qp->domain, response->rkey, response->va, length,
+			      RTE_RDMA_ACCESS_REMOTE_READ, data);
+}
+
+/* One packet of a READ's response. @return What it cost; 0 for want of an mbuf. */
+static __rte_noinline int
+send_long(struct soft_qp *qp)
 {
 	struct soft_response *response = qp->resp.responses;
+	const uint32_t length = RTE_MIN(response->length, qp->mtu);
 	const bool ends = length == response->length;
 	uint8_t operation = response->operation;
 	struct soft_frame frame;
-	const uint8_t *data;
+	uint8_t *data;
 
 	if (!ends)
 		operation = operation == ROCE_READ_RESPONSE_ONLY ? ROCE_READ_RESPONSE_FIRST :
 								   ROCE_READ_RESPONSE_MIDDLE;
-	if (!begin_with_aeth(qp, operation, response->psn,
-			     soft_aeth(ROCE_AETH_ACK_NO_CREDITS, response->msn), length, &frame))
-		return false;
-	if (length != 0) {
-		soft_qp_use_pd(qp, last, response->pd);
-		data = soft_translate(&qp->domain, last, response->rkey, response->va, length,
-				      RTE_RDMA_ACCESS_REMOTE_READ);
-		if (likely(data != NULL))
-			soft_frame_finish(qp->transport, &qp->template, frame, data, length);
-		else if (!read_indirectly(qp, frame, length))
-			return refuse_read(qp, response);
-	} else {
-		if (operation == ROCE_ATOMIC_ACK)
-			roce_store64(frame.data + qp->template.eth_at + ROCE_WORD_LEN,
-				     response->va);
+	if (!begin_with_aeth(qp, operation, response->psn, aeth_of(response), length, &frame))
+		return 0;
+	if (likely(translate(qp, response, length, &data))) {
+		soft_frame_finish(qp->transport, &qp->template, frame, data, length);
+	} else if (soft_memory_read(&(struct soft_memory){&qp->domain, response->rkey,
+							  RTE_RDMA_ACCESS_REMOTE_READ, response->va,
+							  length},
+				    soft_padded(frame.data + qp->template.payload_at, length))) {
 		soft_frame_queue(qp->transport, &qp->template, frame);
+	} else {
+		rte_pktmbuf_free(frame.mbuf);
+		return refuse_read(qp, response);
 	}
 	if (ends) {
-		pop(&qp->resp);
+		pop(&qp->resp, 1);
 	} else {
 		response->operation = ROCE_READ_RESPONSE_LAST;
 		response->psn++;
 		response->va += length;
 		response->length -= length;
 	}
-	return true;
+	soft_count(qp, SOFT_C_SENT_BYTES, length);
+	return soft_packet_cost(qp, length);
+}
+
+/* What is no part of the packet is overwritten by the payload and the ICRC, or lies beyond them. */
+static __rte_always_inline void
+put_response_headers(void *context, uint8_t *frame, const struct soft_payload *payload)
+{
+	uint8_t *aeth = frame + *(const size_t *)context;
+
+	*(roce_unaligned32 *)aeth = payload->word;
+	roce_store64(aeth + ROCE_WORD_LEN, payload->original);
+}
+
+/* Describe the first responses, while they are short, of one opcode, and in sequence. */
+static __rte_always_inline uint32_t
+describe_short(struct soft_qp *qp, struct soft_payload *payloads, uint32_t most)
+{
+	const struct soft_response *response = qp->resp.responses;
+	const uint32_t operation = response->operation;
+	uint32_t psn = response->psn, n = 0;
+
+	do {
+		const uint32_t length = response->length;
+		uint8_t *data;
+
+		if (length == 0)
+			payloads[n].original = response->va;
+		else if (length < SOFT_LONG_PAYLOAD && translate(qp, response, length, &data))
+			payloads[n].data = data;
+		else
+			break;
+		payloads[n].length = length;
+		payloads[n].word = aeth_of(response++);
+	} while (++n != most && response->psn == ++psn && response->operation == operation);
+	return n;
+}
+
+static __rte_noinline void
+build_short(struct soft_qp *qp, const struct soft_payload *payloads, uint32_t n)
+{
+	const struct soft_response *first = qp->resp.responses;
+	size_t aeth_at;
+
+	soft_template_use(&qp->template, qp->bth, soft_shape(first->operation, 0, first->length));
+	aeth_at = qp->template.eth_at;
+	soft_frames_build(qp, payloads, n, first->psn, 0, put_response_headers, &aeth_at);
+}
+
+/* Send the next packet, and maybe more. @return What they cost; 0 for want of an mbuf. */
+static __rte_always_inline int
+send_next(struct soft_qp *qp, uint32_t budget)
+{
+	struct soft_payload payloads[SOFT_BURST];
+	uint32_t n =
+		qp->rate.ps_per_byte != 0 ? 1 : RTE_MIN(budget, (uint32_t)qp->resp.nb_responses);
+
+	n = soft_io_reserve(&qp->transport->io, n);
+	if (unlikely(n == 0))
+		return 0;
+	n = describe_short(qp, payloads, n);
+	if (n == 0)
+		return send_long(qp);
+	build_short(qp, payloads, n);
+	pop(&qp->resp, n);
+	return (int)n;
 }
 
 int
@@ -192,23 +256,16 @@ soft_responses_run(struct soft_qp *qp, int budget)
 {
 	const uint32_t first_frame = qp->transport->io.nb_tx;
 	struct soft_responder *resp = &qp->resp;
-	struct soft_translation last;
-	uint32_t bytes = 0;
 
 	if (soft_qp_must_wait(qp))
 		return budget;
-	soft_translation_forget(&last);
 	while (resp->nb_responses != 0 && budget > 0) {
-		const uint32_t length = RTE_MIN(resp->responses->length, qp->mtu);
+		const int cost = send_next(qp, budget);
 
-		if (unlikely(!send_response(qp, &last, length)))
-			break;
-		bytes += length;
-		budget -= soft_packet_cost(qp, length);
-		if (soft_frame_ends_turn(qp))
+		budget -= cost;
+		if (unlikely(cost == 0) || soft_frame_ends_turn(qp))
 			break;
 	}
-	soft_count(qp, SOFT_C_SENT_BYTES, bytes);
 	soft_frames_route(qp, first_frame, qp->template.path.reach, resp->looping);
 	if (resp->nb_responses == 0) {
 		resp->responses = resp->room;

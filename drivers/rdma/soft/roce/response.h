@@ -25,15 +25,15 @@ bool soft_acknowledge(struct soft_qp *qp);
 /** The QP will hear no retry: send what is owed, and repeat the last ACK in case it was lost. */
 void soft_acknowledge_for_good(struct soft_qp *qp);
 
-/** Where the response to a new request goes, or NULL if the peer has too many under way. */
+/** Where the responses to new requests go; the peer may have them under way up to `limit`. */
 static __rte_always_inline struct soft_response *
-soft_response_slot(struct soft_responder *resp)
+soft_responses_room(struct soft_responder *resp, struct soft_response **limit)
 {
-	if (unlikely(resp->nb_responses - resp->nb_repeated >= resp->depth))
-		return NULL;
-	if (unlikely(resp->responses + resp->nb_responses ==
-		     resp->room + 2 * (size_t)resp->capacity))
+	const uint32_t most = RTE_MAX(resp->nb_responses, resp->depth + resp->nb_repeated);
+
+	if (unlikely(resp->responses + most > resp->room + 2 * (size_t)resp->capacity))
 		soft_responses_compact(resp);
+	*limit = resp->responses + most;
 	return resp->responses + resp->nb_responses;
 }
 
@@ -50,16 +50,6 @@ soft_owe_ack(struct soft_qp *qp, uint8_t syndrome)
 {
 	qp->resp.ack = syndrome;
 	soft_qp_ack_later(qp);
-}
-
-/** The requests of an XRC QP each borrow the protection domain of an SRQ. */
-static inline void
-soft_qp_use_pd(struct soft_qp *qp, struct soft_translation *last, const struct rte_rdma_pd *pd)
-{
-	if (unlikely(qp->domain.pd != pd)) {
-		qp->domain.pd = pd;
-		soft_translation_forget(last);
-	}
 }
 
 #endif /* SOFT_ROCE_RESPONSE_H */

@@ -11,6 +11,7 @@
 
 #include <rte_ring.h>
 
+#include "core/key.h"
 #include "core/timer.h"
 #include "queue/cq.h"
 #include "roce/hold.h"
@@ -55,6 +56,7 @@ struct soft_transport {
 	uint32_t nb_crossing;
 
 	struct soft_io io;
+	struct soft_translation translations[SOFT_NB_TRANSLATIONS];
 	struct roce_icrc_job jobs[SOFT_TX_RING]; /**< Queued frames that still lack their ICRC. */
 	struct rte_mbuf *looped[SOFT_TX_RING];	 /**< Frames for the device itself. */
 	struct rte_mbuf *crossing[SOFT_BURST];
