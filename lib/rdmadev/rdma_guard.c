@@ -178,6 +178,12 @@ rdma_guard_install(void)
 	take_over(SIGBUS);
 }
 
+RDMA_IN_HOOK void
+rdma_guard_forget_mask(void)
+{
+	this_thread.takes_faults = false;
+}
+
 /* A fault whose signal is blocked is fatal, whatever the handler. */
 static __rte_noinline void
 unblock_faults(void)

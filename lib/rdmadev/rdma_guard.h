@@ -10,5 +10,7 @@ void rdma_guard_install(void);
 /* rt_sigaction for one of those two, as if our handler were not there. */
 long rdma_guard_sigaction(int number, const struct rdma_kernel_action *action,
 			  struct rdma_kernel_action *old);
+/* The calling thread is changing its signal mask. */
+void rdma_guard_forget_mask(void);
 
 #endif /* RDMA_GUARD_H */

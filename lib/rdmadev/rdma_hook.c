@@ -213,6 +213,21 @@ route_sigaction(int number, const struct sigaction *action, struct sigaction *ol
 	return 0;
 }
 
+/* sigprocmask() and siglongjmp() end here too. It returns the error, and leaves errno alone. */
+static RDMA_IN_HOOK long
+route_pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
+{
+	const uint64_t reserved = UINT64_C(3) << (FIRST_RESERVED_SIGNAL - 1);
+	uint64_t mask = set != NULL ? set->__val[0] & ~reserved : 0;
+	int *error = libc.errno_location(), before = *error, ret = 0;
+
+	if (libc.syscall(SYS_rt_sigprocmask, how, set != NULL ? (long)&mask : 0, (long)old,
+			 sizeof(mask), 0, 0) < 0)
+		ret = *error;
+	*error = before;
+	return ret;
+}
+
 enum {
 	HOOK_SYSCALL,
 	HOOK_BRK,
@@ -227,6 +242,7 @@ static struct hook {
 	[HOOK_SYSCALL] = {.name = "syscall"},
 	[HOOK_BRK] = {.name = "brk", .target = route_brk},
 	[HOOK_SIGACTION] = {.name = "sigaction", .target = route_sigaction},
+	{.name = "pthread_sigmask", .target = route_pthread_sigmask},
 	{.name = "mmap", .target = route_mmap},
 	{.name = "munmap", .target = route_munmap},
 	{.name = "mremap", .target = route_mremap},

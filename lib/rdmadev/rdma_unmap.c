@@ -150,7 +150,13 @@ filter(long number, long a, long b, long c, long d, long e, long f)
 				 RDMA_PAGES_GO);
 		break;
 	case SYS_shmdt:
-		announce(a, rdma_mapping_segment_length(a), RDMA_PAGES_GO);
+		/* Finding the length allocates, and a forked child may lack a lock for that. */
+		if (rdma_watch_is_in_use())
+			announce(a, rdma_mapping_segment_length(a), RDMA_PAGES_GO);
+		break;
+	case SYS_rt_sigprocmask:
+		if (b != 0)
+			rdma_guard_forget_mask();
 		break;
 	case SYS_rt_sigaction:
 		if (((int)a == SIGSEGV || (int)a == SIGBUS) && d == sizeof(uint64_t))

@@ -191,13 +191,18 @@ tell_tree(struct rte_rdma_watch *tree, uintptr_t first, uintptr_t end, enum rdma
 	}
 }
 
+RDMA_IN_HOOK bool
+rdma_watch_is_in_use(void)
+{
+	return __atomic_load_n(&watches.owner, __ATOMIC_ACQUIRE) == simple_call(SYS_getpid);
+}
+
 RDMA_IN_HOOK void
 rdma_watch_announce(uintptr_t start, size_t length, enum rdma_page_change change)
 {
 	uintptr_t last = start + length - 1;
 
-	if (length == 0 || last < start ||
-	    __atomic_load_n(&watches.owner, __ATOMIC_ACQUIRE) != simple_call(SYS_getpid))
+	if (length == 0 || last < start || !rdma_watch_is_in_use())
 		return;
 	__atomic_add_fetch(&watches.lock, 1, __ATOMIC_ACQUIRE);
 	while (__atomic_load_n(&watches.lock, __ATOMIC_ACQUIRE) & WRITER)
@@ -210,7 +215,7 @@ rdma_watch_announce(uintptr_t start, size_t length, enum rdma_page_change change
 RDMA_IN_HOOK void
 rdma_watch_forget_all(void)
 {
-	if (__atomic_load_n(&watches.owner, __ATOMIC_RELAXED) == simple_call(SYS_getpid))
+	if (rdma_watch_is_in_use())
 		__atomic_store_n(&watches.owner, 0, __ATOMIC_RELAXED);
 }
 

@@ -3,6 +3,7 @@
 #ifndef RDMA_WATCH_H
 #define RDMA_WATCH_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,5 +17,7 @@ enum rdma_page_change {
 void rdma_watch_announce(uintptr_t start, size_t length, enum rdma_page_change change);
 /* The drivers' memory is going: call none of them again. */
 void rdma_watch_forget_all(void);
+/* False in a forked child, until it registers memory of its own. */
+bool rdma_watch_is_in_use(void);
 
 #endif /* RDMA_WATCH_H */

@@ -2,6 +2,7 @@
 
 /* Living with the program's signals, threads and children. */
 
+#include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -131,6 +132,24 @@ blocked_signals(void)
 }
 
 static void
+signals_blocked_again(void)
+{
+	sigset_t all, now;
+
+	make_the_engine_fault();
+	memset(&all, 0xff, sizeof(all));
+	errno = 0;
+	assert_int_equal(pthread_sigmask(-1, &all, NULL), EINVAL);
+	assert_int_equal(errno, 0);
+	assert_int_equal(sigprocmask(SIG_BLOCK, &all, NULL), 0);
+	make_the_engine_fault();
+	assert_int_equal(pthread_sigmask(SIG_BLOCK, NULL, &now), 0);
+	assert_true(sigismember(&now, SIGUSR1));
+	/* The C library's own, by which threads are cancelled, cannot be blocked. */
+	assert_false(sigismember(&now, __SIGRTMIN));
+}
+
+static void
 forbid(int number)
 {
 	struct sock_filter rules[] = {
@@ -203,6 +222,7 @@ static const struct scene {
 	{"no_handler", no_handler, SIGSEGV},
 	{"sent_signal", sent_signal, SIGSEGV},
 	{"blocked_signals", blocked_signals},
+	{"signals_blocked_again", signals_blocked_again},
 	{"confined", confined},
 	{"without_hooks", without_hooks},
 	{"unmapping_after_the_eal_has_gone", unmapping_after_the_eal_has_gone},
