@@ -381,7 +381,8 @@ reset_and_destroy_purge_completions(void **state)
 static void
 retries_run_out(void **state)
 {
-	const uint64_t timeout_ns = UINT64_C(4096) << 12;
+	/* What a ConnectX card makes of any shorter one. */
+	const uint64_t timeout_ns = UINT64_C(4096) << 16;
 	struct test_net *net = *state;
 	struct test_end *a;
 	uint64_t start;
@@ -403,6 +404,29 @@ retries_run_out(void **state)
 		assert_in_range(net->now - start, 4 * timeout_ns, 16 * timeout_ns);
 		assert_int_equal(test_qp_counter(a->qp, "retry_exceeded_err"), 1);
 		assert_non_null(strstr(test_log(), "192.0.2.2"));
+	}
+}
+
+static void
+a_short_timeout_outlasts_a_pause_as_on_a_card(void **state)
+{
+	struct test_net *net = *state;
+
+	need_simulation(net);
+	for (uint8_t timeout = 1; timeout <= 15; timeout += 7) {
+		struct test_end *a = test_end_new(&net->a, RC, 64, NULL);
+		uint64_t start;
+
+		a->attr.timeout = timeout;
+		a->attr.retry_cnt = 0;
+		test_connect(a, test_end_new(&net->b, RC, 64, NULL));
+		check_write(a, 64);
+		net->filter = drop_everything;
+		test_post_simple(a, WR(RDMA_WRITE), 64);
+		start = net->now;
+		test_until(net, net->now - start >= 100 * TEST_MS);
+		net->filter = NULL;
+		test_sent(a, SUCCESS);
 	}
 }
 
@@ -671,6 +695,7 @@ static const struct CMUnitTest tests[] = {
 	VERBS_TEST(reset_makes_a_qp_new),
 	VERBS_TEST(reset_and_destroy_purge_completions),
 	VERBS_TEST(retries_run_out),
+	VERBS_TEST(a_short_timeout_outlasts_a_pause_as_on_a_card),
 	VERBS_TEST(log_names_an_unresolved_neighbour),
 	VERBS_TEST(log_names_icrc_errors),
 	VERBS_TEST(ends_with_different_mtus),

@@ -63,10 +63,10 @@ struct soft_requester {
 	uint8_t requests_out; /**< READs and atomics whose responses are not all here. */
 	uint8_t max_requests;
 	uint8_t retries;
-	uint8_t retries_left;
-	uint8_t probes;	  /**< Since the last progress. */
-	uint8_t read_gap; /**< enum soft_gap. */
-	bool repairing;	  /**< `repair` was lost, and is not acknowledged yet. */
+	int8_t retries_left; /**< Below 0 while a card would still wait. */
+	uint8_t probes;	     /**< Since the last progress. */
+	uint8_t read_gap;    /**< enum soft_gap. */
+	bool repairing;	     /**< `repair` was lost, and is not acknowledged yet. */
 	bool rnr_waiting;
 	bool rnr_trying; /**< Send one packet only, until the receiver takes it. */
 	bool draining;

@@ -14,6 +14,8 @@
 #define UNMEASURED_PROBE_NS 5000000
 #define LOSS_MEMORY_NS 1000000000
 #define MAX_PROBES 20
+/* ConnectX cards raise any shorter ack timeout to this, 268 ms, and programs rely on it. */
+#define CARD_MIN_TIMEOUT_NS (UINT64_C(4096) << 16)
 
 static void
 measure_round_trip(struct soft_requester *req, uint64_t elapsed)
@@ -293,6 +295,25 @@ probe(struct soft_qp *qp)
 	req->probes++;
 }
 
+/* Each timeout beyond the retry count doubles, up to a card's. */
+static uint64_t
+timeout_with(const struct soft_requester *req, int retries_left)
+{
+	return retries_left >= 0 ?
+		       req->ack_timeout_ns :
+		       RTE_MIN(req->ack_timeout_ns << -retries_left, CARD_MIN_TIMEOUT_NS);
+}
+
+static bool
+card_would_still_wait(const struct soft_requester *req)
+{
+	uint64_t silence = 0;
+
+	for (int left = req->retries; left >= req->retries_left; left--)
+		silence += timeout_with(req, left);
+	return silence < (req->retries + 1) * CARD_MIN_TIMEOUT_NS;
+}
+
 static void
 time_out(struct soft_qp *qp)
 {
@@ -302,18 +323,21 @@ time_out(struct soft_qp *qp)
 	if (soft_link_peer_is_stopped(qp->transport->link, &qp->route.dgid, qp->dest_qpn, NULL,
 				      req->ack_timeout_ns)) {
 		/* A card would have responded for it, so this spends no retry. */
-	} else if (req->retries_left != 0) {
+	} else if (req->retries_left > 0) {
 		req->retries_left--;
 	} else if (qp->mig_state == RTE_RDMA_MIG_ARMED) {
 		soft_qp_migrate(qp);
 		soft_qp_raise(qp, RTE_RDMA_EVENT_PATH_MIG);
+	} else if (card_would_still_wait(req)) {
+		req->retries_left--;
 	} else {
 		soft_count(qp, SOFT_C_RETRY_EXCEEDED, 1);
 		soft_qp_explain_silence(qp);
 		soft_qp_fail_request(qp, req->psn_done, RTE_RDMA_WC_RETRY_EXC_ERR);
 		return;
 	}
-	req->progress_at = soft_now(qp) + spread(qp, req->ack_timeout_ns) - req->ack_timeout_ns;
+	req->progress_at = soft_now(qp) + spread(qp, timeout_with(req, req->retries_left)) -
+			   req->ack_timeout_ns;
 	req->loss_at = soft_now(qp);
 	soft_congestion_timed_out(qp);
 	go_back(qp, req->psn_done);
