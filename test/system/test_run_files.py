@@ -67,3 +67,13 @@ def test_each_run_draws_a_seed_and_prints_it():
     again = run([RUN, "--loss", 0.1, "--seed", seeds[0], *show])
     assert again.stdout == runs[0].stdout and f"seed={seeds[0]}" in again.stdout
     assert again.stderr == run([RUN, "true"]).stderr == ""
+
+
+def test_a_fabric_whose_files_anyone_may_remove_is_refused(tmp_path):
+    tmp_path.chmod(0o777)
+    command = [BUILD / "apps/rdmadev-info", "--dev", f"rdma_soft0,link=host,fabric={tmp_path}"]
+    refused = run(command, check=False)
+    assert refused.returncode > 0 and "chmod +t" in refused.stderr
+    assert contents(tmp_path) == {}
+    tmp_path.chmod(0o1777)
+    run(command)

@@ -110,6 +110,21 @@ show_life(struct host_place *place)
 	return 0;
 }
 
+/* Whoever may remove our files can cut us off from our peers, and take our sockets' names. */
+static int
+check_folder(const struct host_place *place, const char *folder)
+{
+	struct stat status;
+
+	if (fstat(place->folder, &status) != 0)
+		return -errno;
+	if (!(status.st_mode & S_IWOTH) || (status.st_mode & S_ISVTX))
+		return 0;
+	HOST_LOG(ERR, "fabric=%s lets any user remove our files: give it chmod +t or chmod o-w",
+		 folder);
+	return -EPERM;
+}
+
 int
 host_place_open(struct host_place *place, const char *folder)
 {
@@ -127,7 +142,7 @@ host_place_open(struct host_place *place, const char *folder)
 	if (mkdir(folder, 0700) == 0 || errno == EEXIST)
 		place->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (place->folder >= 0)
-		return 0;
+		return check_folder(place, folder);
 	error = errno;
 	HOST_LOG(ERR, "fabric=%s must be a folder that can be written: %s", folder,
 		 strerror(error));
