@@ -17,6 +17,13 @@
 	X(random_worlds_keep_every_byte)                    \
 	X(a_seed_replays_exactly)                           \
 	X(churn_leaves_memory_flat)                         \
+	X(a_frame_in_a_run_is_judged_as_it_is_alone)        \
+	X(a_former_peer_is_refused_behind_the_new_one)      \
+	X(a_failed_qp_takes_no_more_of_its_batch)           \
+	X(a_corrupt_frame_in_a_run_is_not_placed)           \
+	X(each_request_of_a_run_needs_its_own_keys)         \
+	X(each_request_of_a_run_keeps_what_sets_it_apart)   \
+	X(datagrams_keep_asking_for_a_silent_neighbour)     \
 	X(one_lost_packet_is_resent_alone)                  \
 	X(a_gap_in_responses_is_read_again_alone)           \
 	X(a_peer_that_discards_is_gone_back_for)            \

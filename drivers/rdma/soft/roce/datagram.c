@@ -89,12 +89,13 @@ send_datagram(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct soft_s
 		SOFT_TABLE_GET(transport->tables, SOFT_AHS, seg->av.port_pd, struct soft_ah);
 	const bool gsi = qp->type == RTE_RDMA_QPT_GSI;
 	const uint16_t pkey_index = gsi ? rte_be_to_cpu_16(seg->vlan) : qp->pkey_index;
-	const uint32_t qkey = rte_be_to_cpu_32(seg->qkey), first_frame = transport->io.nb_tx;
+	const uint32_t qkey = rte_be_to_cpu_32(seg->qkey);
 	const uint8_t flags =
 		ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_SOLICITED) ? ROCE_BTH_SOLICITED : 0;
 	struct soft_template *template;
 	const uint8_t *data;
 	struct soft_frame frame;
+	uint32_t first_frame;
 
 	if (unlikely(ah == NULL || ah->wqe.base.pd != qp->domain.pd ||
 		     pkey_index >= SOFT_PKEY_TABLE_LEN)) {
@@ -106,6 +107,8 @@ send_datagram(struct soft_qp *qp, const struct wqe_ctrl_seg *ctrl, struct soft_s
 		return false;
 	}
 	template = template_of(qp, ah);
+	/* Only now, since finding the path may have queued a solicitation. */
+	first_frame = transport->io.nb_tx;
 	soft_template_use(template, ROCE_UD,
 			  soft_shape(soft_wqe_forms[send->opcode].operations[SOFT_ONLY], flags,
 				     send->length));

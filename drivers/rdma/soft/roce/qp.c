@@ -33,6 +33,8 @@ soft_qp_changed(struct soft_qp *qp)
 	};
 
 	qp->admitted.kinds = 0;
+	/* A batch is compared with them before its first packet is admitted anew. */
+	qp->admitted.bth = 0;
 	soft_template_forget(&qp->template);
 	qp->bth = soft_bth_start(&bth);
 	qp->req.gate = qp->state != RTE_RDMA_QPS_RTS || qp->sq.synchronised || qp->req.looping ?

@@ -292,7 +292,6 @@ static __rte_noinline bool
 send_cnp(struct soft_qp *qp)
 {
 	struct soft_transport *transport = qp->transport;
-	const uint32_t first_frame = transport->io.nb_tx;
 	struct soft_route route = qp->route;
 	const struct roce_bth bth = {
 		.pkey = rte_cpu_to_be_16(transport->net->pkeys[qp->pkey_index]),
@@ -309,7 +308,7 @@ send_cnp(struct soft_qp *qp)
 	memset(frame.data + template.eth_at, 0, ROCE_CNP_RESERVED_LEN);
 	soft_frame_queue(transport, &template, frame);
 	soft_count(qp, SOFT_C_CNP_SENT, 1);
-	soft_frames_route(qp, first_frame, template.path.reach, false);
+	soft_frames_route(qp, transport->io.nb_tx - 1, template.path.reach, false);
 	qp->resp.cnp_due = false;
 	return true;
 }
