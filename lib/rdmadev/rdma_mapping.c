@@ -6,6 +6,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +31,11 @@ struct mapping_query {
 	uint64_t page_size;
 	uint64_t offset;
 	uint64_t inode;
-	uint64_t unused[4];
+	uint32_t device[2];
+	uint32_t name_size;
+	uint32_t build_id_size;
+	char *name;
+	char *build_id;
 };
 
 #define MAPPING_QUERY _IOWR('f', 17, struct mapping_query)
@@ -47,8 +53,7 @@ struct mapping {
 	uintptr_t start, end;
 	uint64_t rights; /* MAPPING_*. */
 	uint64_t offset;
-	bool has_file;
-	bool is_segment; /* Of System V. Only the list tells. */
+	const char *file; /* Its name, or NULL. */
 };
 
 /* @return Whether to go on to the next mapping. */
@@ -65,15 +70,22 @@ walk_by_query(uintptr_t start, uintptr_t end, visitor_t visit, void *arg)
 	if (fd < 0)
 		return -ENOTSUP;
 	while (start < end && ret == 0) {
-		struct mapping_query query = {.size = sizeof(query), .addr = start};
+		char name[PATH_MAX];
+		struct mapping_query query = {.size = sizeof(query),
+					      .addr = start,
+					      .name_size = sizeof(name),
+					      .name = name};
 
+		name[0] = '\0';
 		if (ioctl(fd, MAPPING_QUERY, &query) < 0)
 			ret = errno == ENOENT ? -EFAULT : -ENOTSUP;
 		else if (!visit(&(struct mapping){.start = query.start,
 						  .end = query.end,
 						  .rights = query.rights,
 						  .offset = query.offset,
-						  .has_file = query.inode != 0},
+						  .file = name[0] == '/' || query.inode != 0 ?
+								  name :
+								  NULL},
 				arg))
 			ret = -EFAULT;
 		start = query.end;
@@ -87,14 +99,18 @@ static struct mapping
 parse_mapping(char *line)
 {
 	struct mapping mapping = {.start = strtoull(line, &line, 16)};
+	uint64_t inode;
 
 	mapping.end = strtoull(line + 1, &line, 16);
 	mapping.rights = (line[1] == 'r' ? MAPPING_READABLE : 0) |
 			 (line[2] == 'w' ? MAPPING_WRITABLE : 0) |
 			 (line[4] == 's' ? MAPPING_SHARED : 0);
 	mapping.offset = strtoull(line + 5, &line, 16);
-	mapping.has_file = strtoull(strchrnul(line + 1, ' '), &line, 10) != 0;
-	mapping.is_segment = strncmp(line + strspn(line, " "), "/SYSV", 5) == 0;
+	inode = strtoull(strchrnul(line + 1, ' '), &line, 10);
+	line += strspn(line, " ");
+	*strchrnul(line, '\n') = '\0';
+	/* The first System V segment has the inode 0. */
+	mapping.file = inode != 0 || line[0] == '/' ? line : NULL;
 	return mapping;
 }
 
@@ -190,12 +206,26 @@ rdma_check_mapping(const void *addr, size_t length, bool write)
 }
 
 static bool
+is_segment(const struct mapping *mapping)
+{
+	return mapping->file != NULL && fnmatch("/SYSV???????? (deleted)", mapping->file, 0) == 0;
+}
+
+/* Linux keeps anonymous memory that is shared or huge in files that no program can open. */
+static bool
+may_be_truncated(const struct mapping *mapping)
+{
+	return mapping->file != NULL && !is_segment(mapping) &&
+	       strcmp(mapping->file, "/dev/zero (deleted)") != 0 &&
+	       strcmp(mapping->file, "/anon_hugepage (deleted)") != 0;
+}
+
+static bool
 note_backing(const struct mapping *mapping, void *arg)
 {
 	struct rdma_backing *backing = arg;
 
-	/* The first System V segment has the inode 0. */
-	backing->has_file |= mapping->has_file || (mapping->rights & MAPPING_SHARED);
+	backing->has_file |= may_be_truncated(mapping);
 	backing->is_private |= !(mapping->rights & MAPPING_SHARED);
 	return true;
 }
@@ -217,7 +247,7 @@ extend_segment(const struct mapping *mapping, void *arg)
 {
 	struct mapping *segment = arg;
 
-	if (!mapping->is_segment || mapping->start - mapping->offset != segment->start)
+	if (!is_segment(mapping) || mapping->start - mapping->offset != segment->start)
 		return false;
 	segment->end = mapping->end;
 	return true;

@@ -17,7 +17,7 @@ int rdma_mapping_by_listing(uintptr_t start, uintptr_t end, bool write);
 
 /* What any part of a mapped range is. Where the kernel does not tell, it may be both. */
 struct rdma_backing {
-	bool has_file; /* All shared memory has one. */
+	bool has_file; /* One that a process may truncate. */
 	bool is_private;
 };
 

@@ -3,9 +3,11 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <unistd.h>
 #include <rte_malloc.h>
 #include <rte_memory.h>
+#include <rte_rdma_watch_driver.h>
 
 #include "memory_tests.h"
 
@@ -323,6 +325,37 @@ key_dies_with_the_pages_that_the_eal_gives_back(void **state __rte_unused)
 	rte_free(area);
 }
 
+static bool
+may_fault(void *area)
+{
+	struct rte_rdma_watch *watch = rte_rdma_watch_create(area, PAGE, false, NULL, NULL);
+	const uint32_t state = rte_rdma_watch_state(watch);
+
+	rte_rdma_watch_free(watch);
+	return state & RTE_RDMA_WATCH_MAY_FAULT;
+}
+
+static void
+only_a_file_that_can_be_truncated_is_guarded(void **state __rte_unused)
+{
+	const int rights = PROT_READ | PROT_WRITE, file = memfd_create("SYSV00000000", 0);
+	const int id = shmget(IPC_PRIVATE, PAGE, 0600);
+	void *segment = shmat(id, NULL, 0);
+	void *areas[] = {mmap(NULL, PAGE, rights, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+			 mmap(NULL, PAGE, rights, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
+			 mmap(NULL, PAGE, rights, MAP_PRIVATE, file, 0),
+			 mmap(NULL, PAGE, rights, MAP_SHARED, file, 0)};
+
+	assert_int_equal(shmctl(id, IPC_RMID, NULL), 0);
+	assert_false(may_fault(segment));
+	shmdt(segment);
+	for (size_t i = 0; i < RTE_DIM(areas); i++) {
+		assert_int_equal(may_fault(areas[i]), i >= 2);
+		munmap(areas[i], PAGE);
+	}
+	close(file);
+}
+
 int
 run_region_tests(void)
 {
@@ -334,6 +367,7 @@ run_region_tests(void)
 		MEMORY_TEST(only_a_new_translation_revives_a_region),
 		MEMORY_TEST(window_closes_with_its_memory),
 		MEMORY_TEST(each_of_many_regions_hears_only_of_its_own_pages),
+		MEMORY_TEST(only_a_file_that_can_be_truncated_is_guarded),
 		MEMORY_TEST(on_demand_region_follows_the_address),
 		MEMORY_TEST(key_dies_with_the_pages_that_the_eal_gives_back),
 	};
