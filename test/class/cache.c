@@ -9,7 +9,7 @@
 
 #define V1 RTE_RDMA_GID_TYPE_ROCE_V1
 #define V2 RTE_RDMA_GID_TYPE_ROCE_V2
-#define GID(address) ((const union rte_rdma_gid[]){gid_of(address)})
+#define GID(address) ((const union rte_rdma_gid[]){test_gid(address)})
 
 /* The index of an entry, which is released; or the error of the call that gave NULL. */
 static int
@@ -25,7 +25,7 @@ static int
 add(struct fake *fake, uint16_t index, const char *address)
 {
 	struct rte_rdma_gid_conf conf =
-		RTE_RDMA_INIT(conf, .index = index, .gid = gid_of(address), .gid_type = V2);
+		RTE_RDMA_INIT(conf, .index = index, .gid = test_gid(address), .gid_type = V2);
 
 	return rte_rdma_add_gid(fake->id, 1, &conf);
 }
@@ -302,7 +302,8 @@ handles_check_their_path_and_hold_their_source(void **state __rte_unused)
 {
 	struct rte_rdma_ah_attr path =
 					{
-						.grh = {gid_of("192.0.2.9"), 0xfffff, 3, 17, 0x68},
+						.grh = {test_gid("192.0.2.9"), 0xfffff, 3, 17,
+							0x68},
 						.port_num = 1,
 						.ah_flags = RTE_RDMA_AH_GRH,
 					},
@@ -354,8 +355,8 @@ infiniband_paths_follow_the_lmc(void **state __rte_unused)
 static void
 reply_over_grh(void **state __rte_unused)
 {
-	struct rte_rdma_grh grh = {htobe32(0x668abcde), 0, 17, 3, gid_of("fe80::9"),
-				   gid_of("fe80::1")};
+	struct rte_rdma_grh grh = {htobe32(0x668abcde), 0, 17, 3, test_gid("fe80::9"),
+				   test_gid("fe80::1")};
 	struct rte_rdma_wc wc = {.wc_flags = RTE_RDMA_WC_GRH};
 	struct fake *fake = roce_with_addresses(), *ib = fake_new("ib");
 	struct rte_rdma_ah_attr reply;
@@ -371,7 +372,7 @@ reply_over_grh(void **state __rte_unused)
 	assert_int_equal(rte_rdma_init_ah_from_wc(ib->id, 1, &wc, &grh, &reply), -ENOENT);
 	fake_set_gid(ib, 1, 5, "fe80::1", RTE_RDMA_GID_TYPE_IB, 0);
 	fake_announce(ib, 1, RTE_RDMA_EVENT_GID_CHANGE);
-	grh.dgid = gid_of("ff12::1");
+	grh.dgid = test_gid("ff12::1");
 	assert_int_equal(rte_rdma_init_ah_from_wc(ib->id, 1, &wc, &grh, &reply), 0);
 	assert_int_equal(reply.grh.sgid_index, 5);
 	wc.wc_flags = 0;

@@ -48,7 +48,6 @@ void fake_announce(struct fake *fake, uint8_t port, enum rte_rdma_event_type typ
 struct rte_rdma_cq *fake_cq(struct fake *fake);
 /* With a PD and a CQ of its own. */
 struct rte_rdma_qp *fake_qp(struct fake *fake, enum rte_rdma_qp_type type);
-union rte_rdma_gid gid_of(const char *address);
 
 struct class_group {
 	const struct CMUnitTest *tests;

@@ -53,7 +53,7 @@ port_profiles(void **state __rte_unused)
 		rte_rdma_cap_read_multi_sge,
 	};
 	static const struct {
-		const char *profile, *answers;
+		const char *profile, *expected;
 		int first, last, transport;
 		uint32_t core_caps;
 	} rows[] = {
@@ -77,7 +77,7 @@ port_profiles(void **state __rte_unused)
 			for (size_t p = 0; p < RTE_DIM(predicates); p++)
 				assert_int_equal(predicates[p](fake->id, port),
 						 port >= rows[i].first && port <= rows[i].last &&
-							 rows[i].answers[p] == '1');
+							 rows[i].expected[p] == '1');
 		assert_int_equal(rte_rdma_port_immutable_get(fake->id, rows[i].last, &immutable),
 				 0);
 		assert_int_equal(immutable.core_cap_flags, rows[i].core_caps);
@@ -252,7 +252,7 @@ addresses_as_text(void **state __rte_unused)
 	union rte_rdma_gid gid;
 
 	for (size_t i = 0; i < RTE_DIM(rows); i++) {
-		gid = gid_of(rows[i][0]);
+		gid = test_gid(rows[i][0]);
 		assert_string_equal(rte_rdma_gid_format(&gid, text), rows[i][1]);
 	}
 	assert_int_equal(rte_rdma_gid_parse("192.0.2", &gid), -EINVAL);

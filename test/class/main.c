@@ -364,16 +364,6 @@ fake_new(const char *profile)
 	return fake_of(rte_rdma_dev_get(id));
 }
 
-union rte_rdma_gid
-gid_of(const char *address)
-{
-	union rte_rdma_gid gid = {0};
-
-	if (address != NULL)
-		assert_int_equal(rte_rdma_gid_parse(address, &gid), 0);
-	return gid;
-}
-
 void
 fake_set_gid(struct fake *fake, uint8_t port, uint16_t index, const char *address,
 	     enum rte_rdma_gid_type type, uint16_t vlan_id)
@@ -381,7 +371,7 @@ fake_set_gid(struct fake *fake, uint8_t port, uint16_t index, const char *addres
 	struct rte_rdma_gid_conf conf = {
 		.index = index,
 		.vlan_id = vlan_id != 0 ? vlan_id : RTE_RDMA_NO_VLAN,
-		.gid = gid_of(address),
+		.gid = test_gid(address),
 		.gid_type = type,
 	};
 

@@ -32,7 +32,7 @@ close_frees_all_in_order(void **state __rte_unused)
 	struct rte_rdma_flow_attr flow = RTE_RDMA_INIT(flow, .port_num = 1);
 	struct rte_rdma_ah_attr path = {.dlid = 1, .port_num = 1};
 	struct rte_rdma_qp_init_attr init = raw->init;
-	union rte_rdma_gid group = gid_of("ff12::1");
+	union rte_rdma_gid group = test_gid("ff12::1");
 	struct rte_rdma_pd *pd = raw->pd;
 
 	init.qp_type = RTE_RDMA_QPT_UD;
@@ -86,7 +86,7 @@ held_qp_refuses_calls_once_destroyed(void **state __rte_unused)
 {
 	struct rte_rdma_qp *qp = fake_qp(fake_new("ib"), RTE_RDMA_QPT_UD);
 	struct rte_rdma_qp_attr attr = RTE_RDMA_INIT(attr);
-	union rte_rdma_gid group = gid_of("ff12::1");
+	union rte_rdma_gid group = test_gid("ff12::1");
 
 	rte_rdma_object_hold(&qp->obj);
 	assert_int_equal(rte_rdma_destroy_qp(qp), 0);
@@ -231,8 +231,9 @@ mempool_with_pinned_buffers(void **state __rte_unused)
 static void
 multicast_lists(void **state __rte_unused)
 {
-	union rte_rdma_gid groups[] = {gid_of("ff12::1"), gid_of("ff12::2"), gid_of("ff12::3")};
-	union rte_rdma_gid unicast = gid_of("fe80::1");
+	union rte_rdma_gid groups[] = {test_gid("ff12::1"), test_gid("ff12::2"),
+				       test_gid("ff12::3")};
+	union rte_rdma_gid unicast = test_gid("fe80::1");
 	struct fake *fake = fake_new("ib");
 	struct rte_rdma_qp *qps[3];
 

@@ -183,7 +183,7 @@ largest_attributes(struct fake *fake)
 	fake_set_gid(fake, 2, 3, "192.0.2.1", RTE_RDMA_GID_TYPE_ROCE_V2, 0);
 	fake_announce(fake, 2, RTE_RDMA_EVENT_GID_CHANGE);
 	attr.ah_attr = (struct rte_rdma_ah_attr){
-		.grh = {gid_of("192.0.2.2"), 0xfffff, RTE_RDMA_GID_INDEX_ANY, 255, 255},
+		.grh = {test_gid("192.0.2.2"), 0xfffff, RTE_RDMA_GID_INDEX_ANY, 255, 255},
 		.port_num = 2,
 		.ah_flags = RTE_RDMA_AH_GRH,
 	};
@@ -261,7 +261,7 @@ static bool
 slot_is_free(struct fake *fake, uint8_t port, uint16_t index)
 {
 	struct rte_rdma_gid_conf conf =
-		RTE_RDMA_INIT(conf, .index = index, .gid = gid_of("192.0.2.77"),
+		RTE_RDMA_INIT(conf, .index = index, .gid = test_gid("192.0.2.77"),
 			      .gid_type = RTE_RDMA_GID_TYPE_ROCE_V2);
 
 	return rte_rdma_add_gid(fake->id, port, &conf) == index;

@@ -105,7 +105,7 @@ main(void)
 {
 	double few = 1, many = 1;
 
-	rig_start_eal(512);
+	test_eal_start(512);
 	rig_open(NULL);
 	listen_on("0.0.0.0", RC, 0);
 	for (int round = 0; round < ROUNDS; round++) {

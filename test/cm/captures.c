@@ -139,7 +139,7 @@ messages_are_routed_to_their_process(void **state __rte_unused)
 	assert_int_equal(roce_mad_route(junk, &key), ROCE_MAD_FOR_NOBODY);
 }
 
-/* The other device only answers ARP and neighbour discovery. */
+/* The other device only responds to ARP and neighbour discovery. */
 static void
 mute_the_wire(void)
 {

@@ -486,7 +486,7 @@ unset_parameters_take_the_defaults(void **state __rte_unused)
 	struct rte_rdma_dev_info info = RTE_RDMA_INIT(info);
 	struct end client, server;
 
-	assert_ok(rte_rdma_dev_info_get(rig.client.dev, &info));
+	assert_ok(rte_rdma_dev_info_get(rig.client.hca.dev_id, &info));
 	listen_on("0.0.0.0", RC, 0);
 	client = connect_with(&param, &server);
 	assert_terms(&client, info.max_qp_rd_atom, 7);
@@ -543,7 +543,7 @@ send_datagram(const struct end *from, const struct rte_rdma_cm_event *to)
 		.opcode = RTE_RDMA_WR_SEND,
 		.sg_list = &sge,
 		.num_sge = 1,
-		.ud = {.ah = rte_rdma_create_ah(from->host->pd, &to->ah_attr),
+		.ud = {.ah = rte_rdma_create_ah(from->host->hca.pd, &to->ah_attr),
 		       .qpn = to->qp_num,
 		       .qkey = to->qkey},
 	};

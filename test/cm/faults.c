@@ -300,7 +300,7 @@ stale_connection_is_ended(void **state __rte_unused)
 	/* The client restarts without a word. */
 	rig.cut = true;
 	assert_ok(rte_rdma_cm_close(rig.client.channel));
-	rig.client.channel = rte_rdma_cm_open(rig.client.dev, NULL);
+	rig.client.channel = rte_rdma_cm_open(rig.client.hca.dev_id, NULL);
 	rig_settle();
 	rig.cut = false;
 	client.id = new_id(&rig.client, RC);
@@ -456,7 +456,7 @@ floods_leave_memory_bounded_and_connections_alive(void **state __rte_unused)
 	assert_int_equal(counter(&rig.server, "cm_lingering"), 16384);
 	assert_int_equal(counter(&rig.server, "cm_endpoints"), 16384 + 2);
 
-	/* Answers to hosts that do not exist must not hold up the others. */
+	/* Responses to hosts that do not exist must not hold up the others. */
 	rig.anonymous = true;
 	for (int i = 0; i < 2000; i++) {
 		const struct roce_cm_message request = {.kind = ROCE_CM_DREQ};

@@ -16,7 +16,7 @@ main(int argc, char **argv)
 {
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
-	rig_start_eal(256);
+	test_eal_start(256);
 
 	int failed = run_channel_tests();
 

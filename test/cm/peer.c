@@ -5,7 +5,7 @@
  *
  *   cm_peer EAL-OPTIONS -- DEVARGS PROTOCOL client|server ADDRESS [MESSAGE-TO-LOSE]
  *
- * It prints "ready" and "done", and then answers repeated messages until it is ended.
+ * It prints "ready" and "done", and then responds to repeated messages until it is ended.
  */
 
 #include <signal.h>
@@ -219,7 +219,7 @@ take_request(enum rte_rdma_qp_type type)
 	attach_qp(type);
 }
 
-/* An MRA is sent only to a repeated request, so to lose one the answer has to wait. */
+/* An MRA is sent only to a repeated request, so to lose one the response has to wait. */
 static void
 connect_rc(void)
 {
@@ -323,7 +323,7 @@ receive_all(uint32_t length)
 	return wc;
 }
 
-/* The server sends, the client answers, and the server disconnects. */
+/* The server sends, the client responds, and the server disconnects. */
 static void
 ucmatose(void)
 {
@@ -353,7 +353,7 @@ send_datagrams(struct rte_rdma_ah *ah, uint32_t qpn, uint32_t qkey)
 		transfer(wr, memory.outbox, MESSAGE_SIZE);
 }
 
-/* The client looks up the server's QP and sends; the server answers to the immediate data. */
+/* The client looks up the server's QP and sends; the server responds to the immediate data. */
 static void
 udaddy(void)
 {

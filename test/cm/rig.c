@@ -2,9 +2,7 @@
 
 #include "rig.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <rte_eal.h>
 #include <rte_ip.h>
 #include <rte_mbuf.h>
 #include <roce_wire.h>
@@ -18,66 +16,27 @@ struct rig rig;
 
 static const uint8_t stranger_mac[6] = {2, 0, 0, 0, 0, 9};
 
-void
-rig_start_eal(unsigned int megabytes)
-{
-	char memory[16];
-	char *argv[] = {(char[]){"cm"},
-			(char[]){"--no-huge"},
-			(char[]){"--no-pci"},
-			(char[]){"--no-shconf"},
-			(char[]){"--no-telemetry"},
-			(char[]){"--log-level=lib.*:error"},
-			(char[]){"-m"},
-			memory};
-	cpu_set_t cpus;
-
-	snprintf(memory, sizeof(memory), "%u", megabytes);
-	assert_int_equal(sched_getaffinity(0, sizeof(cpus), &cpus), 0);
-	assert_true(rte_eal_init(RTE_DIM(argv), argv) >= 0);
-	/* The EAL has pinned us to the first CPU, as it does every other test. */
-	assert_int_equal(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
-}
-
-union rte_rdma_gid
-gid_of(const char *ip)
-{
-	union rte_rdma_gid gid;
-
-	assert_int_equal(rte_rdma_gid_parse(ip, &gid), 0);
-	return gid;
-}
-
 static void
 open_host(struct host *host, uint8_t number, const char *ipv4, const char *ipv6, const char *more)
 {
-	const struct rte_rdma_dev_conf conf =
-		RTE_RDMA_INIT(conf, .clock_ns = &rig.now, .seed = number);
 	const struct rte_rdma_gid_conf gid =
-		RTE_RDMA_INIT(gid, .index = RTE_RDMA_GID_INDEX_ANY, .gid = gid_of(ipv6),
+		RTE_RDMA_INIT(gid, .index = RTE_RDMA_GID_INDEX_ANY, .gid = test_gid(ipv6),
 			      .gid_type = RTE_RDMA_GID_TYPE_ROCE_V2, .prefix_len = 64);
-	const union rte_rdma_gid stranger = gid_of(STRANGER);
-	struct rte_rdma_cq_attr cq = RTE_RDMA_INIT(cq, .cqe = 256);
+	const union rte_rdma_gid stranger = test_gid(STRANGER);
 	char devargs[256];
 
 	*host = (struct host){.ipv4 = ipv4, .ipv6 = ipv6, .mac = {2, 0, 0, 0, 0, number}};
 	snprintf(devargs, sizeof(devargs),
 		 "rdma_soft%u,link=embedded,mtu=1500,mac=02:00:00:00:00:%02x,ip=%s/24,%s", number,
 		 number, ipv4, more);
-	host->dev = rte_rdma_dev_create(devargs);
-	assert_true(host->dev >= 0);
-	assert_int_equal(rte_rdma_dev_configure(host->dev, &conf), 0);
-	assert_int_equal(rte_rdma_dev_start(host->dev), 0);
-	assert_true(rte_rdma_add_gid(host->dev, 1, &gid) >= 0);
-	assert_int_equal(rte_rdma_set_neighbour(host->dev, 1, &stranger, stranger_mac), 0);
-	host->engine = rte_rdma_engine_get(host->dev, 0);
-	assert_non_null(host->pd = rte_rdma_alloc_pd(host->dev));
-	assert_non_null(host->cq = rte_rdma_create_cq(host->dev, &cq));
-	host->mr = rte_rdma_reg_mr(host->pd, host->memory, sizeof(host->memory),
-				   RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_REMOTE_WRITE |
-					   RTE_RDMA_ACCESS_REMOTE_READ);
-	assert_non_null(host->mr);
-	assert_non_null(host->channel = rte_rdma_cm_open(host->dev, NULL));
+	test_host_open(&host->hca, devargs, &rig.now, number);
+	assert_true(rte_rdma_add_gid(host->hca.dev_id, 1, &gid) >= 0);
+	assert_int_equal(rte_rdma_set_neighbour(host->hca.dev_id, 1, &stranger, stranger_mac), 0);
+	host->engine = rte_rdma_engine_get(host->hca.dev_id, 0);
+	host->cq = test_cq_new(&host->hca, 256);
+	host->mr = test_mr_new(&host->hca, host->memory, sizeof(host->memory),
+			       TEST_ACCESS & ~RTE_RDMA_ACCESS_REMOTE_ATOMIC);
+	assert_non_null(host->channel = rte_rdma_cm_open(host->hca.dev_id, NULL));
 }
 
 int
@@ -101,8 +60,8 @@ close_host(struct host *host)
 {
 	if (host->channel != NULL)
 		assert_int_equal(rte_rdma_cm_close(host->channel), 0);
-	if (host->dev >= 0)
-		assert_int_equal(rte_rdma_dev_close(host->dev), 0);
+	if (host->engine != NULL)
+		assert_int_equal(rte_rdma_dev_close(host->hca.dev_id), 0);
 }
 
 int
@@ -129,7 +88,7 @@ rig_deliver(struct host *to, const void *frame, size_t length)
 
 	assert_non_null(mbuf);
 	memcpy(rte_pktmbuf_append(mbuf, length), frame, length);
-	if (to->dev < 0 || rte_rdma_engine_input(to->engine, &mbuf, 1) != 0)
+	if (to->engine == NULL || rte_rdma_engine_input(to->engine, &mbuf, 1) != 0)
 		rte_pktmbuf_free(mbuf);
 }
 
@@ -162,7 +121,7 @@ transmit(struct host *from, struct host *to)
 {
 	struct rte_mbuf *frames[BURST];
 
-	if (from->dev < 0)
+	if (from->engine == NULL)
 		return 0;
 	if (from->channel != NULL)
 		rte_rdma_cm_poll(from->channel);
@@ -209,7 +168,7 @@ rig_settle(void)
 static uint64_t
 host_deadline(const struct host *host)
 {
-	if (host->dev < 0)
+	if (host->engine == NULL)
 		return UINT64_MAX;
 	return RTE_MIN(rte_rdma_engine_deadline(host->engine), manager_deadline(host));
 }
@@ -249,7 +208,7 @@ rig_forge_mad(struct host *to, const char *from, const void *mad)
 		ICRC = MAD + ROCE_MAD_SIZE,
 		END = ICRC + ROCE_ICRC_LEN
 	};
-	const union rte_rdma_gid source = gid_of(from), destination = gid_of(to->ipv4);
+	const union rte_rdma_gid source = test_gid(from), destination = test_gid(to->ipv4);
 	uint8_t frame[END] = {[6] = 2, [11] = source.raw[15], [12] = 8};
 	const struct roce_icrc_job job = {frame + IP, ICRC - IP, ROCE_NET_IPV4};
 	struct rte_ipv4_hdr ip = {
@@ -291,7 +250,8 @@ rig_forge(struct host *to, const char *from, const struct roce_cm_message *messa
 struct roce_cm_message
 stranger_request(uint32_t id, uint32_t qpn)
 {
-	const union rte_rdma_gid source = gid_of(STRANGER), destination = gid_of(rig.server.ipv4);
+	const union rte_rdma_gid source = test_gid(STRANGER),
+				 destination = test_gid(rig.server.ipv4);
 	struct roce_cm_ip_header header = {.source_port = 40000};
 	struct roce_cm_message request = {
 		.kind = ROCE_CM_REQ,
@@ -338,14 +298,10 @@ address(const char *ip, uint16_t port)
 uint64_t
 counter(const struct host *host, const char *name)
 {
-	struct rte_rdma_xstat xstats[32];
-	int count = rte_rdma_cm_xstats_get(host->channel, xstats, RTE_DIM(xstats));
+	struct rte_rdma_xstat xstats[TEST_MAX_XSTATS];
 
-	for (int i = 0; i < count; i++)
-		if (strcmp(xstats[i].name, name) == 0)
-			return xstats[i].value;
-	fail_msg("there is no counter %s", name);
-	return 0;
+	return test_xstat(xstats, rte_rdma_cm_xstats_get(host->channel, xstats, RTE_DIM(xstats)),
+			  name);
 }
 
 struct rte_rdma_cm_event
@@ -415,10 +371,8 @@ new_qp(struct host *host, enum rte_rdma_qp_type type, uint32_t depth)
 	struct rte_rdma_qp_init_attr attr = RTE_RDMA_INIT(
 		attr, .qp_type = type, .flags = RTE_RDMA_QP_SIGNAL_ALL, .send_cq = host->cq,
 		.recv_cq = host->cq, .cap = {depth, depth, 1, 1, 0});
-	struct rte_rdma_qp *qp = rte_rdma_create_qp(host->pd, &attr);
 
-	assert_non_null(qp);
-	return qp;
+	return test_qp_new(&host->hca, &attr);
 }
 
 struct rte_rdma_cm_id *
@@ -489,10 +443,9 @@ post_receive(const struct end *end)
 {
 	const struct rte_rdma_sge sge = {(uintptr_t)end->host->memory + RECEIVE_OFFSET, 1024,
 					 rte_rdma_mr_lkey(end->host->mr)};
-	const struct rte_rdma_recv_wr wr = {.wr_id = sge.addr, .sg_list = &sge, .num_sge = 1};
 
 	memset(end->host->memory + RECEIVE_OFFSET, 0, sge.length);
-	assert_int_equal(rte_rdma_post_recv_burst(end->qp, &wr, 1), 1);
+	test_qp_post_recv(end->qp, sge.addr, sge);
 }
 
 void
@@ -504,7 +457,7 @@ post_text(const struct end *end, const char *text)
 		.opcode = RTE_RDMA_WR_SEND, .sg_list = &sge, .num_sge = 1};
 
 	memcpy(end->host->memory, text, sge.length);
-	assert_int_equal(rte_rdma_post_send_burst(end->qp, &wr, 1), 1);
+	test_qp_post(end->qp, &wr);
 }
 
 void

@@ -5,18 +5,11 @@
 
 /* Two embedded devices on a virtual clock, and a wire between them that records and loses. */
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-#include <cmocka.h>
-
 #include <rte_rdma_cm.h>
 #include <roce_mad.h>
+#include <test_harness.h>
 
-#define MS UINT64_C(1000000)
+#define MS TEST_MS
 #define SECOND (1000 * MS)
 #define RIG_PORT 7174
 #define RIG_LOG_SIZE 256
@@ -28,9 +21,8 @@ struct host {
 	const char *ipv4;
 	const char *ipv6;
 	uint8_t mac[6];
-	int dev; /* Negative once closed. */
-	struct rte_rdma_engine *engine;
-	struct rte_rdma_pd *pd;
+	struct test_host hca;
+	struct rte_rdma_engine *engine; /* NULL once the device is closed. */
 	struct rte_rdma_cq *cq;
 	struct rte_rdma_mr *mr;
 	struct rte_rdma_cm_channel *channel; /* Polled by the rig unless NULL. */
@@ -70,7 +62,6 @@ struct end {
 	struct rte_rdma_qp *qp;
 };
 
-void rig_start_eal(unsigned int megabytes);
 /* A cmocka set-up and tear-down. */
 int rig_open(void **state);
 int rig_close(void **state);
@@ -99,7 +90,6 @@ struct roce_cm_message stranger_request(uint32_t id, uint32_t qpn);
 const struct wire_message *rig_last(enum roce_cm_kind kind);
 uint64_t rig_random(uint64_t *state);
 
-union rte_rdma_gid gid_of(const char *ip);
 /* Valid for the next few calls. */
 const struct sockaddr *address(const char *ip, uint16_t port);
 uint64_t counter(const struct host *host, const char *name);

@@ -26,10 +26,21 @@ test_cq_new(struct test_host *host, uint32_t cqe)
 	return cq;
 }
 
-static void
-fill_in_defaults(struct test_host *host, struct rte_rdma_qp_init_attr *init)
+struct rte_rdma_mr *
+test_mr_new(struct test_host *host, void *bytes, size_t size, uint32_t access)
+{
+	struct rte_rdma_mr *mr = rte_rdma_reg_mr(host->pd, bytes, size, access);
+
+	if (mr == NULL)
+		fail_msg("no region: %s", test_log());
+	return mr;
+}
+
+struct rte_rdma_qp *
+test_qp_new(struct test_host *host, struct rte_rdma_qp_init_attr *init)
 {
 	struct rte_rdma_qp_cap *cap = &init->cap;
+	struct rte_rdma_qp *qp;
 
 	init->size = sizeof(*init);
 	if (cap->max_send_wr == 0 && cap->max_recv_wr == 0)
@@ -40,6 +51,10 @@ fill_in_defaults(struct test_host *host, struct rte_rdma_qp_init_attr *init)
 		init->send_cq = test_cq_new(host, 4 * TEST_DEPTH + cap->max_send_wr);
 	if (init->recv_cq == NULL)
 		init->recv_cq = test_cq_new(host, 4 * TEST_DEPTH + cap->max_recv_wr);
+	qp = rte_rdma_create_qp(host->pd, init);
+	if (qp == NULL)
+		fail_msg("no QP: %s", test_log());
+	return qp;
 }
 
 struct test_end *
@@ -60,16 +75,13 @@ test_end_new(struct test_host *host, enum rte_rdma_qp_type type, size_t size,
 	memset(end->buf, 0, room);
 	if (host->info.atomic_cap == RTE_RDMA_ATOMIC_NONE)
 		access &= ~RTE_RDMA_ACCESS_REMOTE_ATOMIC;
-	end->mr = rte_rdma_reg_mr(host->pd, end->buf, size, access);
+	end->mr = test_mr_new(host, end->buf, size, access);
 	if (init != NULL)
 		end->init = *init;
 	end->init.qp_type = type;
-	fill_in_defaults(host, &end->init);
+	end->qp = test_qp_new(host, &end->init);
 	end->send_cq = end->init.send_cq;
 	end->recv_cq = end->init.recv_cq;
-	end->qp = rte_rdma_create_qp(host->pd, &end->init);
-	if (end->mr == NULL || end->qp == NULL)
-		fail_msg("no end: %s", test_log());
 	end->attr = (struct rte_rdma_qp_attr){
 		.size = sizeof(end->attr),
 		.qkey = TEST_QKEY,
@@ -99,6 +111,14 @@ test_path(const struct test_host *from, const struct test_host *to)
 	};
 }
 
+struct rte_rdma_ah_attr
+test_path_to(union rte_rdma_gid gid)
+{
+	return (struct rte_rdma_ah_attr){.grh = {.dgid = gid, .sgid_index = RTE_RDMA_GID_INDEX_ANY},
+					 .port_num = 1,
+					 .ah_flags = RTE_RDMA_AH_GRH};
+}
+
 enum rte_rdma_qp_state
 test_state(struct test_end *end)
 {
@@ -122,8 +142,8 @@ test_set_state(struct test_end *end, enum rte_rdma_qp_state state)
 	modify(end, state, 0);
 }
 
-static uint32_t
-required_mask(enum rte_rdma_qp_type type, enum rte_rdma_qp_state state)
+uint32_t
+test_qp_mask(enum rte_rdma_qp_type type, enum rte_rdma_qp_state state)
 {
 	uint32_t path = A(AV) | A(PATH_MTU) | A(DEST_QPN) | A(RQ_PSN);
 	uint32_t responder = A(MAX_DEST_RD_ATOMIC) | A(MIN_RNR_TIMER);
@@ -139,7 +159,19 @@ required_mask(enum rte_rdma_qp_type type, enum rte_rdma_qp_state state)
 		[RTE_RDMA_QPT_RAW_PACKET] = {A(PORT), 0, 0},
 	};
 
-	return masks[type][state - RTE_RDMA_QPS_INIT];
+	return A(STATE) | masks[type][state - RTE_RDMA_QPS_INIT];
+}
+
+int
+test_qp_to_rts(struct rte_rdma_qp *qp, enum rte_rdma_qp_type type, struct rte_rdma_qp_attr attr)
+{
+	int result = 0;
+
+	attr.size = sizeof(attr);
+	for (attr.qp_state = RTE_RDMA_QPS_INIT; attr.qp_state <= RTE_RDMA_QPS_RTS && result == 0;
+	     attr.qp_state++)
+		result = rte_rdma_modify_qp(qp, &attr, test_qp_mask(type, attr.qp_state));
+	return result;
 }
 
 void
@@ -147,7 +179,7 @@ test_ready(struct test_end *end, enum rte_rdma_qp_state state)
 {
 	for (unsigned int next = test_state(end) + 1; next <= state; next++)
 		modify(end, next,
-		       required_mask(end->init.qp_type, next) |
+		       test_qp_mask(end->init.qp_type, next) |
 			       (next == RTE_RDMA_QPS_INIT ? end->more_mask : 0));
 }
 
@@ -213,9 +245,9 @@ test_wr(const struct test_end *end, enum rte_rdma_wr_opcode opcode, const struct
 }
 
 void
-test_post(struct test_end *end, const struct rte_rdma_send_wr *wr)
+test_qp_post(struct rte_rdma_qp *qp, const struct rte_rdma_send_wr *wr)
 {
-	if (rte_rdma_post_send_burst(end->qp, wr, 1) != 1)
+	if (rte_rdma_post_send_burst(qp, wr, 1) != 1)
 		fail_msg("opcode %u is not posted: %s; %s", wr->opcode, rte_strerror(rte_errno),
 			 test_log());
 }
@@ -230,16 +262,22 @@ test_post_simple(struct test_end *end, enum rte_rdma_wr_opcode opcode, uint32_t 
 }
 
 void
+test_qp_post_recv(struct rte_rdma_qp *qp, uint64_t wr_id, struct rte_rdma_sge sge)
+{
+	if (rte_rdma_post_recv_burst(qp, &(struct rte_rdma_recv_wr){wr_id, &sge, 1}, 1) != 1)
+		fail_msg("a receive is not posted: %s; %s", rte_strerror(rte_errno), test_log());
+}
+
+void
 test_post_recv(struct test_end *end, uint64_t wr_id, size_t offset, uint32_t length)
 {
 	struct rte_rdma_sge sge = test_sge(end, offset, length);
 	struct rte_rdma_recv_wr wr = {.wr_id = wr_id, .sg_list = &sge, .num_sge = 1};
-	uint16_t posted = end->init.srq != NULL ?
-				  rte_rdma_post_srq_recv_burst(end->init.srq, &wr, 1) :
-				  rte_rdma_post_recv_burst(end->qp, &wr, 1);
 
-	if (posted != 1)
-		fail_msg("a receive is not posted: %s; %s", rte_strerror(rte_errno), test_log());
+	if (end->init.srq == NULL)
+		test_qp_post_recv(end->qp, wr_id, sge);
+	else
+		assert_int_equal(rte_rdma_post_srq_recv_burst(end->init.srq, &wr, 1), 1);
 }
 
 struct rte_rdma_wc

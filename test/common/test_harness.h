@@ -4,8 +4,8 @@
 #define TEST_HARNESS_H
 
 /*
- * Two hosts stepped from one thread, and connection ends on them. A helper that cannot do its job
- * fails the running cmocka test.
+ * What every suite builds on: hosts, their objects, and two hosts stepped from one thread. A helper
+ * that cannot do its job fails the running cmocka test. A crash ends the program.
  */
 
 #include <errno.h>
@@ -24,22 +24,25 @@
 #define TEST_MS UINT64_C(1000000)
 #define TEST_QKEY 0x11223344u
 #define TEST_MAX_EVENTS 256
+#define TEST_MAX_XSTATS 128
 #define TEST_REMOTE_ACCESS \
 	(RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_READ | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
 #define TEST_ACCESS (RTE_RDMA_ACCESS_LOCAL_WRITE | TEST_REMOTE_ACCESS)
 
-/* Start the EAL with lcores 0 and 1, as any user. Exits if it cannot. */
-void test_eal_start(unsigned int megabytes);
+/* Start the EAL as any user, with lcores that share the allowed CPUs. Exits if it cannot. */
+void test_eal_start_lcores(unsigned int megabytes, unsigned int nb_lcores);
+#define test_eal_start(megabytes) test_eal_start_lcores(megabytes, 2)
 /* What was logged since the last call. Logs are kept from stderr unless $RDMADEV_TEST_LOG is set.
  */
 const char *test_log(void);
 
+#define assert_logged(text) test_expect_log(text, __FILE__, __LINE__)
 /* `call` gives the negative of `error`, and logs a line that holds `text`. */
-#define assert_refused(call, error, text)                  \
-	do {                                               \
-		test_log();                                \
-		assert_int_equal(call, -(error));          \
-		test_expect_log(text, __FILE__, __LINE__); \
+#define assert_refused(call, error, text)         \
+	do {                                      \
+		test_log();                       \
+		assert_int_equal(call, -(error)); \
+		assert_logged(text);              \
 	} while (0)
 /* The same for a constructor. */
 #define assert_not_made(call, error, text) \
@@ -57,7 +60,7 @@ struct test_net;
 struct test_end;
 
 struct test_host {
-	struct test_net *net;
+	struct test_net *net; /* NULL where a suite brings its own network. */
 	uint16_t dev_id;
 	uint8_t port;
 	struct rte_rdma_dev_info info;
@@ -68,6 +71,12 @@ struct test_host {
 	unsigned int nb_events; /* Atomic: on hardware, handlers run on another thread. */
 	struct rte_rdma_event events[TEST_MAX_EVENTS];
 };
+
+/* Start a device and fill in a zeroed host. With `clock_ns` NULL it runs on real time, unseeded. */
+void test_host_open(struct test_host *host, const char *devargs, const uint64_t *clock_ns,
+		    uint64_t seed);
+/* NULL gives the zero GID. */
+union rte_rdma_gid test_gid(const char *address);
 
 /* Sees each frame of a simulated link, may change it, and returns whether it gets through. */
 typedef bool (*test_filter_t)(struct test_host *from, uint8_t *frame, uint32_t length, void *arg);
@@ -81,6 +90,7 @@ struct test_net {
 	void *filter_arg;
 	/* Replaces the connection by attributes, which iWARP does not have. */
 	void (*connect)(struct test_end *active, struct test_end *passive);
+	void (*step)(void); /* Replaces test_step(), for a link that the suite carries. */
 	unsigned int idle_steps;
 	struct test_end *ends;
 };
@@ -127,8 +137,24 @@ bool test_out_of_patience(struct test_net *net, struct test_patience patience);
 /* How many such events the host has had; `element` is NULL for those of a port. */
 unsigned int test_events(struct test_host *host, enum rte_rdma_event_type type,
 			 const void *element);
-uint64_t test_counter(struct test_host *host, const char *name);
+uint64_t test_counter(const struct test_host *host, const char *name);
 uint64_t test_qp_counter(struct rte_rdma_qp *qp, const char *name);
+uint64_t test_xstat(const struct rte_rdma_xstat xstats[TEST_MAX_XSTATS], int count,
+		    const char *name);
+
+struct rte_rdma_cq *test_cq_new(struct test_host *host, uint32_t cqe);
+struct rte_rdma_mr *test_mr_new(struct test_host *host, void *bytes, size_t size, uint32_t access);
+/* In RESET. What `init` leaves zero gets a default, CQs included. */
+struct rte_rdma_qp *test_qp_new(struct test_host *host, struct rte_rdma_qp_init_attr *init);
+/* The attributes that the move up to INIT, RTR or RTS requires. */
+uint32_t test_qp_mask(enum rte_rdma_qp_type type, enum rte_rdma_qp_state state);
+/* Take a QP from RESET to RTS. Returns what the first refused move did, or 0. */
+int test_qp_to_rts(struct rte_rdma_qp *qp, enum rte_rdma_qp_type type,
+		   struct rte_rdma_qp_attr attr);
+/* From port 1, and from whichever address the device chooses. */
+struct rte_rdma_ah_attr test_path_to(union rte_rdma_gid gid);
+void test_qp_post(struct rte_rdma_qp *qp, const struct rte_rdma_send_wr *wr);
+void test_qp_post_recv(struct rte_rdma_qp *qp, uint64_t wr_id, struct rte_rdma_sge sge);
 
 /* A QP with its CQs and a registered buffer. */
 struct test_end {
@@ -151,7 +177,6 @@ struct test_end {
 /* In RESET, with a zeroed buffer. `init` may be NULL; what it leaves zero gets a default. */
 struct test_end *test_end_new(struct test_host *host, enum rte_rdma_qp_type type, size_t size,
 			      const struct rte_rdma_qp_init_attr *init);
-struct rte_rdma_cq *test_cq_new(struct test_host *host, uint32_t cqe);
 struct rte_rdma_ah_attr test_path(const struct test_host *from, const struct test_host *to);
 /* Take a QP from its present state up to `state`, by `end->attr`. */
 void test_ready(struct test_end *end, enum rte_rdma_qp_state state);
@@ -168,7 +193,7 @@ struct rte_rdma_sge test_sge(const struct test_end *end, size_t offset, uint32_t
 /* A signalled request for the start of the peer's buffer; `sge` may be NULL. */
 struct rte_rdma_send_wr test_wr(const struct test_end *end, enum rte_rdma_wr_opcode opcode,
 				const struct rte_rdma_sge *sge);
-void test_post(struct test_end *end, const struct rte_rdma_send_wr *wr);
+#define test_post(end, ...) test_qp_post((end)->qp, __VA_ARGS__)
 /* Post test_wr() with the first `length` bytes of the end's buffer. */
 void test_post_simple(struct test_end *end, enum rte_rdma_wr_opcode opcode, uint32_t length);
 void test_post_recv(struct test_end *end, uint64_t wr_id, size_t offset, uint32_t length);

@@ -1,14 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The EAL, the log, and two hosts with the link between them. */
+/* Hosts, and two of them with the link between them. */
 
-#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
-#include <rte_eal.h>
-#include <rte_log.h>
 #include <rte_mbuf.h>
 
 #include "test_harness.h"
@@ -16,77 +13,9 @@
 #define BURST 32
 #define LINK_MTU 4200
 #define LINK_MBUFS 2047
-#define LOG_SIZE 4096
 #define STEP_NS TEST_US
 #define LONGEST_SKIP_NS (10 * TEST_MS)
 #define PATIENCE_NS (30000 * TEST_MS)
-
-static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
-static char log_text[LOG_SIZE];
-static size_t log_length;
-
-static ssize_t
-keep_log(void *echo, const char *text, size_t length)
-{
-	size_t kept = length < LOG_SIZE ? length : LOG_SIZE - 1;
-
-	if (echo != NULL)
-		fwrite(text, 1, length, stderr);
-	pthread_mutex_lock(&log_lock);
-	if (log_length + kept >= LOG_SIZE)
-		log_length = 0;
-	memcpy(log_text + log_length, text, kept);
-	log_length += kept;
-	pthread_mutex_unlock(&log_lock);
-	return (ssize_t)length;
-}
-
-const char *
-test_log(void)
-{
-	static char taken[LOG_SIZE];
-
-	pthread_mutex_lock(&log_lock);
-	memcpy(taken, log_text, log_length);
-	taken[log_length] = '\0';
-	log_length = 0;
-	pthread_mutex_unlock(&log_lock);
-	return taken;
-}
-
-void
-test_expect_log(const char *text, const char *file, int line)
-{
-	const char *log = test_log();
-
-	if (strstr(log, text) == NULL)
-		fail_msg("%s:%d: the log lacks \"%s\": %s", file, line, text, log);
-}
-
-void
-test_eal_start(unsigned int megabytes)
-{
-	char lcores[8 * RTE_MAX_LCORE], memory[16];
-	char *argv[] = {"test",	       "--no-huge",	 "--no-pci",
-			"--no-shconf", "--no-telemetry", "--log-level=lib.eal:error",
-			"-m",	       memory,		 lcores};
-	size_t length = snprintf(lcores, sizeof(lcores), "--lcores=(0,1)@(");
-	cpu_set_t allowed;
-
-	/* Pinning would make tests that run side by side share one core. */
-	sched_getaffinity(0, sizeof(allowed), &allowed);
-	for (int cpu = 0; cpu < RTE_MAX_LCORE; cpu++)
-		if (CPU_ISSET(cpu, &allowed))
-			length += snprintf(lcores + length, sizeof(lcores) - length, "%d,", cpu);
-	lcores[length - 1] = ')';
-	snprintf(memory, sizeof(memory), "%u", megabytes);
-	if (rte_eal_init(RTE_DIM(argv), argv) < 0) {
-		fprintf(stderr, "the EAL does not start: %s\n", rte_strerror(rte_errno));
-		exit(EXIT_FAILURE);
-	}
-	rte_openlog_stream(fopencookie(getenv("RDMADEV_TEST_LOG"), "w",
-				       (cookie_io_functions_t){.write = keep_log}));
-}
 
 static void
 record_event(const struct rte_rdma_event *event, void *arg)
@@ -134,34 +63,31 @@ choose_address(struct test_host *host)
 	}
 }
 
+union rte_rdma_gid
+test_gid(const char *address)
+{
+	union rte_rdma_gid gid = {0};
+
+	if (address != NULL)
+		assert_int_equal(rte_rdma_gid_parse(address, &gid), 0);
+	return gid;
+}
+
 void
 test_use_address(struct test_host *host, const char *address, enum rte_rdma_gid_type type)
 {
 	const struct rte_rdma_gid_attr *entry;
 
-	assert_int_equal(rte_rdma_gid_parse(address, &host->gid), 0);
+	host->gid = test_gid(address);
 	entry = rte_rdma_find_gid_by_port(host->dev_id, host->port, &host->gid, type, NULL);
 	assert_non_null(entry);
 	host->gid_index = entry->index;
 	rte_rdma_put_gid_attr(entry);
 }
 
-static uint16_t
-start_device(struct test_net *net, const char *devargs, uint64_t seed)
-{
-	struct rte_rdma_dev_conf conf = RTE_RDMA_INIT(conf, .clock_ns = &net->now, .seed = seed);
-	int dev_id = rte_rdma_dev_create(devargs);
-
-	if (dev_id < 0 || rte_rdma_dev_configure(dev_id, net->simulated ? &conf : NULL) < 0 ||
-	    rte_rdma_dev_start(dev_id) < 0)
-		fail_msg("%s does not start: %s", devargs, test_log());
-	return dev_id;
-}
-
 static void
-set_up_host(struct test_net *net, struct test_host *host, uint16_t dev_id)
+set_up_host(struct test_host *host, uint16_t dev_id)
 {
-	host->net = net;
 	host->dev_id = dev_id;
 	host->port = rte_rdma_start_port(dev_id);
 	host->info.size = sizeof(host->info);
@@ -174,6 +100,18 @@ set_up_host(struct test_net *net, struct test_host *host, uint16_t dev_id)
 	choose_address(host);
 }
 
+void
+test_host_open(struct test_host *host, const char *devargs, const uint64_t *clock_ns, uint64_t seed)
+{
+	struct rte_rdma_dev_conf conf = RTE_RDMA_INIT(conf, .clock_ns = clock_ns, .seed = seed);
+	int dev_id = rte_rdma_dev_create(devargs);
+
+	if (dev_id < 0 || rte_rdma_dev_configure(dev_id, clock_ns != NULL ? &conf : NULL) < 0 ||
+	    rte_rdma_dev_start(dev_id) < 0)
+		fail_msg("%s does not start: %s", devargs, test_log());
+	set_up_host(host, dev_id);
+}
+
 static struct test_net *
 open_net(const char *devargs_a, const char *devargs_b, bool simulated)
 {
@@ -182,9 +120,12 @@ open_net(const char *devargs_a, const char *devargs_b, bool simulated)
 	assert_non_null(net);
 	net->simulated = simulated;
 	net->now = 1000 * TEST_MS;
-	set_up_host(net, &net->a, start_device(net, devargs_a, 1));
-	set_up_host(net, &net->b,
-		    devargs_b != NULL ? start_device(net, devargs_b, 2) : net->a.dev_id);
+	net->a.net = net->b.net = net;
+	test_host_open(&net->a, devargs_a, simulated ? &net->now : NULL, 1);
+	if (devargs_b != NULL)
+		test_host_open(&net->b, devargs_b, simulated ? &net->now : NULL, 2);
+	else
+		set_up_host(&net->b, net->a.dev_id);
 	return net;
 }
 
@@ -324,7 +265,10 @@ step_until(struct test_net *net, uint64_t deadline)
 void
 test_step(struct test_net *net)
 {
-	step_until(net, net->now + LONGEST_SKIP_NS);
+	if (net->step != NULL)
+		net->step();
+	else
+		step_until(net, net->now + LONGEST_SKIP_NS);
 }
 
 static uint64_t
@@ -368,7 +312,7 @@ test_out_of_patience(struct test_net *net, struct test_patience patience)
 }
 
 uint64_t
-test_counter(struct test_host *host, const char *name)
+test_counter(const struct test_host *host, const char *name)
 {
 	uint64_t value = 0;
 
@@ -378,14 +322,19 @@ test_counter(struct test_host *host, const char *name)
 }
 
 uint64_t
-test_qp_counter(struct rte_rdma_qp *qp, const char *name)
+test_xstat(const struct rte_rdma_xstat xstats[TEST_MAX_XSTATS], int count, const char *name)
 {
-	struct rte_rdma_xstat xstats[128];
-	int count = rte_rdma_qp_xstats_get(qp, xstats, RTE_DIM(xstats));
-
-	for (int i = 0; i < count && i < (int)RTE_DIM(xstats); i++)
+	for (int i = 0; i < count && i < TEST_MAX_XSTATS; i++)
 		if (strcmp(xstats[i].name, name) == 0)
 			return xstats[i].value;
-	fail_msg("the QP has no counter %s", name);
+	fail_msg("there is no counter %s", name);
 	return 0;
+}
+
+uint64_t
+test_qp_counter(struct rte_rdma_qp *qp, const char *name)
+{
+	struct rte_rdma_xstat xstats[TEST_MAX_XSTATS];
+
+	return test_xstat(xstats, rte_rdma_qp_xstats_get(qp, xstats, RTE_DIM(xstats)), name);
 }

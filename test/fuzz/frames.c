@@ -15,7 +15,7 @@ LLVMFuzzerInitialize(int *argc, char ***argv)
 	return 0;
 }
 
-/* While there is no QP1 the device answers this itself. */
+/* While there is no QP1 the device responds to this itself. */
 static void
 send_request(struct input *input)
 {
@@ -51,7 +51,7 @@ act_on(enum victim_qp which, uint8_t action, struct input *input)
 {
 	victim_use(which, input);
 	if (action < 2)
-		peer_answer(which, input);
+		peer_respond(which, input);
 	else if (action < 4)
 		peer_request(which, input);
 	else if (action < 5)

@@ -110,8 +110,8 @@ void wire_flush(void);
 void peer_reset(enum victim_qp which);
 /* Note what a packet of the victim's asks for. */
 void peer_hear(enum victim_qp which, const struct roce_packet *packet);
-/* Answer the victim's next requests; some answers are lost. */
-void peer_answer(enum victim_qp which, struct input *input);
+/* Respond to the victim's next requests; some responses are lost. */
+void peer_respond(enum victim_qp which, struct input *input);
 /* Send whole messages; some packets are lost. */
 void peer_request(enum victim_qp which, struct input *input);
 /* Send earlier packets, lost or not, again. */

@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <rte_common.h>
-#include <rte_log.h>
 
 #include "rig.h"
 
@@ -68,9 +67,7 @@ static inline void
 start_quiet_eal(void)
 {
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
-	rig_start_eal(256);
-	if (getenv("FUZZ_VERBOSE") == NULL)
-		rte_openlog_stream(fopen("/dev/null", "w"));
+	test_eal_start(256);
 }
 
 static inline void

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 link_drivers = false
-deps = ['cm', 'rdma_soft']
+deps = ['test_common', 'cm', 'rdma_soft']
 includes = [include_directories('../cm')]
 rig = files('../cm/rig.c')
 programs += {

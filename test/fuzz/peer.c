@@ -16,13 +16,13 @@
 /* A PSN that the victim has used. */
 struct asked {
 	uint8_t request; /* Both enum roce_operation. */
-	uint8_t answer;
-	uint16_t payload; /* Of the answer. */
+	uint8_t response;
+	uint16_t payload; /* Of the response. */
 };
 
 static struct peer {
 	uint32_t next_request;
-	uint32_t next_answer;
+	uint32_t next_response;
 	uint32_t asked_end;
 	uint32_t nb_sent;
 	struct asked asked[MAX_ASKED]; /* By PSN. */
@@ -46,7 +46,7 @@ peer_reset(enum victim_qp which)
 {
 	struct peer *peer = &peers[which];
 
-	peer->next_request = peer->next_answer = peer->asked_end = FIRST_PSN;
+	peer->next_request = peer->next_response = peer->asked_end = FIRST_PSN;
 	peer->nb_sent = 0;
 }
 
@@ -78,15 +78,16 @@ peer_hear(enum victim_qp which, const struct roce_packet *packet)
 	for (uint32_t i = 0; i < count; i++)
 		peer->asked[(psn + i) % MAX_ASKED] = (struct asked){
 			.request = packet->bth->opcode & ~ROCE_SERVICE_MASK,
-			.answer = kind <= ROCE_KIND_WRITE  ? ROCE_ACK :
-				  kind == ROCE_KIND_ATOMIC ? ROCE_ATOMIC_ACK :
-							     read_responses[i == 0][i + 1 == count],
+			.response =
+				kind <= ROCE_KIND_WRITE	 ? ROCE_ACK :
+				kind == ROCE_KIND_ATOMIC ? ROCE_ATOMIC_ACK :
+							   read_responses[i == 0][i + 1 == count],
 			.payload = payload_of(which, length, i),
 		};
 	if ((int32_t)(psn + count - peer->asked_end) > 0)
 		peer->asked_end = psn + count;
-	if ((int32_t)(psn - peer->next_answer) < 0)
-		peer->next_answer = psn;
+	if ((int32_t)(psn - peer->next_response) < 0)
+		peer->next_response = psn;
 }
 
 /* Mostly none; else one of the first packets, or a few in a row. */
@@ -149,18 +150,18 @@ transmit(enum victim_qp which, const struct packet *packet, bool lost)
 }
 
 void
-peer_answer(enum victim_qp which, struct input *input)
+peer_respond(enum victim_qp which, struct input *input)
 {
 	struct peer *peer = &peers[which];
 	struct packet packet = {.flags = take_flags(input), .detail = ROCE_AETH_ACK_NO_CREDITS};
 	uint32_t count = take8(input) % MAX_PACKETS + 1, losses = take_losses(input);
 
-	for (uint32_t i = 0; i < count && peer->next_answer != peer->asked_end; i++) {
-		const struct asked *asked = &peer->asked[peer->next_answer % MAX_ASKED];
+	for (uint32_t i = 0; i < count && peer->next_response != peer->asked_end; i++) {
+		const struct asked *asked = &peer->asked[peer->next_response % MAX_ASKED];
 
-		packet.opcode = victim_service(which) | asked->answer;
+		packet.opcode = victim_service(which) | asked->response;
 		packet.payload = asked->payload;
-		packet.psn = peer->next_answer++;
+		packet.psn = peer->next_response++;
 		transmit(which, &packet, losses >> i & 1);
 	}
 }
@@ -241,13 +242,13 @@ peer_repeat(enum victim_qp which, struct input *input)
 static uint8_t
 take_opcode(enum victim_qp which, struct input *input)
 {
-	const uint8_t nb_answers = ROCE_ATOMIC_ACK - ROCE_READ_RESPONSE_FIRST + 1;
+	const uint8_t nb_responses = ROCE_ATOMIC_ACK - ROCE_READ_RESPONSE_FIRST + 1;
 	uint8_t choice = take8(input), service = victim_service(which);
 
 	if (choice < 64)
 		return service | ROCE_ACK;
 	if (choice < 128)
-		return service | (ROCE_READ_RESPONSE_FIRST + choice % nb_answers);
+		return service | (ROCE_READ_RESPONSE_FIRST + choice % nb_responses);
 	if (choice < 224)
 		return service | choice % NB_OPERATIONS;
 	return choice < 240 ? ROCE_CNP : take8(input);
@@ -260,21 +261,21 @@ peer_improvise(enum victim_qp which, struct input *input)
 	struct packet packet = {.opcode = take_opcode(which, input)};
 	uint8_t place = take8(input);
 	const struct roce_opcode op = roce_opcodes[packet.opcode];
-	bool answers = op.kind >= ROCE_KIND_READ_RESPONSE;
-	uint32_t *next = answers ? &peer->next_answer : &peer->next_request;
+	bool responds = op.kind >= ROCE_KIND_READ_RESPONSE;
+	uint32_t *next = responds ? &peer->next_response : &peer->next_request;
 
 	packet.flags = take_flags(input);
 	packet.psn = *next + (place & 0x80 ? place % 16 - 6 : 0);
-	if (answers && packet.psn - peer->next_answer < peer->asked_end - peer->next_answer)
+	if (responds && packet.psn - peer->next_response < peer->asked_end - peer->next_response)
 		pairs[peer->asked[packet.psn % MAX_ASKED].request][packet.opcode % NB_OPERATIONS] =
 			1;
-	if (!answers && !(place & 0x40))
+	if (!responds && !(place & 0x40))
 		*next = packet.psn + 1;
 	if (op.flags & ROCE_HAS_PAYLOAD || (place & 0x30) == 0x30)
 		packet.payload = take_length(input) % MAX_PAYLOAD;
 	if (op.flags & ROCE_HAS_AETH || op.kind == ROCE_KIND_FLUSH)
 		packet.detail = take_syndrome(input);
-	if (!answers)
+	if (!responds)
 		take_target(input, &packet);
 	wire_send(which, &packet, input);
 }

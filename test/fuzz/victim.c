@@ -10,8 +10,6 @@
 #define MAX_INLINE 64
 #define MAX_REQUESTS 1024
 #define FILLING 0xa5
-#define REMOTE_RIGHTS \
-	(RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_READ | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
 #define FLUSH_RIGHTS (RTE_RDMA_ACCESS_FLUSH_GLOBAL | RTE_RDMA_ACCESS_FLUSH_PERSISTENT)
 
 /* How a QP begins. */
@@ -65,16 +63,6 @@ victim_service(enum victim_qp which)
 	return which == QP_UC ? ROCE_UC : ROCE_RC;
 }
 
-static struct rte_rdma_ah_attr
-path_to(const char *ip)
-{
-	return (struct rte_rdma_ah_attr){
-		.grh = {.dgid = gid_of(ip), .sgid_index = RTE_RDMA_GID_INDEX_ANY},
-		.port_num = 1,
-		.ah_flags = RTE_RDMA_AH_GRH,
-	};
-}
-
 static void
 open_region(enum victim_region which, struct rte_rdma_pd *pd, uint32_t access)
 {
@@ -91,23 +79,25 @@ open_region(enum victim_region which, struct rte_rdma_pd *pd, uint32_t access)
 void
 victim_open(void)
 {
-	const uint32_t all = RTE_RDMA_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS | FLUSH_RIGHTS;
-	const struct rte_rdma_ah_attr path = path_to(STRANGER), group_path = path_to(GROUP);
-	const union rte_rdma_gid stranger = gid_of(STRANGER_IPV6);
+	const uint32_t all = RTE_RDMA_ACCESS_LOCAL_WRITE | TEST_REMOTE_ACCESS | FLUSH_RIGHTS;
+	const struct rte_rdma_ah_attr path = test_path_to(test_gid(STRANGER)),
+				      group_path = test_path_to(test_gid(GROUP));
+	const union rte_rdma_gid stranger = test_gid(STRANGER_IPV6);
 
 	REQUIRE(rte_rdma_cm_close(host->channel) == 0);
 	host->channel = NULL;
-	REQUIRE(rte_rdma_set_neighbour(host->dev, 1, &stranger, (uint8_t[6]){2, 0, 0, 0, 0, 9}) ==
-		0);
-	REQUIRE(other_pd = rte_rdma_alloc_pd(host->dev));
-	REQUIRE(xrcd = rte_rdma_alloc_xrcd(host->dev));
-	REQUIRE(ah = rte_rdma_create_ah(host->pd, &path));
-	REQUIRE(group_ah = rte_rdma_create_ah(host->pd, &group_path));
-	open_region(REGION_OPEN, host->pd, all);
-	open_region(REGION_READ_ONLY, host->pd, RTE_RDMA_ACCESS_REMOTE_READ);
+	REQUIRE(rte_rdma_set_neighbour(host->hca.dev_id, 1, &stranger,
+				       (uint8_t[6]){2, 0, 0, 0, 0, 9}) == 0);
+	REQUIRE(other_pd = rte_rdma_alloc_pd(host->hca.dev_id));
+	REQUIRE(xrcd = rte_rdma_alloc_xrcd(host->hca.dev_id));
+	REQUIRE(ah = rte_rdma_create_ah(host->hca.pd, &path));
+	REQUIRE(group_ah = rte_rdma_create_ah(host->hca.pd, &group_path));
+	open_region(REGION_OPEN, host->hca.pd, all);
+	open_region(REGION_READ_ONLY, host->hca.pd, RTE_RDMA_ACCESS_REMOTE_READ);
 	open_region(REGION_OTHER_PD, other_pd, all);
-	open_region(REGION_TRANSIENT, host->pd, all);
-	open_region(REGION_WINDOW, host->pd, RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_MW_BIND);
+	open_region(REGION_TRANSIENT, host->hca.pd, all);
+	open_region(REGION_WINDOW, host->hca.pd,
+		    RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_MW_BIND);
 	/* No QP may even read it. */
 	ASAN_POISON_MEMORY_REGION(victim.regions[REGION_OTHER_PD].bytes, REGION_SIZE);
 }
@@ -125,7 +115,7 @@ choose_cq(enum victim_qp which)
 
 	if (!(traits[which] & TRAIT_SMALL_CQ))
 		return host->cq;
-	REQUIRE(small_cqs[which] = rte_rdma_create_cq(host->dev, &attr));
+	REQUIRE(small_cqs[which] = rte_rdma_create_cq(host->hca.dev_id, &attr));
 	REQUIRE(rte_rdma_req_notify_cq(small_cqs[which], which % 2) == 0);
 	return small_cqs[which];
 }
@@ -140,14 +130,14 @@ create_qp(enum victim_qp which)
 			      .cap = {DEPTH, DEPTH, 2, 2, MAX_INLINE});
 
 	if (which == QP_RC_SRQ_IPV6 || which == QP_UD_SRQ) {
-		REQUIRE(attr.srq = srqs[which] = rte_rdma_create_srq(host->pd, &srq_attr));
+		REQUIRE(attr.srq = srqs[which] = rte_rdma_create_srq(host->hca.pd, &srq_attr));
 		srq_attr.srq_limit = 1;
 		REQUIRE(rte_rdma_modify_srq(attr.srq, &srq_attr, RTE_RDMA_SRQ_LIMIT) == 0);
 	}
 	if (which == QP_XRC_RECV) {
 		srq_attr.xrcd = attr.xrcd = xrcd;
 		srq_attr.cq = cq;
-		REQUIRE(srqs[which] = rte_rdma_create_srq(host->pd, &srq_attr));
+		REQUIRE(srqs[which] = rte_rdma_create_srq(host->hca.pd, &srq_attr));
 		victim.xrc_srq_number = srq_attr.srq_num;
 	}
 	if (which == QP_RC_MBUF || which == QP_UD_MBUF)
@@ -156,33 +146,7 @@ create_qp(enum victim_qp which)
 		attr.flags = RTE_RDMA_QP_RECV_CSUM;
 	if (which == QP_RC_MBUF)
 		attr.recv_pool = rig.pool;
-	REQUIRE(victim.qps[which] = rte_rdma_create_qp(host->pd, &attr));
-}
-
-/* Each attribute that the QP's type takes in this move. */
-static uint32_t
-mask_for(enum rte_rdma_qp_type type, enum rte_rdma_qp_state state)
-{
-	const uint32_t place = RTE_RDMA_QP_STATE | RTE_RDMA_QP_PKEY_INDEX | RTE_RDMA_QP_PORT;
-	const uint32_t path = RTE_RDMA_QP_STATE | RTE_RDMA_QP_AV | RTE_RDMA_QP_PATH_MTU |
-			      RTE_RDMA_QP_DEST_QPN | RTE_RDMA_QP_RQ_PSN;
-	const uint32_t sending = RTE_RDMA_QP_STATE | RTE_RDMA_QP_SQ_PSN;
-	const uint32_t candidates[] = {
-		place | RTE_RDMA_QP_ACCESS_FLAGS,
-		place | RTE_RDMA_QP_QKEY,
-		path | RTE_RDMA_QP_MAX_DEST_RD_ATOMIC | RTE_RDMA_QP_MIN_RNR_TIMER,
-		path,
-		sending | RTE_RDMA_QP_TIMEOUT | RTE_RDMA_QP_RETRY_CNT | RTE_RDMA_QP_RNR_RETRY |
-			RTE_RDMA_QP_MAX_QP_RD_ATOMIC,
-		sending | RTE_RDMA_QP_TIMEOUT,
-		sending,
-		RTE_RDMA_QP_STATE | RTE_RDMA_QP_PORT,
-	};
-
-	for (size_t i = 0; i < RTE_DIM(candidates); i++)
-		if (rte_rdma_modify_qp_is_ok(state - 1, state, type, candidates[i]))
-			return candidates[i];
-	return RTE_RDMA_QP_STATE;
+	victim.qps[which] = test_qp_new(&host->hca, &attr);
 }
 
 /* The peer has the QP's own number, so that a request that loops back finds a responder. */
@@ -192,15 +156,16 @@ advance_qp(enum victim_qp which, enum rte_rdma_qp_state state)
 	const struct rte_rdma_qp_attr attr = RTE_RDMA_INIT(
 		attr, .qp_state = state, .port_num = 1,
 		.qkey = which == QP_GSI ? RTE_RDMA_QP1_QKEY : VICTIM_QKEY,
-		.qp_access_flags = REMOTE_RIGHTS | FLUSH_RIGHTS,
+		.qp_access_flags = TEST_REMOTE_ACCESS | FLUSH_RIGHTS,
 		.path_mtu = traits[which] & TRAIT_LARGE_MTU ? RTE_RDMA_MTU_1024 : RTE_RDMA_MTU_256,
 		.dest_qp_num = rte_rdma_qp_num(victim.qps[which]), .rq_psn = FIRST_PSN,
 		.sq_psn = FIRST_PSN, .max_rd_atomic = 3, .max_dest_rd_atomic = 3,
 		.min_rnr_timer = 1, .timeout = traits[which] & TRAIT_IMPATIENT ? 8 : 14,
 		.retry_cnt = 2, .rnr_retry = 1,
-		.ah_attr = path_to(which == QP_RC_SRQ_IPV6 ? STRANGER_IPV6 : STRANGER));
+		.ah_attr =
+			test_path_to(test_gid(which == QP_RC_SRQ_IPV6 ? STRANGER_IPV6 : STRANGER)));
 
-	return rte_rdma_modify_qp(victim.qps[which], &attr, mask_for(types[which], state));
+	return rte_rdma_modify_qp(victim.qps[which], &attr, test_qp_mask(types[which], state));
 }
 
 static void
@@ -233,9 +198,10 @@ post_usual(enum victim_qp which, uint8_t choice)
 static void
 give_traits(enum victim_qp which)
 {
-	const struct rte_rdma_qp_attr alternate = RTE_RDMA_INIT(
-		alternate, .alt_port_num = 1, .alt_timeout = 10, .alt_ah_attr = path_to(STRANGER),
-		.path_mig_state = RTE_RDMA_MIG_REARM);
+	const struct rte_rdma_qp_attr alternate =
+		RTE_RDMA_INIT(alternate, .alt_port_num = 1, .alt_timeout = 10,
+			      .alt_ah_attr = test_path_to(test_gid(STRANGER)),
+			      .path_mig_state = RTE_RDMA_MIG_REARM);
 
 	if (traits[which] & TRAIT_ALTERNATE_PATH)
 		rte_rdma_modify_qp(victim.qps[which], &alternate,
@@ -261,7 +227,7 @@ victim_use(enum victim_qp which, struct input *input)
 
 	const struct rte_rdma_flow_attr everything =
 		RTE_RDMA_INIT(everything, .type = RTE_RDMA_FLOW_PROMISCUOUS, .port_num = 1);
-	const union rte_rdma_gid group = gid_of(GROUP);
+	const union rte_rdma_gid group = test_gid(GROUP);
 
 	traits[which] = take8(input) ^ (TRAIT_SENDING | TRAIT_READING);
 	create_qp(which);
@@ -320,7 +286,7 @@ describe_bind(struct rte_rdma_send_wr *wr)
 	struct region *region = &victim.regions[REGION_WINDOW];
 
 	if (window == NULL) {
-		REQUIRE(window = rte_rdma_alloc_mw(host->pd, RTE_RDMA_MW_TYPE_2));
+		REQUIRE(window = rte_rdma_alloc_mw(host->hca.pd, RTE_RDMA_MW_TYPE_2));
 		region->rkey = rte_rdma_mw_rkey(window);
 	}
 	region->rkey = rte_rdma_inc_rkey(region->rkey);
@@ -330,7 +296,7 @@ describe_bind(struct rte_rdma_send_wr *wr)
 	wr->bind.addr = region->address;
 	wr->bind.length = REGION_SIZE / 2;
 	wr->bind.rkey = region->rkey;
-	wr->bind.access = REMOTE_RIGHTS;
+	wr->bind.access = TEST_REMOTE_ACCESS;
 }
 
 static void
@@ -407,7 +373,7 @@ victim_post_send(enum victim_qp which, struct input *input)
 static void
 destroy_qp(enum victim_qp which)
 {
-	const union rte_rdma_gid group = gid_of(GROUP);
+	const union rte_rdma_gid group = test_gid(GROUP);
 	struct rte_rdma_qp *qp = victim.qps[which];
 
 	if (qp == NULL)
@@ -565,6 +531,6 @@ victim_end_input(void)
 	/* So that no earlier input shapes what a raw packet QP sends. */
 	memset(victim.regions[REGION_OPEN].bytes, FILLING, REGION_SIZE);
 	if (victim.regions[REGION_TRANSIENT].mr == NULL)
-		open_region(REGION_TRANSIENT, host->pd,
-			    RTE_RDMA_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS | FLUSH_RIGHTS);
+		open_region(REGION_TRANSIENT, host->hca.pd,
+			    RTE_RDMA_ACCESS_LOCAL_WRITE | TEST_REMOTE_ACCESS | FLUSH_RIGHTS);
 }

@@ -62,7 +62,7 @@ remembered_gid(const char *ip)
 		REQUIRE(++i < RTE_DIM(known));
 	if (known[i].ip == NULL) {
 		known[i].ip = ip;
-		known[i].gid = gid_of(ip);
+		known[i].gid = test_gid(ip);
 	}
 	return known[i].gid;
 }
@@ -267,7 +267,7 @@ take_other_frame(struct frame *frame, struct input *input)
 		/* A solicitation or an advertisement of our address, with any options. */
 		put_ip(frame, rig.server.ipv6, IPPROTO_ICMPV6, 24 + length);
 		append(frame, 8)[0] = choice & 8 ? 135 : 136;
-		target = gid_of(choice & 16 ? rig.server.ipv6 : STRANGER_IPV6);
+		target = test_gid(choice & 16 ? rig.server.ipv6 : STRANGER_IPV6);
 		memcpy(append(frame, sizeof(target)), &target, sizeof(target));
 		break;
 	case 4:

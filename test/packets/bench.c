@@ -53,7 +53,7 @@ time_foreign_frames(const char *label, uint8_t protocol, struct rte_mempool *fro
 		REPEATS = 16
 	};
 	struct host *host = open_host(0, 1, "embedded=1");
-	struct rte_rdma_engine *engine = rte_rdma_engine_get(host->dev, 0);
+	struct rte_rdma_engine *engine = rte_rdma_engine_get(host->hca->dev_id, 0);
 	struct rte_mbuf *frames[BURST];
 
 	for (unsigned int i = 0; i < BURST; i++) {
@@ -108,7 +108,7 @@ time_receiver(uint16_t engine, bool own_lcore)
 
 	attr.engine = engine;
 	to = open_endpoint(open_host(1, 2, "queues=2"), attr);
-	second = rte_rdma_engine_get(hosts[1].dev, 1);
+	second = rte_rdma_engine_get(hosts[1].hca->dev_id, 1);
 	connect_endpoints(&from, &to);
 	stop = false;
 	if (own_lcore)
@@ -129,7 +129,7 @@ time_receiver(uint16_t engine, bool own_lcore)
 			poll_host(&hosts[0]);
 			move_frames(&hosts[0], &hosts[1]);
 			start = rte_rdtsc();
-			work = rte_rdma_engine_poll(rte_rdma_engine_get(hosts[1].dev, 0));
+			work = rte_rdma_engine_poll(rte_rdma_engine_get(hosts[1].hca->dev_id, 0));
 			if (engine == 1 && !own_lcore)
 				work += rte_rdma_engine_poll(second);
 			samples[i] += work != 0 ? rte_rdtsc() - start : 0;
@@ -156,17 +156,17 @@ accept_capture(struct capture_ring *ring)
 		RTE_RDMA_INIT(param, .private_data = &region, .private_data_len = sizeof(region),
 			      .responder_resources = 1);
 	const struct sockaddr_in any = {AF_INET, RTE_BE16(CAPTURE_SERVICE)};
-	struct rte_rdma_cm_channel *channel = rte_rdma_cm_open(hosts[1].dev, NULL);
+	struct rte_rdma_cm_channel *channel = rte_rdma_cm_open(hosts[1].hca->dev_id, NULL);
 	struct rte_rdma_cm_id *listener = rte_rdma_cm_create_id(channel, NULL);
 	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
 
 	assert_int_equal(rte_rdma_cm_bind(listener, (const struct sockaddr *)&any), 0);
 	assert_int_equal(rte_rdma_cm_listen(listener, 0), 0);
-	assert_int_equal(capture_ring_open(ring, hosts[0].dev, hosts[1].ip), 0);
-	STEP_UNTIL(capture_ring_poll(ring) && rte_rdma_cm_get_event(channel, &event) == 0);
+	assert_int_equal(capture_ring_open(ring, hosts[0].hca->dev_id, hosts[1].ip), 0);
+	test_until(&net, capture_ring_poll(ring) && rte_rdma_cm_get_event(channel, &event) == 0);
 	assert_int_equal(rte_rdma_cm_attach_qp(event.id, sink.qp), 0);
 	assert_int_equal(rte_rdma_cm_accept(event.id, &param), 0);
-	STEP_UNTIL(capture_ring_poll(ring) && rte_rdma_cm_get_event(channel, &event) == 0);
+	test_until(&net, capture_ring_poll(ring) && rte_rdma_cm_get_event(channel, &event) == 0);
 	for (unsigned int i = 0; i < DEPTH; i++)
 		post_receive(&sink, 0, 1);
 	return sink;

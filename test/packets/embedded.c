@@ -69,13 +69,13 @@ static void
 exchange(void (*run_application)(void))
 {
 	uint32_t injected = 0, completed = 0;
-	uint64_t until = deadline();
+	struct test_patience patience = test_patience(&net);
 	struct rte_rdma_wc wc;
 
 	start_write(&inside, &outside, 0);
 	start_write(&outside, &inside, WRITE_LEN);
 	while (completed < 2 || passed < injected) {
-		assert_true(rte_get_timer_cycles() < until);
+		assert_false(test_out_of_patience(&net, patience));
 		if (completed < 2)
 			inject(&hosts[0], 0,
 			       make_frame((struct frame){hosts[0].mac, .protocol = IPPROTO_UDP,
@@ -96,7 +96,7 @@ exchange(void (*run_application)(void))
 static void
 run_own_loop(void)
 {
-	struct rte_rdma_engine *engine = rte_rdma_engine_get(hosts[0].dev, 0);
+	struct rte_rdma_engine *engine = rte_rdma_engine_get(hosts[0].hca->dev_id, 0);
 	struct rte_mbuf *frames[200];
 	uint16_t n = rte_ring_dequeue_burst(hosts[0].rx[0], (void **)frames, RTE_DIM(frames), NULL);
 
@@ -116,7 +116,7 @@ the_application_keeps_its_port_and_its_frames(void **state __rte_unused)
 	exchange(run_own_loop);
 	assert_int_equal(rte_eth_dev_owner_get(hosts[0].port, &owner), 0);
 	assert_int_equal(owner.id, RTE_ETH_DEV_NO_OWNER);
-	assert_int_equal(rte_rdma_dev_stop(hosts[0].dev), 0);
+	assert_int_equal(rte_rdma_dev_stop(hosts[0].hca->dev_id), 0);
 	assert_int_equal(rte_eth_link_get_nowait(hosts[0].port, &link), 0);
 	assert_true(link.link_status);
 }
@@ -130,7 +130,7 @@ roce_for_another_address_is_handed_back(void **state __rte_unused)
 	open_pair();
 	exchange(run_own_loop);
 	start_write(&inside, &outside, 0);
-	engine = rte_rdma_engine_get(hosts[0].dev, 0);
+	engine = rte_rdma_engine_get(hosts[0].hca->dev_id, 0);
 	assert_int_equal(rte_rdma_engine_output(engine, &frame, 1), 1);
 	given = frame;
 	assert_int_equal(rte_rdma_engine_input(engine, &frame, 1), 1);
@@ -156,11 +156,11 @@ make_ping(void)
 }
 
 static void
-waiting_answers_displace_no_raw_frame(void **state __rte_unused)
+waiting_responses_displace_no_raw_frame(void **state __rte_unused)
 {
 	const struct rte_rdma_qp_init_attr attr = {.qp_type = RTE_RDMA_QPT_RAW_PACKET};
 	const struct endpoint raw = open_endpoint(open_host(0, 1, "embedded=1"), attr);
-	struct rte_rdma_engine *engine = rte_rdma_engine_get(hosts[0].dev, 0);
+	struct rte_rdma_engine *engine = rte_rdma_engine_get(hosts[0].hca->dev_id, 0);
 	const uint32_t nb_raw = 32;
 	struct rte_mbuf *pings[64];
 
@@ -182,7 +182,7 @@ waiting_answers_displace_no_raw_frame(void **state __rte_unused)
 		}
 		for (uint32_t i = 0; i < nb_raw; i++)
 			assert_int_equal(next_completion(raw.send_cq).status, RTE_RDMA_WC_SUCCESS);
-		assert_int_equal(counter(&hosts[0], "tx_control_drops"), 0);
+		assert_int_equal(test_counter(hosts[0].hca, "tx_control_drops"), 0);
 		for (unsigned int i = 0; i < RTE_DIM(pings); i++)
 			rte_pktmbuf_free(next_transmitted(&hosts[0]));
 		for (uint32_t i = 0; i < nb_raw; i++)
@@ -242,8 +242,8 @@ static struct rte_rdma_graph_conf
 graph_conf(const struct host *host)
 {
 	struct rte_rdma_graph_conf conf =
-		RTE_RDMA_INIT(conf, .engine = rte_rdma_engine_get(host->dev, 0), .name = "test",
-			      .pass_next = "test_app", .output_next = "test_tx");
+		RTE_RDMA_INIT(conf, .engine = rte_rdma_engine_get(host->hca->dev_id, 0),
+			      .name = "test", .pass_next = "test_app", .output_next = "test_tx");
 
 	return conf;
 }
@@ -277,17 +277,17 @@ bad_nodes_are_refused_by_name(void **state __rte_unused)
 	struct rte_rdma_graph_conf conf;
 
 	open_pair();
-	watch_log();
+	test_log();
 	conf = graph_conf(&hosts[1]);
 	assert_int_equal(rte_rdma_graph_add_nodes(&conf), -EINVAL);
-	expect_logged("embedded");
+	assert_logged("embedded");
 	conf = graph_conf(&hosts[0]);
 	conf.output_next = "nowhere";
 	assert_int_equal(rte_rdma_graph_add_nodes(&conf), -ENOENT);
-	expect_logged("output_next");
+	assert_logged("output_next");
 	conf.name = "";
 	assert_int_equal(rte_rdma_graph_add_nodes(&conf), -EINVAL);
-	expect_logged("name");
+	assert_logged("name");
 }
 
 int
@@ -296,7 +296,7 @@ run_embedded_tests(void)
 	const struct CMUnitTest tests[] = {
 		TEST(the_application_keeps_its_port_and_its_frames),
 		TEST(roce_for_another_address_is_handed_back),
-		TEST(waiting_answers_displace_no_raw_frame),
+		TEST(waiting_responses_displace_no_raw_frame),
 		TEST(a_graph_runs_the_device),
 		TEST(bad_nodes_are_refused_by_name),
 	};

@@ -79,7 +79,7 @@ receive(unsigned int index, uint16_t queue)
 {
 	struct rte_mbuf *frame = NULL;
 
-	STEP_UNTIL(rte_eth_rx_burst(ports[index], queue, &frame, 1) == 1);
+	test_until(&net, rte_eth_rx_burst(ports[index], queue, &frame, 1) == 1);
 	assert_int_equal(frame->port, ports[index]);
 	return frame;
 }
@@ -154,7 +154,7 @@ the_mtu_holds_in_both_directions_and_all_is_counted(void **state __rte_unused)
 	rte_pktmbuf_free(next_transmitted(&hosts[0]));
 	for (unsigned int i = 0; i < 64 + 9; i++)
 		inject(&hosts[0], 0, make_frame((struct frame){0}));
-	STEP_UNTIL(stats_of(0).imissed == 9);
+	test_until(&net, stats_of(0).imissed == 9);
 
 	assert_int_equal(rte_eth_dev_stop(ports[0]), 0);
 	stats = stats_of(0);
@@ -179,7 +179,7 @@ a_frame_that_the_device_refuses_stops_no_other(void **state __rte_unused)
 	frame = make_frame((struct frame){0});
 	frame->pkt_len++;
 	assert_int_equal(rte_eth_tx_burst(ports[0], 0, &frame, 1), 1);
-	STEP_UNTIL(rte_eth_tx_burst(ports[0], 0, NULL, 0) == 0 && stats_of(0).oerrors == 2);
+	test_until(&net, rte_eth_tx_burst(ports[0], 0, NULL, 0) == 0 && stats_of(0).oerrors == 2);
 	transmit(0, (struct frame){.serial = 3});
 	frame = next_transmitted(&hosts[0]);
 	assert_int_equal(serial_of(frame), 3);
@@ -251,10 +251,10 @@ a_device_that_the_port_starts_stops_with_it(void **state __rte_unused)
 	struct rte_rdma_port_attr attr = RTE_RDMA_INIT(attr);
 
 	open_host(0, 1, "mtu=1500");
-	assert_int_equal(rte_rdma_dev_stop(hosts[0].dev), 0);
+	assert_int_equal(rte_rdma_dev_stop(hosts[0].hca->dev_id), 0);
 	start_port(0, "dev=rdma_soft0,mac=02:00:00:00:00:99", 1, (struct rte_eth_conf){0});
 	assert_int_equal(rte_eth_dev_stop(ports[0]), 0);
-	assert_int_equal(rte_rdma_query_port(hosts[0].dev, 1, &attr), 0);
+	assert_int_equal(rte_rdma_query_port(hosts[0].hca->dev_id, 1, &attr), 0);
 	assert_int_equal(attr.state, RTE_RDMA_PORT_DOWN);
 
 	/* Unless another port needs it. */
@@ -307,13 +307,13 @@ stream(unsigned int from, uint32_t total)
 {
 	uint32_t sent = 0, received = 0;
 	struct rte_mbuf *frames[BURST];
-	uint64_t until = deadline();
+	struct test_patience patience = test_patience(&net);
 	uint8_t bytes[9014];
 
 	for (; received < total; step()) {
 		uint16_t n = RTE_MIN(total - sent, (uint32_t)BURST), taken;
 
-		assert_true(rte_get_timer_cycles() < until);
+		assert_false(test_out_of_patience(&net, patience));
 		for (uint16_t i = 0; i < n; i++)
 			frames[i] = make_frame(nth_frame(sent + i));
 		taken = rte_eth_tx_burst(ports[from], 0, frames, n);
@@ -330,7 +330,7 @@ rc_mode_keeps_order_on_a_lossy_link(void **state __rte_unused)
 {
 	start_rc(0, true);
 	start_rc(1, true);
-	STEP_UNTIL(link_is_up(0) && link_is_up(1));
+	test_until(&net, link_is_up(0) && link_is_up(1));
 	wire.lose_one_in = 100;
 	stream(0, 1500);
 	stream(1, 500);
@@ -348,7 +348,7 @@ rc_mode_gives_each_queue_a_connection(void **state __rte_unused)
 	open_host(1, 1, "queues=2");
 	start_port(0, "dev=rdma_soft0,mode=rc,peer=192.0.2.2", 3, (struct rte_eth_conf){0});
 	start_port(1, "dev=rdma_soft1,mode=rc,peer=192.0.2.1", 3, (struct rte_eth_conf){0});
-	STEP_UNTIL(link_is_up(0) && link_is_up(1));
+	test_until(&net, link_is_up(0) && link_is_up(1));
 	assert_int_equal(xstat(0, "connections_up"), 3);
 	for (frame = make_frame((struct frame){0}); rte_eth_tx_burst(ports[0], 0, &frame, 1) == 1;
 	     step())
@@ -360,16 +360,16 @@ rc_mode_gives_each_queue_a_connection(void **state __rte_unused)
 		uint16_t queue = 1 + serial % 2;
 
 		frame = make_frame((struct frame){.serial = serial});
-		STEP_UNTIL(rte_eth_tx_burst(ports[from], queue, &frame, 1) == 1);
+		test_until(&net, rte_eth_tx_burst(ports[from], queue, &frame, 1) == 1);
 		frame = receive(!from, queue);
 		assert_int_equal(serial_of(frame), serial);
 		rte_pktmbuf_free(frame);
 	}
 	assert_int_equal(stats_of(1).q_ipackets[1], 100);
 	assert_int_equal(rte_eth_dev_stop(ports[1]), 0);
-	STEP_UNTIL(xstat(0, "connections_up") == 0);
+	test_until(&net, xstat(0, "connections_up") == 0);
 	assert_int_equal(rte_eth_dev_start(ports[1]), 0);
-	STEP_UNTIL(link_is_up(0) && xstat(0, "connections_up") == 3);
+	test_until(&net, link_is_up(0) && xstat(0, "connections_up") == 3);
 }
 
 static void
@@ -377,13 +377,13 @@ rc_mode_refuses_another_number_of_queues(void **state __rte_unused)
 {
 	open_host(0, 1, "");
 	open_host(1, 1, "");
-	watch_log();
+	test_log();
 	start_port(1, "dev=rdma_soft1,mode=rc", 2, (struct rte_eth_conf){0});
 	start_port(0, "dev=rdma_soft0,mode=rc,peer=192.0.2.2", 1, (struct rte_eth_conf){0});
-	/* The second request shows that the first answer has been dealt with. */
-	STEP_UNTIL(xstat(1, "rdma_sent_pkts") >= 2);
+	/* The second request shows that the first response has been dealt with. */
+	test_until(&net, xstat(1, "rdma_sent_pkts") >= 2);
 	assert_int_equal(xstat(0, "connections_made") + xstat(1, "connections_made"), 0);
-	expect_logged("1500 and 1 here, but 1500 and 2 at the peer");
+	assert_logged("1500 and 1 here, but 1500 and 2 at the peer");
 }
 
 static void
@@ -414,7 +414,7 @@ rc_mode_chains_no_frame_without_scatter(void **state __rte_unused)
 		   (struct rte_eth_conf){.rxmode.mtu = 2026});
 	start_rc(1, false);
 	assert_int_equal(rte_eth_dev_set_mtu(ports[1], 2026), 0);
-	STEP_UNTIL(link_is_up(0) && link_is_up(1));
+	test_until(&net, link_is_up(0) && link_is_up(1));
 	/* The longer one fits only once the room of the RoCE headers is won back. */
 	for (uint16_t len = 1514; len <= 2040; len += 2040 - 1514) {
 		const struct frame sent = {.len = len, .serial = len};
@@ -449,16 +449,16 @@ rc_mode_reconnects_when_the_peer_restarts(void **state __rte_unused)
 
 	start_rc(0, true);
 	start_rc(1, true);
-	STEP_UNTIL(link_is_up(0) && link_is_up(1));
-	before = counter(&hosts[0], "rcvd_bytes");
+	test_until(&net, link_is_up(0) && link_is_up(1));
+	before = test_counter(hosts[0].hca, "rcvd_bytes");
 	transmit(1, (struct frame){.serial = 77, .len = 1500});
-	STEP_UNTIL(counter(&hosts[0], "rcvd_bytes") >= before + 1500);
+	test_until(&net, test_counter(hosts[0].hca, "rcvd_bytes") >= before + 1500);
 
 	/* First the newcomer calls; then it only listens, and our probes must notice. */
 	for (uint64_t connections = 2; connections <= 3; connections++) {
 		crash(1);
 		start_rc(1, connections == 2);
-		STEP_UNTIL(xstat(0, "connections_made") == connections && link_is_up(1));
+		test_until(&net, xstat(0, "connections_made") == connections && link_is_up(1));
 		if (connections == 2) {
 			frame = receive(0, 0);
 			assert_int_equal(serial_of(frame), 77);
@@ -468,7 +468,7 @@ rc_mode_reconnects_when_the_peer_restarts(void **state __rte_unused)
 		stream(1, 50);
 	}
 	assert_int_equal(rte_eth_dev_stop(ports[1]), 0);
-	STEP_UNTIL(!link_is_up(0));
+	test_until(&net, !link_is_up(0));
 	frame = make_frame((struct frame){0});
 	assert_int_equal(rte_eth_tx_burst(ports[0], 0, &frame, 1), 0);
 	rte_pktmbuf_free(frame);
@@ -477,16 +477,17 @@ rc_mode_reconnects_when_the_peer_restarts(void **state __rte_unused)
 static void
 the_alarm_alone_connects_and_acknowledges(void **state __rte_unused)
 {
-	uint64_t until = deadline(), held = 0;
+	struct test_patience patience = test_patience(&net);
+	uint64_t held = 0;
 
 	start_rc(0, true);
 	start_rc(1, false);
-	while (held == 0 || counter(&hosts[1], "rcvd_bytes") < held + 3000) {
-		assert_true(rte_get_timer_cycles() < until);
+	while (held == 0 || test_counter(hosts[1].hca, "rcvd_bytes") < held + 3000) {
+		assert_false(test_out_of_patience(&net, patience));
 		move_frames(&hosts[0], &hosts[1]);
 		move_frames(&hosts[1], &hosts[0]);
 		if (held == 0 && link_is_up(0) && link_is_up(1)) {
-			held = counter(&hosts[1], "rcvd_bytes");
+			held = test_counter(hosts[1].hca, "rcvd_bytes");
 			transmit(0, (struct frame){.len = 3000});
 		}
 		rte_delay_us_sleep(200);
@@ -509,10 +510,10 @@ bad_arguments_are_refused_by_name(void **state __rte_unused)
 	};
 
 	open_host(0, 1, "");
-	watch_log();
+	test_log();
 	for (unsigned int i = 0; i < RTE_DIM(cases); i++) {
 		assert_true(probe(0, cases[i][0]) < 0);
-		expect_logged(cases[i][1]);
+		assert_logged(cases[i][1]);
 	}
 }
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include <rte_dev.h>
-#include <rte_eal.h>
 #include <rte_eth_ring.h>
 #include <rte_ethdev.h>
 #include <rte_ip.h>
@@ -18,34 +17,21 @@
 
 const uint8_t OTHER_MAC[6] = {2, 0, 0, 0, 0, 0x99};
 struct host hosts[2];
+struct test_net net = {.step = step};
 struct wire wire;
 struct rte_mempool *pool;
-
-static FILE *log_file;
 
 void
 start_eal(void)
 {
-	/* Five lcores share whatever CPUs there are. */
-	char lcores[2048], *argv[] = {"test",
-				      "--no-huge",
-				      "-m",
-				      "1024",
-				      "--no-pci",
-				      "--no-shconf",
-				      "--no-telemetry",
-				      "--log-level=lib.eal:error",
-				      lcores};
-	int len = snprintf(lcores, sizeof(lcores), "--lcores=(0-4)@(");
-	cpu_set_t allowed;
+	cpu_set_t cpus;
 
-	assert_int_equal(sched_getaffinity(0, sizeof(allowed), &allowed), 0);
-	for (int cpu = 0, used = 0; cpu < CPU_SETSIZE && used < 2; cpu++)
-		if (CPU_ISSET(cpu, &allowed))
-			len += snprintf(lcores + len, sizeof(lcores) - len, used++ ? ",%d" : "%d",
-					cpu);
-	snprintf(lcores + len, sizeof(lcores) - len, ")");
-	assert_true(rte_eal_init(RTE_DIM(argv), argv) >= 0);
+	/* Five lcores share two CPUs, however many there are. */
+	assert_int_equal(sched_getaffinity(0, sizeof(cpus), &cpus), 0);
+	for (int cpu = CPU_SETSIZE - 1; CPU_COUNT(&cpus) > 2; cpu--)
+		CPU_CLR(cpu, &cpus);
+	assert_int_equal(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
+	test_eal_start_lcores(1024, 5);
 	pool = rte_pktmbuf_pool_create("test", POOL_SIZE, 64, 0, RTE_MBUF_DEFAULT_BUF_SIZE, 0);
 	assert_non_null(pool);
 }
@@ -77,13 +63,12 @@ start_port(uint16_t port, uint16_t queues)
 struct host *
 open_host(unsigned int index, uint16_t port_queues, const char *args)
 {
-	struct rte_rdma_port_attr attr = RTE_RDMA_INIT(attr);
-	struct rte_rdma_dev_info info = RTE_RDMA_INIT(info);
+	struct test_host *hca = index == 0 ? &net.a : &net.b;
 	struct host *host = &hosts[index];
 	char devargs[256];
 	int port;
 
-	*host = (struct host){.nb_queues = port_queues, .dev = -1};
+	*host = (struct host){.nb_queues = port_queues};
 	for (uint16_t i = 0; i < port_queues; i++) {
 		host->rx[i] = make_ring(index, "rx", i);
 		host->tx[i] = make_ring(index, "tx", i);
@@ -98,19 +83,13 @@ open_host(unsigned int index, uint16_t port_queues, const char *args)
 	snprintf(host->ip, sizeof(host->ip), "192.0.2.%u", index + 1);
 	snprintf(devargs, sizeof(devargs), "rdma_soft%u,port=%s,ip=%s/24%s%s", index, host->name,
 		 host->ip, args[0] == '\0' ? "" : ",", args);
-	host->dev = rte_rdma_dev_create(devargs);
-	assert_true(host->dev >= 0);
-	assert_int_equal(rte_rdma_dev_start(host->dev), 0);
-	assert_int_equal(rte_rdma_dev_info_get(host->dev, &info), 0);
-	assert_int_equal(rte_rdma_query_port(host->dev, 1, &attr), 0);
-	host->nb_engines = info.nb_engines;
-	host->embedded = info.features & RTE_RDMA_FEATURE_EMBEDDED;
-	memcpy(host->mac, attr.mac, sizeof(host->mac));
-	host->pd = rte_rdma_alloc_pd(host->dev);
+	*hca = (struct test_host){.net = &net};
+	test_host_open(hca, devargs, NULL, 0);
+	host->hca = hca;
+	memcpy(host->mac, hca->port_attr.mac, sizeof(host->mac));
 	host->memory = calloc(1, MEMORY_LEN);
-	host->mr = rte_rdma_reg_mr(host->pd, host->memory, MEMORY_LEN,
-				   RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_REMOTE_WRITE);
-	assert_non_null(host->mr);
+	host->mr = test_mr_new(hca, host->memory, MEMORY_LEN,
+			       RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_REMOTE_WRITE);
 	return host;
 }
 
@@ -131,8 +110,8 @@ close_host(struct host *host)
 	if (host->nb_queues == 0)
 		return;
 	empty_rings(host);
-	if (host->dev >= 0)
-		assert_int_equal(rte_rdma_dev_close(host->dev), 0);
+	if (host->hca != NULL)
+		assert_int_equal(rte_rdma_dev_close(host->hca->dev_id), 0);
 	empty_rings(host);
 	assert_int_equal(rte_eal_hotplug_remove("vdev", host->name), 0);
 	for (uint16_t i = 0; i < host->nb_queues; i++) {
@@ -149,7 +128,6 @@ tear_down(void **state __rte_unused)
 	static unsigned int leaked;
 	unsigned int before = leaked;
 
-	rte_openlog_stream(NULL);
 	close_host(&hosts[0]);
 	close_host(&hosts[1]);
 	wire = (struct wire){0};
@@ -161,12 +139,12 @@ tear_down(void **state __rte_unused)
 void
 poll_host(struct host *host)
 {
-	for (uint16_t i = 0; i < host->nb_engines; i++) {
-		struct rte_rdma_engine *engine = rte_rdma_engine_get(host->dev, i);
+	for (uint16_t i = 0; host->hca != NULL && i < host->hca->info.nb_engines; i++) {
+		struct rte_rdma_engine *engine = rte_rdma_engine_get(host->hca->dev_id, i);
 		uint16_t queue = i % host->nb_queues, n;
 		struct rte_mbuf *frames[32];
 
-		if (!host->embedded) {
+		if (!(host->hca->info.features & RTE_RDMA_FEATURE_EMBEDDED)) {
 			rte_rdma_engine_poll(engine);
 			continue;
 		}
@@ -235,92 +213,34 @@ step(void)
 	}
 }
 
-uint64_t
-deadline(void)
-{
-	return rte_get_timer_cycles() + PATIENCE_S * rte_get_timer_hz();
-}
-
-static void
-bring_to_rts(struct rte_rdma_qp *qp, struct rte_rdma_qp_attr attr, const uint32_t masks[3])
-{
-	attr.size = sizeof(attr);
-	attr.port_num = 1;
-	for (unsigned int i = 0; i < 3; i++) {
-		attr.qp_state = RTE_RDMA_QPS_INIT + i;
-		assert_int_equal(rte_rdma_modify_qp(qp, &attr, RTE_RDMA_QP_STATE | masks[i]), 0);
-	}
-}
-
-static struct rte_rdma_cq *
-make_cq(const struct host *host, uint32_t entries)
-{
-	struct rte_rdma_cq_attr attr = RTE_RDMA_INIT(attr, .cqe = entries);
-	struct rte_rdma_cq *cq = rte_rdma_create_cq(host->dev, &attr);
-
-	assert_non_null(cq);
-	return cq;
-}
-
 struct endpoint
 open_endpoint(struct host *host, struct rte_rdma_qp_init_attr attr)
 {
-	static const uint32_t raw[3] = {RTE_RDMA_QP_PORT};
-	static const uint32_t ud[3] = {RTE_RDMA_QP_PORT | RTE_RDMA_QP_PKEY_INDEX | RTE_RDMA_QP_QKEY,
-				       0, RTE_RDMA_QP_SQ_PSN};
+	const struct rte_rdma_qp_attr ready = {.port_num = 1, .qkey = TEST_QKEY};
 	uint32_t depth = attr.cap.max_recv_wr != 0 ? attr.cap.max_recv_wr : DEPTH;
-	struct endpoint end = {host, make_cq(host, DEPTH), make_cq(host, depth)};
+	struct endpoint end = {.host = host, .type = attr.qp_type};
 
-	attr.size = sizeof(attr);
-	attr.send_cq = end.send_cq;
-	attr.recv_cq = end.recv_cq;
+	end.send_cq = attr.send_cq = test_cq_new(host->hca, DEPTH);
+	end.recv_cq = attr.recv_cq = test_cq_new(host->hca, depth);
 	attr.cap = (struct rte_rdma_qp_cap){DEPTH, depth, 8, 2, 128};
-	end.qp = rte_rdma_create_qp(host->pd, &attr);
-	assert_non_null(end.qp);
+	end.qp = test_qp_new(host->hca, &attr);
 	end.qpn = attr.qp_num;
 	end.engine = attr.engine;
-	if (attr.qp_type == RTE_RDMA_QPT_RAW_PACKET || attr.qp_type == RTE_RDMA_QPT_UD)
-		bring_to_rts(end.qp, (struct rte_rdma_qp_attr){.qkey = QKEY},
-			     attr.qp_type == RTE_RDMA_QPT_UD ? ud : raw);
+	if (end.type == RTE_RDMA_QPT_RAW_PACKET || end.type == RTE_RDMA_QPT_UD)
+		assert_int_equal(test_qp_to_rts(end.qp, end.type, ready), 0);
 	return end;
-}
-
-struct rte_rdma_ah_attr
-path_to(const struct host *host)
-{
-	struct rte_rdma_ah_attr path = {.grh.sgid_index = RTE_RDMA_GID_INDEX_ANY,
-					.ah_flags = RTE_RDMA_AH_GRH,
-					.port_num = 1};
-
-	assert_int_equal(rte_rdma_gid_parse(host->ip, &path.grh.dgid), 0);
-	return path;
 }
 
 static void
 connect_to(const struct endpoint *end, const struct endpoint *peer)
 {
-	uint32_t masks[3] = {RTE_RDMA_QP_PORT | RTE_RDMA_QP_PKEY_INDEX | RTE_RDMA_QP_ACCESS_FLAGS,
-			     RTE_RDMA_QP_AV | RTE_RDMA_QP_PATH_MTU | RTE_RDMA_QP_DEST_QPN |
-				     RTE_RDMA_QP_RQ_PSN,
-			     RTE_RDMA_QP_SQ_PSN};
-	struct rte_rdma_qp_init_attr init = RTE_RDMA_INIT(init);
+	const struct rte_rdma_qp_attr attr =
+		RTE_RDMA_INIT(attr, .port_num = 1, .qp_access_flags = RTE_RDMA_ACCESS_REMOTE_WRITE,
+			      .ah_attr = test_path_to(peer->host->hca->gid),
+			      .path_mtu = RTE_RDMA_MTU_1024, .dest_qp_num = peer->qpn,
+			      .min_rnr_timer = 1, .timeout = 19, .retry_cnt = 7, .rnr_retry = 7);
 
-	assert_int_equal(rte_rdma_query_qp(end->qp, NULL, &init), 0);
-	if (init.qp_type == RTE_RDMA_QPT_RC) {
-		masks[1] |= RTE_RDMA_QP_MAX_DEST_RD_ATOMIC | RTE_RDMA_QP_MIN_RNR_TIMER;
-		masks[2] |= RTE_RDMA_QP_TIMEOUT | RTE_RDMA_QP_RETRY_CNT | RTE_RDMA_QP_RNR_RETRY |
-			    RTE_RDMA_QP_MAX_QP_RD_ATOMIC;
-	}
-	bring_to_rts(end->qp,
-		     (struct rte_rdma_qp_attr){.qp_access_flags = RTE_RDMA_ACCESS_REMOTE_WRITE,
-					       .ah_attr = path_to(peer->host),
-					       .path_mtu = RTE_RDMA_MTU_1024,
-					       .dest_qp_num = peer->qpn,
-					       .min_rnr_timer = 1,
-					       .timeout = 19,
-					       .retry_cnt = 7,
-					       .rnr_retry = 7},
-		     masks);
+	assert_int_equal(test_qp_to_rts(end->qp, end->type, attr), 0);
 }
 
 void
@@ -335,7 +255,7 @@ next_completion(struct rte_rdma_cq *cq)
 {
 	struct rte_rdma_wc wc;
 
-	STEP_UNTIL(rte_rdma_poll_cq_burst(cq, &wc, 1) == 1);
+	test_until(&net, rte_rdma_poll_cq_burst(cq, &wc, 1) == 1);
 	return wc;
 }
 
@@ -343,7 +263,7 @@ void
 post(const struct endpoint *from, struct rte_rdma_send_wr wr)
 {
 	wr.send_flags |= RTE_RDMA_SEND_SIGNALED;
-	assert_int_equal(rte_rdma_post_send_burst(from->qp, &wr, 1), 1);
+	test_qp_post(from->qp, &wr);
 }
 
 void
@@ -351,9 +271,8 @@ post_receive(const struct endpoint *to, uint32_t offset, uint32_t len)
 {
 	const struct rte_rdma_sge sge = {(uintptr_t)to->host->memory + offset, len,
 					 rte_rdma_mr_lkey(to->host->mr)};
-	const struct rte_rdma_recv_wr wr = {offset, &sge, 1};
 
-	assert_int_equal(rte_rdma_post_recv_burst(to->qp, &wr, 1), 1);
+	test_qp_post_recv(to->qp, offset, sge);
 }
 
 struct rte_rdma_flow *
@@ -370,15 +289,6 @@ steer(const struct endpoint *to, const uint8_t *mac, uint16_t vlan_id)
 	flow = rte_rdma_create_flow(to->qp, &attr);
 	assert_non_null(flow);
 	return flow;
-}
-
-uint64_t
-counter(const struct host *host, const char *name)
-{
-	uint64_t value = 0;
-
-	assert_int_equal(rte_rdma_xstats_get_by_name(host->dev, name, &value), 0);
-	return value;
 }
 
 uint16_t
@@ -492,31 +402,7 @@ next_transmitted(struct host *host)
 
 	do {
 		rte_pktmbuf_free(frame);
-		STEP_UNTIL(rte_ring_dequeue(host->tx[0], &frame) == 0);
+		test_until(&net, rte_ring_dequeue(host->tx[0], &frame) == 0);
 	} while (is_announcement(frame));
 	return frame;
-}
-
-void
-watch_log(void)
-{
-	FILE *old = log_file;
-
-	log_file = tmpfile();
-	assert_non_null(log_file);
-	rte_openlog_stream(log_file);
-	if (old != NULL)
-		fclose(old);
-}
-
-void
-expect_logged(const char *words)
-{
-	char text[4096];
-
-	rewind(log_file);
-	text[fread(text, 1, sizeof(text) - 1, log_file)] = '\0';
-	watch_log();
-	if (strstr(text, words) == NULL)
-		fail_msg("\"%s\" is not in the log: %s", words, text);
 }

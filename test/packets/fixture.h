@@ -5,33 +5,22 @@
 
 /* Software HCAs on ring ports whose other ends the test holds. */
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <rte_cycles.h>
-#include <rte_errno.h>
 #include <rte_mbuf.h>
 
-#include <rte_rdmadev.h>
+#include <test_harness.h>
 
 #define MAX_HOST_QUEUES 4
 #define MEMORY_LEN (1 << 18)
 #define DEPTH 256
-#define QKEY 0x1234
-#define PATIENCE_S 60
 
 struct host {
-	int dev;
+	struct test_host *hca; /* NULL while it is closed. */
 	uint16_t port;
-	uint16_t nb_queues, nb_engines;
-	bool embedded;
+	uint16_t nb_queues;
 	char name[32], ip[32];
 	uint8_t mac[6];
 	struct rte_ring *rx[MAX_HOST_QUEUES], *tx[MAX_HOST_QUEUES];
-	struct rte_rdma_pd *pd;
 	struct rte_rdma_mr *mr;
 	uint8_t *memory;
 };
@@ -42,6 +31,7 @@ struct endpoint {
 	struct rte_rdma_qp *qp;
 	uint32_t qpn;
 	uint16_t engine;
+	enum rte_rdma_qp_type type;
 };
 
 /* What the wire does to frames between the two hosts. */
@@ -54,6 +44,7 @@ struct wire {
 };
 
 extern struct host hosts[2];
+extern struct test_net net;
 extern struct wire wire;
 extern struct rte_mempool *pool;
 
@@ -71,22 +62,14 @@ void move_frames(struct host *from, struct host *to);
 /* Poll both hosts and, if both are open, carry their frames. */
 void step(void);
 
-uint64_t deadline(void);
-#define STEP_UNTIL(condition)                                    \
-	for (uint64_t until_ = deadline(); !(condition); step()) \
-		if (rte_get_timer_cycles() > until_)             \
-	fail_msg("waited too long for %s", #condition)
-
 /* `attr` gets its size, CQs and any capability that it leaves 0. Raw and UD QPs come in RTS. */
 struct endpoint open_endpoint(struct host *host, struct rte_rdma_qp_init_attr attr);
 void connect_endpoints(const struct endpoint *a, const struct endpoint *b);
-struct rte_rdma_ah_attr path_to(const struct host *host);
 struct rte_rdma_wc next_completion(struct rte_rdma_cq *cq);
 void post(const struct endpoint *from, struct rte_rdma_send_wr wr);
 void post_receive(const struct endpoint *to, uint32_t offset, uint32_t len);
 /* A NULL `mac` stands for a promiscuous rule; `vlan_id` 0 for any VLAN. */
 struct rte_rdma_flow *steer(const struct endpoint *to, const uint8_t *mac, uint16_t vlan_id);
-uint64_t counter(const struct host *host, const char *name);
 
 /* A frame of IPv4 and TCP or UDP; by default the first of Microsoft's RSS samples. */
 struct frame {
@@ -114,11 +97,6 @@ void expect_bytes(struct rte_mbuf *mbuf, const uint8_t *bytes, uint32_t len);
 void inject(struct host *host, uint16_t queue, struct rte_mbuf *frame);
 /* The next frame that a lone host transmits on queue 0. */
 struct rte_mbuf *next_transmitted(struct host *host);
-
-/* Collect the log from now on. */
-void watch_log(void);
-/* The log since watch_log() names this; the watch begins again. */
-void expect_logged(const char *words);
 
 int run_raw_tests(void);
 int run_rss_tests(void);

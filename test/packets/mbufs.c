@@ -22,8 +22,8 @@ open_pair(uint8_t type, struct rte_rdma_qp_init_attr receiving)
 	receiving.qp_type = type;
 	sender = open_endpoint(&hosts[0], (struct rte_rdma_qp_init_attr){.qp_type = type});
 	receiver = open_endpoint(&hosts[1], receiving);
-	path = path_to(&hosts[1]);
-	ah = type == RTE_RDMA_QPT_UD ? rte_rdma_create_ah(hosts[0].pd, &path) : NULL;
+	path = test_path_to(hosts[1].hca->gid);
+	ah = type == RTE_RDMA_QPT_UD ? rte_rdma_create_ah(hosts[0].hca->pd, &path) : NULL;
 	if (type != RTE_RDMA_QPT_UD)
 		connect_endpoints(&sender, &receiver);
 }
@@ -49,7 +49,7 @@ post_message(uint8_t opcode, uint32_t len, uint8_t packets, uint16_t segment)
 	if (ah != NULL) {
 		wr.ud.ah = ah;
 		wr.ud.qpn = receiver.qpn;
-		wr.ud.qkey = QKEY;
+		wr.ud.qkey = TEST_QKEY;
 	} else {
 		wr.remote.addr = (uintptr_t)hosts[1].memory;
 		wr.remote.rkey = rte_rdma_mr_rkey(hosts[1].mr);
@@ -131,7 +131,7 @@ an_mbuf_is_freed_on_completion_and_not_before(void **state __rte_unused)
 						.mbufs = &mbuf,
 						.num_sge = 1,
 						.send_flags = RTE_RDMA_SEND_MBUF});
-	STEP_UNTIL(counter(&hosts[0], "rcvd_rnr_err") >= 3);
+	test_until(&net, test_counter(hosts[0].hca, "rcvd_rnr_err") >= 3);
 	assert_true(rte_mbuf_refcnt_read(mbuf) >= 2);
 	post_receive(&receiver, 0, 1500);
 	assert_int_equal(next_completion(sender.send_cq).status, RTE_RDMA_WC_SUCCESS);
@@ -184,7 +184,7 @@ a_slow_receiver_on_a_lossy_wire_gets_all_in_order(void **state __rte_unused)
 	wire.lose_one_in = 50;
 	for (uint32_t i = 0; i < BATCH; i++)
 		post_message(RTE_RDMA_WR_SEND, 41 * i, 1 + i % 3, 900);
-	STEP_UNTIL(counter(&hosts[1], "send_rnr_err") > 0);
+	test_until(&net, test_counter(hosts[1].hca, "send_rnr_err") > 0);
 	for (uint32_t i = 0; i < BATCH; i++)
 		expect_message(41 * i);
 	assert_true(wire.lost > 0);
@@ -200,10 +200,10 @@ flush_reset_destroy_and_close_free_what_is_queued(void **state __rte_unused)
 		uint64_t stalls;
 
 		open_pair(RTE_RDMA_QPT_RC, TAKES_MBUFS(.cap.max_recv_wr = 4));
-		stalls = counter(&hosts[1], "send_rnr_err");
+		stalls = test_counter(hosts[1].hca, "send_rnr_err");
 		for (unsigned int i = 0; i < 20; i++)
 			post_message(RTE_RDMA_WR_SEND, 3000, 2, 1000);
-		STEP_UNTIL(counter(&hosts[1], "send_rnr_err") > stalls);
+		test_until(&net, test_counter(hosts[1].hca, "send_rnr_err") > stalls);
 		post_message(RTE_RDMA_WR_SEND, 3000, 2, 1000);
 		for (unsigned int side = 0; side < 2 && ending < 3; side++) {
 			struct rte_rdma_qp *qp = side ? receiver.qp : sender.qp;

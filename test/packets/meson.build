@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
-deps = ['rdmadev', 'cm', 'graph', 'roce']
+deps = ['test_common', 'cm', 'graph', 'roce']
 sources = files('embedded.c', 'fixture.c', 'main.c', 'mbufs.c', 'queues.c', 'raw.c', 'rss.c')
 if have_sdk
     sources += files('ethdev.c')

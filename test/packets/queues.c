@@ -66,7 +66,7 @@ expect_all_delivered(void)
 	unsigned int done = 0;
 
 	post_all();
-	STEP_UNTIL((done += take_successes()) == 2 * NB_QPS * MESSAGES);
+	test_until(&net, (done += take_successes()) == 2 * NB_QPS * MESSAGES);
 	assert_memory_equal(hosts[0].memory, hosts[1].memory, NB_QPS * MESSAGES * MESSAGE_LEN);
 }
 
@@ -91,7 +91,7 @@ frames_may_land_on_any_queue(void **state __rte_unused)
 	open_pairs(4, "queues=4");
 	wire.scatter = true;
 	expect_all_delivered();
-	assert_true(counter(&hosts[1], "crossed_frames") > 0);
+	assert_true(test_counter(hosts[1].hca, "crossed_frames") > 0);
 }
 
 static void
@@ -101,8 +101,8 @@ a_ports_rss_brings_each_frame_to_its_engine(void **state __rte_unused)
 		open_pairs(queues, queues == 3 ? "queues=3" : "queues=4");
 		wire.hashes = true;
 		expect_all_delivered();
-		assert_int_equal(counter(&hosts[0], "crossed_frames"), 0);
-		assert_int_equal(counter(&hosts[1], "crossed_frames"), 0);
+		assert_int_equal(test_counter(hosts[0].hca, "crossed_frames"), 0);
+		assert_int_equal(test_counter(hosts[1].hca, "crossed_frames"), 0);
 		tear_down(NULL);
 	}
 }
@@ -125,10 +125,10 @@ a_frame_that_finds_the_inbox_full_is_counted(void **state __rte_unused)
 	do {
 		inject(&hosts[0], 0, make_frame((struct frame){0}));
 		while (!rte_ring_empty(hosts[0].rx[0]))
-			rte_rdma_engine_poll(rte_rdma_engine_get(hosts[0].dev, 0));
-	} while (counter(&hosts[0], "cross_drops") == 0 &&
-		 counter(&hosts[0], "crossed_frames") != 0);
-	assert_int_equal(counter(&hosts[0], "cross_drops"), 1);
+			rte_rdma_engine_poll(rte_rdma_engine_get(hosts[0].hca->dev_id, 0));
+	} while (test_counter(hosts[0].hca, "cross_drops") == 0 &&
+		 test_counter(hosts[0].hca, "crossed_frames") != 0);
+	assert_int_equal(test_counter(hosts[0].hca, "cross_drops"), 1);
 }
 
 static void
@@ -147,8 +147,8 @@ the_packet_type_that_a_port_leaves_means_nothing(void **state __rte_unused)
 	wire.watch = leave_a_packet_type;
 	expect_all_delivered();
 	for (int i = 0; i < 2; i++) {
-		assert_int_equal(counter(&hosts[i], "looped_frames"), 0);
-		assert_int_equal(counter(&hosts[i], "rx_unknown_qp"), 0);
+		assert_int_equal(test_counter(hosts[i].hca, "looped_frames"), 0);
+		assert_int_equal(test_counter(hosts[i].hca, "rx_unknown_qp"), 0);
 	}
 }
 
@@ -188,7 +188,8 @@ poll_both_devices(void *index)
 {
 	while (!__atomic_load_n(&stop, __ATOMIC_RELAXED)) {
 		for (unsigned int i = 0; i < RTE_DIM(hosts); i++)
-			rte_rdma_engine_poll(rte_rdma_engine_get(hosts[i].dev, (uintptr_t)index));
+			rte_rdma_engine_poll(
+				rte_rdma_engine_get(hosts[i].hca->dev_id, (uintptr_t)index));
 		sched_yield();
 	}
 	return 0;
@@ -200,17 +201,19 @@ five_lcores_share_two_cpus(void **state __rte_unused)
 	enum {
 		ROUNDS = 8
 	};
-	uint64_t until = deadline();
+	struct test_patience patience = test_patience(&net);
 	unsigned int done = 0, intact = 0;
 
 	open_pairs(4, "queues=4");
 	wire.scatter = true;
 	for (uintptr_t i = 0; i < 4; i++)
 		rte_eal_remote_launch(poll_both_devices, (void *)i, i + 1);
-	for (unsigned int round = 1; round <= ROUNDS && rte_get_timer_cycles() < until; round++) {
+	for (unsigned int round = 1; round <= ROUNDS && !test_out_of_patience(&net, patience);
+	     round++) {
 		fill_pattern(hosts[0].memory, MEMORY_LEN, round);
 		post_all();
-		while (done < round * 2 * NB_QPS * MESSAGES && rte_get_timer_cycles() < until) {
+		while (done < round * 2 * NB_QPS * MESSAGES &&
+		       !test_out_of_patience(&net, patience)) {
 			move_frames(&hosts[0], &hosts[1]);
 			move_frames(&hosts[1], &hosts[0]);
 			done += take_successes();

@@ -84,7 +84,8 @@ bursts_are_forwarded_in_order_across_the_ends_of_the_rings(void **state __rte_un
 			frames[i] = make_frame((struct frame){.len = 64 + i});
 			inject(end.host, 0, frames[i]);
 		}
-		STEP_UNTIL((n += rte_rdma_poll_cq_burst(end.recv_cq, wcs + n, BURST - n)) == BURST);
+		test_until(&net,
+			   (n += rte_rdma_poll_cq_burst(end.recv_cq, wcs + n, BURST - n)) == BURST);
 		for (unsigned int i = 0; i < BURST; i++) {
 			const struct rte_rdma_wc wanted = {.opcode = RTE_RDMA_WC_RECV,
 							   .wc_flags = RTE_RDMA_WC_WITH_MBUF,
@@ -146,7 +147,7 @@ a_bad_frame_fails_and_flushes_the_next(void **state __rte_unused)
 		assert_int_equal(next_completion(end.send_cq).status, cases[i].status);
 		assert_int_equal(next_completion(end.send_cq).status, RTE_RDMA_WC_WR_FLUSH_ERR);
 	}
-	assert_int_equal(counter(&hosts[0], "sent_pkts"), 0);
+	assert_int_equal(test_counter(hosts[0].hca, "sent_pkts"), 0);
 }
 
 static void
@@ -246,7 +247,7 @@ posted_buffers_take_frames_that_fit(void **state __rte_unused)
 
 	steer(&end, OTHER_MAC, 0);
 	inject(end.host, 0, make_frame((struct frame){0}));
-	STEP_UNTIL(counter(end.host, "out_of_buffer") == 1);
+	test_until(&net, test_counter(end.host->hca, "out_of_buffer") == 1);
 
 	post_receive(&end, 1000, sizeof(bytes));
 	inject(end.host, 0, make_frame((struct frame){.len = sizeof(bytes) + 1}));
@@ -257,7 +258,7 @@ posted_buffers_take_frames_that_fit(void **state __rte_unused)
 	assert_true(wc.wr_id == 1000 && wc.byte_len == sizeof(bytes) && wc.wc_flags == 0);
 	assert_memory_equal(end.host->memory + 1000, bytes, sizeof(bytes));
 	assert_int_equal(end.host->memory[1000 + sizeof(bytes)], 0);
-	assert_int_equal(counter(end.host, "resp_local_length_error"), 1);
+	assert_int_equal(test_counter(end.host->hca, "resp_local_length_error"), 1);
 }
 
 static void
@@ -281,10 +282,10 @@ frames_arrive_in_the_pool_that_was_named(void **state __rte_unused)
 		expect_bytes(got, bytes, len);
 	}
 	inject(host, 0, make_frame((struct frame){.len = 1401}));
-	STEP_UNTIL(counter(host, "out_of_buffer") == 1);
+	test_until(&net, test_counter(host->hca, "out_of_buffer") == 1);
 	/* One that nobody polls goes back at the close. */
 	inject(host, 0, make_frame((struct frame){0}));
-	STEP_UNTIL(!rte_mempool_full(small));
+	test_until(&net, !rte_mempool_full(small));
 	close_host(host);
 	assert_true(rte_mempool_full(small));
 	rte_mempool_free(small);
@@ -294,14 +295,14 @@ frames_arrive_in_the_pool_that_was_named(void **state __rte_unused)
 static unsigned int
 receivers_of(const struct endpoint *ends, unsigned int n, struct frame frame)
 {
-	uint64_t before = counter(&hosts[0], "rx_frames");
+	uint64_t before = test_counter(hosts[0].hca, "rx_frames");
 	unsigned int receivers = 0;
 	uint8_t bytes[64];
 	struct rte_rdma_wc wc;
 
 	write_frame(bytes, frame);
 	inject(&hosts[0], 0, make_frame(frame));
-	STEP_UNTIL(counter(&hosts[0], "rx_frames") > before);
+	test_until(&net, test_counter(hosts[0].hca, "rx_frames") > before);
 	for (unsigned int i = 0; i < n; i++) {
 		while (rte_rdma_poll_cq_burst(ends[i].recv_cq, &wc, 1) == 1) {
 			assert_false(receivers & 1u << i);
@@ -416,7 +417,7 @@ a_looped_frame_that_fails_its_own_qp_is_sent_once(void **state __rte_unused)
 				       .send_flags = RTE_RDMA_SEND_MBUF | RTE_RDMA_SEND_LOOPBACK});
 	assert_int_equal(next_completion(end.recv_cq).status, RTE_RDMA_WC_LOC_PROT_ERR);
 	assert_int_equal(next_completion(end.send_cq).status, RTE_RDMA_WC_WR_FLUSH_ERR);
-	assert_int_equal(counter(end.host, "sent_pkts"), 1);
+	assert_int_equal(test_counter(end.host->hca, "sent_pkts"), 1);
 }
 
 static void

@@ -24,11 +24,12 @@ open_range(uint8_t log2_count, uint32_t depth, const char *args)
 
 	indirection = open_endpoint(host, attr);
 	steer(&indirection, NULL, 0);
-	assert_int_equal(rte_rdma_reserve_qpn_range(host->dev, log2_count, &attr.qp_num), 0);
+	assert_int_equal(rte_rdma_reserve_qpn_range(host->hca->dev_id, log2_count, &attr.qp_num),
+			 0);
 	attr.flags = RTE_RDMA_QP_RECV_MBUF | RTE_RDMA_QP_CHOSEN_QPN | RTE_RDMA_QP_ON_ENGINE;
 	nb_targets = 1u << log2_count;
 	for (unsigned int i = 0; i < nb_targets; i++, attr.qp_num++) {
-		attr.engine = i % host->nb_engines;
+		attr.engine = i % host->hca->info.nb_engines;
 		targets[i] = open_endpoint(host, attr);
 	}
 }
@@ -66,7 +67,7 @@ expect_landing(struct rte_mbuf *frame, unsigned int target, uint32_t hash)
 	frame->ol_flags |= RTE_MBUF_F_RX_RSS_HASH;
 	frame->hash.rss = 0xdeadbeef;
 	inject(&hosts[0], 0, frame);
-	STEP_UNTIL(poll_targets(&wc));
+	test_until(&net, poll_targets(&wc));
 	assert_int_equal(wc.qp_num, targets[target].qpn);
 	assert_int_equal(wc.wc_flags & RTE_RDMA_WC_WITH_RSS_HASH,
 			 hash ? RTE_RDMA_WC_WITH_RSS_HASH : 0);
@@ -145,9 +146,9 @@ tables_keys_and_xor(void **state __rte_unused)
 static void
 expect_refusal(struct rte_rdma_rss_conf conf, const char *member)
 {
-	watch_log();
+	test_log();
 	assert_true(set_context(conf) < 0);
-	expect_logged(member);
+	assert_logged(member);
 	expect_landing(FRAME(0), SAMPLE_L4_HASH % 16, SAMPLE_L4_HASH);
 }
 
@@ -188,7 +189,7 @@ the_hash_crosses_engines_with_its_frame(void **state __rte_unused)
 	open_range(4, 4, "queues=3");
 	assert_int_equal(set_context(whole_range()), 0);
 	expect_landing(FRAME(0), SAMPLE_L4_HASH % 16, SAMPLE_L4_HASH);
-	assert_int_equal(counter(&hosts[0], "crossed_frames"), 1);
+	assert_int_equal(test_counter(hosts[0].hca, "crossed_frames"), 1);
 }
 
 static bool stop;
@@ -209,14 +210,15 @@ no_frame_is_lost_while_the_context_changes(void **state __rte_unused)
 		ROUNDS = 40,
 		FRAMES = 200
 	};
-	uint64_t until = deadline();
+	struct test_patience patience = test_patience(&net);
 	unsigned int wrong = 0;
 
 	open_range(3, FRAMES, "queues=2");
 	assert_int_equal(set_context(whole_range()), 0);
 	stop = false;
 	for (unsigned int i = 0; i < 2; i++)
-		rte_eal_remote_launch(poll_engine, rte_rdma_engine_get(hosts[0].dev, i), i + 1);
+		rte_eal_remote_launch(poll_engine, rte_rdma_engine_get(hosts[0].hca->dev_id, i),
+				      i + 1);
 	for (unsigned int round = 0; round < ROUNDS; round++) {
 		struct rte_rdma_rss_conf conf = whole_range();
 		bool seen[FRAMES] = {false};
@@ -228,7 +230,7 @@ no_frame_is_lost_while_the_context_changes(void **state __rte_unused)
 			conf.table_size = 8 >> round % 4;
 			wrong += i % 50 == 25 && set_context(conf) != 0;
 		}
-		for (unsigned int got = 0; got < FRAMES && rte_get_timer_cycles() < until;) {
+		for (unsigned int got = 0; got < FRAMES && !test_out_of_patience(&net, patience);) {
 			if (!poll_targets(&wc)) {
 				sched_yield();
 				continue;
@@ -242,7 +244,7 @@ no_frame_is_lost_while_the_context_changes(void **state __rte_unused)
 	__atomic_store_n(&stop, true, __ATOMIC_RELAXED);
 	rte_eal_mp_wait_lcore();
 	assert_int_equal(wrong, 0);
-	assert_int_equal(counter(&hosts[0], "rcvd_pkts"), ROUNDS * FRAMES);
+	assert_int_equal(test_counter(hosts[0].hca, "rcvd_pkts"), ROUNDS * FRAMES);
 }
 
 int

@@ -141,13 +141,6 @@ close_device(void)
 }
 
 static int
-move(struct rte_rdma_qp *qp, struct rte_rdma_qp_attr *attr, uint8_t state, uint32_t mask)
-{
-	attr->qp_state = state;
-	return rte_rdma_modify_qp(qp, attr, RTE_RDMA_QP_STATE | mask);
-}
-
-static int
 make_qp(void)
 {
 	uint8_t type = number_or("type", RTE_RDMA_QPT_RC);
@@ -163,26 +156,8 @@ make_qp(void)
 		.min_rnr_timer = number_or("rnr_timer", 1), .port_num = 1,
 		.timeout = number_or("timeout", 14), .retry_cnt = 7, .rnr_retry = 7);
 	struct rte_rdma_qp *qp = qps[init.qp_num % QPS] = rte_rdma_create_qp(pd, &init);
-	uint32_t to_init = RTE_RDMA_QP_PKEY_INDEX | RTE_RDMA_QP_PORT;
-	uint32_t to_rtr = 0, to_rts = RTE_RDMA_QP_SQ_PSN;
-	int result;
 
-	if (type == RTE_RDMA_QPT_UD) {
-		to_init |= RTE_RDMA_QP_QKEY;
-	} else {
-		to_init |= RTE_RDMA_QP_ACCESS_FLAGS;
-		to_rtr = RTE_RDMA_QP_AV | RTE_RDMA_QP_PATH_MTU | RTE_RDMA_QP_DEST_QPN |
-			 RTE_RDMA_QP_RQ_PSN;
-	}
-	if (type == RTE_RDMA_QPT_RC) {
-		to_rtr |= RTE_RDMA_QP_MAX_DEST_RD_ATOMIC | RTE_RDMA_QP_MIN_RNR_TIMER;
-		to_rts |= RTE_RDMA_QP_TIMEOUT | RTE_RDMA_QP_RETRY_CNT | RTE_RDMA_QP_RNR_RETRY |
-			  RTE_RDMA_QP_MAX_QP_RD_ATOMIC;
-	}
-	result = qp != NULL ? move(qp, &attr, RTE_RDMA_QPS_INIT, to_init) : -rte_errno;
-	if (result == 0)
-		result = move(qp, &attr, RTE_RDMA_QPS_RTR, to_rtr);
-	return result == 0 ? move(qp, &attr, RTE_RDMA_QPS_RTS, to_rts) : result;
+	return qp != NULL ? test_qp_to_rts(qp, type, attr) : -rte_errno;
 }
 
 /* The handle that datagrams are sent with from now on; with `reply`, from the last receive. */

@@ -19,7 +19,7 @@
 #define MAX_MESH 64
 #define POLL_GAP_NS 1500
 #define SLICE_NS (3 * TEST_MS)
-/* What an engine may keep in its stash and its transmit queue. */
+/* What an engine may keep in its mbuf cache and its transmit queue. */
 #define MBUFS_PER_HOST 128
 
 enum event_kind {
@@ -269,8 +269,8 @@ switch_frame(struct sim_fabric *fabric, const struct sim_event *event)
 static void
 hand_over(struct sim_host *host)
 {
-	struct rte_rdma_engine *engine =
-		rte_rdma_engine_get(host->dev_id, sim_below(host->fabric, host->nb_engines));
+	struct rte_rdma_engine *engine = rte_rdma_engine_get(
+		host->dev_id, sim_below(host->fabric, host->hca.info.nb_engines));
 
 	rte_pktmbuf_free_bulk(host->arrived,
 			      rte_rdma_engine_input(engine, host->arrived, host->nb_arrived));
@@ -290,7 +290,7 @@ enter_host(struct sim_host *host, const struct sim_event *event)
 	host->arrived[host->nb_arrived++] = mbuf;
 	if (gather_ns == 0 || host->nb_arrived == SIM_MAX_BURST)
 		hand_over(host);
-	/* As on a real core, one poll answers frames that come close together. */
+	/* As on a real core, one poll responds to frames that come close together. */
 	if (host->nb_arrived <= 1)
 		sim_wake(host, fabric->now + 100 + sim_below(fabric, POLL_GAP_NS + gather_ns));
 }
@@ -304,7 +304,7 @@ run_host(struct sim_host *host)
 	host->wake_at = UINT64_MAX;
 	if (host->nb_arrived != 0)
 		hand_over(host);
-	for (uint16_t i = 0; i < host->nb_engines; i++) {
+	for (uint16_t i = 0; i < host->hca.info.nb_engines; i++) {
 		struct rte_mbuf *frames[BURST];
 		uint16_t n = host->uplink_free_at > fabric->now + port_ns ? 0 : BURST;
 
@@ -316,7 +316,7 @@ run_host(struct sim_host *host)
 	}
 	if (host->run != NULL)
 		host->run(host);
-	for (uint16_t i = 0; i < host->nb_engines; i++)
+	for (uint16_t i = 0; i < host->hca.info.nb_engines; i++)
 		next = RTE_MIN(next,
 			       rte_rdma_engine_deadline(rte_rdma_engine_get(host->dev_id, i)));
 	room_at = host->uplink_free_at - RTE_MIN(port_ns, host->uplink_free_at);
@@ -378,13 +378,9 @@ static void
 open_host(struct sim_fabric *fabric, unsigned int index)
 {
 	const struct sim_conf *conf = &fabric->conf;
-	struct rte_rdma_dev_conf dev_conf =
-		RTE_RDMA_INIT(dev_conf, .clock_ns = &fabric->now, .seed = sim_random(fabric));
 	struct sim_host *host = &fabric->hosts[index];
-	struct rte_rdma_dev_info info = {.size = sizeof(info)};
 	unsigned int number = index + 1;
 	char address[RTE_RDMA_GID_STRLEN], args[256];
-	int id;
 
 	/* 198.18/15 is set aside for benchmarks, and is large enough. */
 	if (conf->ipv6)
@@ -396,19 +392,11 @@ open_host(struct sim_fabric *fabric, unsigned int index)
 		"rdma_soft%u,link=embedded,pool=sim,mtu=4200,rate=%u,mac=02:00:00:00:%02x:%02x,ip=%s/%u%s",
 		index, conf->mbps, number >> 8, number & 0xff, address, conf->ipv6 ? 64 : 15,
 		conf->more_args != NULL ? conf->more_args : "");
-	id = rte_rdma_dev_create(args);
-	if (id < 0)
-		fail_msg("%s: %s", args, test_log());
-	assert_int_equal(rte_rdma_dev_configure(id, &dev_conf), 0);
-	assert_int_equal(rte_rdma_dev_start(id), 0);
-	assert_int_equal(rte_rdma_dev_info_get(id, &info), 0);
-	*host = (struct sim_host){.fabric = fabric,
-				  .index = index,
-				  .dev_id = id,
-				  .nb_engines = info.nb_engines,
-				  .pd = rte_rdma_alloc_pd(id),
-				  .wake_at = UINT64_MAX};
-	assert_int_equal(rte_rdma_gid_parse(address, &host->gid), 0);
+	*host = (struct sim_host){.fabric = fabric, .index = index, .wake_at = UINT64_MAX};
+	test_host_open(&host->hca, args, &fabric->now, sim_random(fabric));
+	host->dev_id = host->hca.dev_id;
+	host->pd = host->hca.pd;
+	host->gid = test_gid(address);
 	sim_wake(host, 0);
 }
 
@@ -460,30 +448,10 @@ sim_fabric_free(struct sim_fabric *fabric)
 	return rte_mempool_full(sim_pool) && heap_bytes() == idle_heap_bytes;
 }
 
-uint64_t
-sim_counter(const struct sim_host *host, const char *name)
-{
-	uint64_t value = 0;
-
-	assert_int_equal(rte_rdma_xstats_get_by_name(host->dev_id, name, &value), 0);
-	return value;
-}
-
 void
 sim_connect(struct sim_host *const hosts[2], struct rte_rdma_qp *const qps[2],
 	    const struct sim_path *path)
 {
-	static const uint32_t masks[] = {
-		[RTE_RDMA_QPS_INIT] =
-			RTE_RDMA_QP_ACCESS_FLAGS | RTE_RDMA_QP_PKEY_INDEX | RTE_RDMA_QP_PORT,
-		[RTE_RDMA_QPS_RTR] = RTE_RDMA_QP_AV | RTE_RDMA_QP_PATH_MTU | RTE_RDMA_QP_DEST_QPN |
-				     RTE_RDMA_QP_RQ_PSN | RTE_RDMA_QP_MAX_DEST_RD_ATOMIC |
-				     RTE_RDMA_QP_MIN_RNR_TIMER,
-		[RTE_RDMA_QPS_RTS] = RTE_RDMA_QP_SQ_PSN | RTE_RDMA_QP_TIMEOUT |
-				     RTE_RDMA_QP_RETRY_CNT | RTE_RDMA_QP_RNR_RETRY |
-				     RTE_RDMA_QP_MAX_QP_RD_ATOMIC,
-	};
-
 	for (int i = 0; i < 2; i++) {
 		struct rte_rdma_qp_attr attr = RTE_RDMA_INIT(
 			attr, .port_num = 1, .qp_access_flags = TEST_REMOTE_ACCESS,
@@ -491,18 +459,9 @@ sim_connect(struct sim_host *const hosts[2], struct rte_rdma_qp *const qps[2],
 			.sq_psn = path->psn[i], .rq_psn = path->psn[!i],
 			.max_rd_atomic = path->rd_atomic, .max_dest_rd_atomic = path->rd_atomic,
 			.min_rnr_timer = path->rnr_timer, .timeout = path->timeout, .retry_cnt = 7,
-			.rnr_retry = 7,
-			.ah_attr = {.grh = {.dgid = hosts[!i]->gid,
-					    .sgid_index = RTE_RDMA_GID_INDEX_ANY},
-				    .port_num = 1,
-				    .ah_flags = RTE_RDMA_AH_GRH});
+			.rnr_retry = 7, .ah_attr = test_path_to(hosts[!i]->gid));
 
-		for (attr.qp_state = RTE_RDMA_QPS_INIT; attr.qp_state <= RTE_RDMA_QPS_RTS;
-		     attr.qp_state++)
-			assert_int_equal(
-				rte_rdma_modify_qp(qps[i], &attr,
-						   RTE_RDMA_QP_STATE | masks[attr.qp_state]),
-				0);
+		assert_int_equal(test_qp_to_rts(qps[i], RTE_RDMA_QPT_RC, attr), 0);
 		sim_wake(hosts[i], 0);
 	}
 }

@@ -18,8 +18,8 @@ struct sim_fabric;
 struct sim_host {
 	struct sim_fabric *fabric;
 	unsigned int index;
-	uint16_t dev_id;
-	uint16_t nb_engines;
+	struct test_host hca;
+	uint16_t dev_id; /* These three repeat `hca`. */
 	struct rte_rdma_pd *pd;
 	union rte_rdma_gid gid;
 	uint64_t uplink_free_at;
@@ -94,7 +94,7 @@ void sim_wake(struct sim_host *host, uint64_t at);
 uint64_t sim_random(struct sim_fabric *fabric);
 uint32_t sim_below(struct sim_fabric *fabric, uint32_t limit);
 bool sim_chance(struct sim_fabric *fabric, double probability);
-uint64_t sim_counter(const struct sim_host *host, const char *name);
+#define sim_counter(host, name) test_counter(&(host)->hca, name)
 
 /* What sim_connect() sets on both QPs. */
 struct sim_path {

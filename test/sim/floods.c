@@ -168,7 +168,7 @@ inject_arp_requests(struct flood *flood, unsigned int count)
 	}
 }
 
-/* Each step brings twice the requests that the link has room to answer. */
+/* Each step brings twice the requests that the link has room to respond to. */
 static void
 finish_under_arp_flood(struct flood *flood, struct test_end *end, enum rte_rdma_wr_opcode opcode)
 {
@@ -186,7 +186,7 @@ finish_under_arp_flood(struct flood *flood, struct test_end *end, enum rte_rdma_
 }
 
 void
-answers_to_a_flood_leave_qps_their_turn(void **state __rte_unused)
+responses_to_a_flood_leave_qps_their_turn(void **state __rte_unused)
 {
 	struct test_net *net = test_net_simulated(",mtu=1500", ",mtu=1500,pool=sim");
 	struct flood flood = {.writer = test_pair(net, RTE_RDMA_QPT_RC, MESSAGE)};
@@ -209,7 +209,7 @@ answers_to_a_flood_leave_qps_their_turn(void **state __rte_unused)
 }
 
 void
-a_device_answers_again_after_a_flood(void **state __rte_unused)
+a_device_responds_again_after_a_flood(void **state __rte_unused)
 {
 	struct test_net *net = test_net_simulated("", ",pool=sim");
 	struct flood flood = {.writer = test_pair(net, RTE_RDMA_QPT_RC, 1)};

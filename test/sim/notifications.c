@@ -70,7 +70,7 @@ provoke_cnp(const char *more_args, uint8_t cnp[CNP_LEN], uint32_t *qpn)
 }
 
 void
-a_mark_is_answered_as_a_card_answers_it(void **state __rte_unused)
+a_mark_brings_the_cnp_that_a_card_sends(void **state __rte_unused)
 {
 	enum {
 		TOS_AT = 15,

@@ -46,7 +46,7 @@ two_hosts(struct sim_faults faults, const char *more_args)
 }
 
 struct cost {
-	uint64_t ns, retransmits, probes, timeouts, go_backs, answers;
+	uint64_t ns, retransmits, probes, timeouts, go_backs, responses;
 };
 
 static uint64_t
@@ -64,7 +64,7 @@ cost_of(struct sim_fabric *fabric, struct stream *stream)
 	cost.probes = both(fabric, "probes");
 	cost.timeouts = both(fabric, "local_ack_timeout_err");
 	cost.go_backs = both(fabric, "go_back_n");
-	cost.answers = sim_counter(&fabric->hosts[1], "sent_pkts");
+	cost.responses = sim_counter(&fabric->hosts[1], "sent_pkts");
 	assert_true(sim_fabric_free(fabric));
 	stream_free(stream);
 	return cost;
@@ -112,7 +112,7 @@ a_gap_in_responses_is_read_again_alone(void **state __rte_unused)
 		struct cost cost = lose_one(RTE_RDMA_WR_RDMA_READ, packet, 1, NULL);
 
 		assert_int_equal(cost.retransmits, 1);
-		assert_int_equal(cost.answers, 2 * PACKETS + 1);
+		assert_int_equal(cost.responses, 2 * PACKETS + 1);
 		assert_int_equal(cost.probes, 0);
 		assert_in_range(cost.ns, 0, 60 * TEST_US);
 	}

@@ -38,13 +38,13 @@
 	X(losses_share_a_link_to_a_peer_that_discards)      \
 	X(a_thousand_hosts_share_a_link)                    \
 	X(hosts_that_pause_share_a_short_queue)             \
-	X(a_mark_is_answered_as_a_card_answers_it)          \
+	X(a_mark_brings_the_cnp_that_a_card_sends)          \
 	X(a_real_cnp_slows_a_qp)                            \
 	X(bulk_does_not_starve_a_small_qp)                  \
 	X(an_idle_qp_is_small)                              \
 	X(a_flood_takes_no_memory_and_stops_no_qp)          \
-	X(answers_to_a_flood_leave_qps_their_turn)          \
-	X(a_device_answers_again_after_a_flood)             \
+	X(responses_to_a_flood_leave_qps_their_turn)        \
+	X(a_device_responds_again_after_a_flood)            \
 	X(a_stray_packet_far_ahead_is_never_executed)       \
 	X(a_full_hold_costs_only_retransmissions)           \
 	X(unfinished_messages_leave_the_port_its_mbufs)     \

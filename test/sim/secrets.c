@@ -194,7 +194,7 @@ route_to(struct test_net *net, struct rte_rdma_cm_channel *client,
 	return id;
 }
 
-enum answer {
+enum response {
 	NO_MANAGER,
 	REJECT,
 	ACCEPT
@@ -202,7 +202,7 @@ enum answer {
 
 /* Three bytes of private data leave most of each message unused. */
 static void
-call(struct run *run, enum rte_rdma_cm_port_space space, enum answer answer, uint16_t port)
+call(struct run *run, enum rte_rdma_cm_port_space space, enum response response, uint16_t port)
 {
 	const uint8_t private_data[8] = {1, 2, 3, run->dirt, run->dirt, run->dirt};
 	const struct rte_rdma_cm_conn_param param = RTE_RDMA_INIT(
@@ -210,7 +210,7 @@ call(struct run *run, enum rte_rdma_cm_port_space space, enum answer answer, uin
 	const struct rte_rdma_cm_id_attr attr = RTE_RDMA_INIT(attr, .port_space = space);
 	struct rte_rdma_cm_channel *client = rte_rdma_cm_open(run->net->a.dev_id, NULL);
 	struct rte_rdma_cm_channel *server =
-		answer == NO_MANAGER ? NULL : rte_rdma_cm_open(run->net->b.dev_id, NULL);
+		response == NO_MANAGER ? NULL : rte_rdma_cm_open(run->net->b.dev_id, NULL);
 	struct rte_rdma_cm_id *id = route_to(run->net, client, &attr, port);
 
 	assert_int_equal(rte_rdma_cm_connect(id, &param), 0);
@@ -219,8 +219,8 @@ call(struct run *run, enum rte_rdma_cm_port_space space, enum answer answer, uin
 
 		struct rte_rdma_cm_id *passive = next_event(run->net, server, client).id;
 
-		assert_int_equal(answer == ACCEPT ? rte_rdma_cm_accept(passive, &param) :
-						    rte_rdma_cm_reject(passive, private_data, 3),
+		assert_int_equal(response == ACCEPT ? rte_rdma_cm_accept(passive, &param) :
+						      rte_rdma_cm_reject(passive, private_data, 3),
 				 0);
 	}
 	if (next_event(run->net, client, server).type == RTE_RDMA_CM_EVENT_CONNECT_RESPONSE) {
@@ -255,9 +255,9 @@ send_every_kind(struct run *run, const char *zerocopy)
 	run->net = test_net_simulated(arguments, arguments);
 	run->net->filter = record_and_mark;
 	run->net->filter_arg = run;
-	for (int answer = NO_MANAGER; answer <= ACCEPT; answer++) {
-		call(run, RTE_RDMA_CM_PS_TCP, answer, port++);
-		call(run, RTE_RDMA_CM_PS_UDP, answer, port++);
+	for (int response = NO_MANAGER; response <= ACCEPT; response++) {
+		call(run, RTE_RDMA_CM_PS_TCP, response, port++);
+		call(run, RTE_RDMA_CM_PS_UDP, response, port++);
 	}
 	send_raw_frames(run);
 	send_messages(run, RTE_RDMA_QPT_UD);

@@ -184,9 +184,8 @@ an_idle_qp_is_small(void **state __rte_unused)
 	struct sim_fabric *fabric = sim_fabric_new(
 		&(struct sim_conf){.nb_hosts = 2, .mbps = LINK_MBPS, .queue_bytes = 1 << 20});
 	struct sim_host *hosts[2] = {&fabric->hosts[0], &fabric->hosts[1]};
-	struct rte_rdma_cq_attr cq_attr = RTE_RDMA_INIT(cq_attr, .cqe = 1);
-	struct rte_rdma_cq *cqs[2] = {rte_rdma_create_cq(hosts[0]->dev_id, &cq_attr),
-				      rte_rdma_create_cq(hosts[1]->dev_id, &cq_attr)};
+	struct rte_rdma_cq *cqs[2] = {test_cq_new(&hosts[0]->hca, 1),
+				      test_cq_new(&hosts[1]->hca, 1)};
 	size_t before = sim_allocated_bytes(), each;
 	uint64_t events;
 
@@ -198,8 +197,7 @@ an_idle_qp_is_small(void **state __rte_unused)
 				RTE_RDMA_INIT(init, .qp_type = RTE_RDMA_QPT_RC, .send_cq = cqs[i],
 					      .recv_cq = cqs[i], .cap = {1, 1, 1, 1, 0});
 
-			qps[i] = rte_rdma_create_qp(hosts[i]->pd, &init);
-			assert_non_null(qps[i]);
+			qps[i] = test_qp_new(&hosts[i]->hca, &init);
 		}
 		sim_connect(hosts, qps,
 			    &(struct sim_path){

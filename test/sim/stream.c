@@ -64,18 +64,16 @@ stream_open(struct stream *stream, struct sim_host *from, struct sim_host *to,
 	uint8_t *buffers[2];
 
 	for (int i = 0; i < 2; i++) {
-		struct rte_rdma_cq_attr cq_attr = RTE_RDMA_INIT(cq_attr, .cqe = conf->depth);
 		struct rte_rdma_qp_init_attr init = RTE_RDMA_INIT(init, .qp_type = RTE_RDMA_QPT_RC,
 								  .flags = RTE_RDMA_QP_SIGNAL_ALL,
 								  .cap = {conf->depth, 0, 1, 1, 0});
 
-		cqs[i] = init.send_cq = init.recv_cq =
-			rte_rdma_create_cq(hosts[i]->dev_id, &cq_attr);
-		qps[i] = rte_rdma_create_qp(hosts[i]->pd, &init);
+		cqs[i] = init.send_cq = init.recv_cq = test_cq_new(&hosts[i]->hca, conf->depth);
+		qps[i] = test_qp_new(&hosts[i]->hca, &init);
 		buffers[i] = malloc(size);
-		assert_true(qps[i] != NULL && buffers[i] != NULL);
+		assert_non_null(buffers[i]);
 		test_fill(buffers[i], size, i);
-		mrs[i] = rte_rdma_reg_mr(hosts[i]->pd, buffers[i], size, TEST_ACCESS);
+		mrs[i] = test_mr_new(&hosts[i]->hca, buffers[i], size, TEST_ACCESS);
 	}
 	sim_connect(hosts, qps, &path);
 	*stream = (struct stream){

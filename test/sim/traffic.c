@@ -73,7 +73,6 @@ void
 traffic_open(struct traffic_end *end, struct sim_host *host, struct traffic_end *peer)
 {
 	struct sim_fabric *fabric = host->fabric;
-	struct rte_rdma_cq_attr cq_attr = RTE_RDMA_INIT(cq_attr, .cqe = 2 * TRAFFIC_DEPTH);
 	struct rte_rdma_qp_init_attr init = RTE_RDMA_INIT(
 		init, .qp_type = RTE_RDMA_QPT_RC,
 		.cap = {TRAFFIC_DEPTH, TRAFFIC_DEPTH,
@@ -83,10 +82,9 @@ traffic_open(struct traffic_end *end, struct sim_host *host, struct traffic_end 
 				    .peer = peer,
 				    .quota = sim_below(fabric, TRAFFIC_MAX_REQUESTS),
 				    .takes_mbufs = sim_chance(fabric, 0.15)};
-	end->cq = init.send_cq = init.recv_cq = rte_rdma_create_cq(host->dev_id, &cq_attr);
+	end->cq = init.send_cq = init.recv_cq = test_cq_new(&host->hca, 2 * TRAFFIC_DEPTH);
 	init.flags = end->takes_mbufs ? RTE_RDMA_QP_RECV_MBUF : 0;
-	end->qp = rte_rdma_create_qp(host->pd, &init);
-	assert_non_null(end->qp);
+	end->qp = test_qp_new(&host->hca, &init);
 	open_memory(&end->target, host, TRAFFIC_REGION, TEST_ACCESS);
 	open_memory(&end->local, host, (size_t)TRAFFIC_DEPTH * TRAFFIC_MAX_MESSAGE,
 		    RTE_RDMA_ACCESS_LOCAL_WRITE);

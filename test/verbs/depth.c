@@ -67,19 +67,19 @@ a_peer_beyond_the_rounded_depth_is_refused(void **state)
 }
 
 static bool
-drop_answers(struct test_host *from, uint8_t *frame __rte_unused, uint32_t length __rte_unused,
-	     void *arg __rte_unused)
+drop_responses(struct test_host *from, uint8_t *frame __rte_unused, uint32_t length __rte_unused,
+	       void *arg __rte_unused)
 {
 	return from == &from->net->a;
 }
 
 static void
-lose_answers_to_atomics(struct test_end *a, unsigned int count)
+lose_responses_to_atomics(struct test_end *a, unsigned int count)
 {
 	const uint64_t *counter = (const void *)a->peer->buf, end = *counter + count;
 	struct test_net *net = a->host->net;
 
-	net->filter = drop_answers;
+	net->filter = drop_responses;
 	post_requests(a, WR(ATOMIC_FETCH_AND_ADD), count);
 	test_until(net, *counter == end);
 	test_settle(net);
@@ -97,7 +97,7 @@ expect_each_atomic_once(struct test_end *a, uint64_t first, unsigned int count)
 }
 
 static void
-the_greatest_depth_survives_the_loss_of_every_answer(void **state)
+the_greatest_depth_survives_the_loss_of_every_response(void **state)
 {
 	struct test_net *net = *state;
 	struct test_end *a;
@@ -107,7 +107,7 @@ the_greatest_depth_survives_the_loss_of_every_answer(void **state)
 	assert_int_equal(net->b.info.max_qp_rd_atom, DEEPEST);
 	a = pair_of_depths(net, DEEPEST, DEEPEST);
 	for (uint64_t first = 0; first < 3 * DEEPEST; first += DEEPEST) {
-		lose_answers_to_atomics(a, DEEPEST);
+		lose_responses_to_atomics(a, DEEPEST);
 		expect_each_atomic_once(a, first, DEEPEST);
 	}
 }
@@ -123,7 +123,7 @@ a_responder_that_deepens_remembers_its_atomics(void **state)
 	b = a->peer;
 	post_requests(a, WR(ATOMIC_FETCH_AND_ADD), 3);
 	expect_each_atomic_once(a, 0, 3);
-	lose_answers_to_atomics(a, 4);
+	lose_responses_to_atomics(a, 4);
 	test_set_state(b, RTE_RDMA_QPS_SQD);
 	b->attr.max_dest_rd_atomic = DEEPEST + 1;
 	assert_refused(rte_rdma_modify_qp(b->qp, &b->attr, RTE_RDMA_QP_MAX_DEST_RD_ATOMIC), EINVAL,
@@ -136,7 +136,7 @@ a_responder_that_deepens_remembers_its_atomics(void **state)
 static const struct CMUnitTest tests[] = {
 	VERBS_TEST(a_peer_may_round_its_depth_up),
 	VERBS_TEST(a_peer_beyond_the_rounded_depth_is_refused),
-	VERBS_TEST(the_greatest_depth_survives_the_loss_of_every_answer),
+	VERBS_TEST(the_greatest_depth_survives_the_loss_of_every_response),
 	VERBS_TEST(a_responder_that_deepens_remembers_its_atomics),
 };
 VERBS_GROUP(depth_tests, tests);

@@ -446,7 +446,7 @@ log_names_an_unresolved_neighbour(void **state)
 }
 
 static bool
-damage_answers(struct test_host *from, uint8_t *frame, uint32_t length, void *arg __rte_unused)
+damage_responses(struct test_host *from, uint8_t *frame, uint32_t length, void *arg __rte_unused)
 {
 	if (from == &from->net->b && bth_of(frame) != NULL)
 		frame[length - 1] ^= 1;
@@ -460,7 +460,7 @@ log_names_icrc_errors(void **state)
 	struct test_end *a;
 
 	need_simulation(net);
-	net->filter = damage_answers;
+	net->filter = damage_responses;
 	a = test_pair(net, RC, 64);
 	test_fill(a->peer->buf, 64, 1);
 	test_log();

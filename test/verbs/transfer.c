@@ -348,7 +348,7 @@ atomics(void **state)
 }
 
 static void
-repeated_atomic_is_answered_from_the_cache(void **state)
+repeated_atomic_is_served_from_the_cache(void **state)
 {
 	struct test_net *net = *state;
 	struct test_end *a;
@@ -688,7 +688,7 @@ static const struct CMUnitTest tests[] = {
 	VERBS_TEST(full_queues_give_enospc),
 	VERBS_TEST(a_written_word_is_never_seen_half_changed),
 	VERBS_TEST(atomics),
-	VERBS_TEST(repeated_atomic_is_answered_from_the_cache),
+	VERBS_TEST(repeated_atomic_is_served_from_the_cache),
 	VERBS_TEST(atomic_write_and_flush),
 	VERBS_TEST(fence_waits_for_reads),
 	VERBS_TEST(reads_beyond_the_depth_granted),

@@ -39,7 +39,7 @@ int verbs_tear_down(void **state);
 #define need_atomics(net) need((net)->a.info.atomic_cap != RTE_RDMA_ATOMIC_NONE, "atomics")
 #define need_srq(net) need((net)->a.info.max_srq > 0, "shared receive queues")
 #define need_simulation(net) need((net)->simulated, "a link that the test can watch")
-/* iWARP connects by itself, and answers any fault by closing the connection. */
+/* iWARP connects by itself, and responds to any fault by closing the connection. */
 #define need_ib_transport(net) need(!is_iwarp(net), "the InfiniBand transport")
 /* For what the specification leaves open, or other devices are known to do otherwise. */
 #define need_software_hca(net) need(is_software_hca(net), "the software HCA's guarantees")

@@ -41,7 +41,7 @@ run_extended(struct card_user *user, uint32_t command, const void *in, void *out
 static int
 run_plain(struct card_user *user, uint32_t command, const void *in)
 {
-	/* A command that has an answer starts with its address, and names its object next. */
+	/* A command that has a response starts with its address, and names its object next. */
 	const uint32_t *words = in;
 #define OUT card_pointer(*(const uint64_t *)in)
 

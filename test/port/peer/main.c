@@ -71,7 +71,7 @@ rest(time_t since)
 }
 
 static void
-meet(const char *name, const char *text, char answer[128])
+meet(const char *name, const char *text, char theirs[128])
 {
 	time_t start = time(NULL);
 	char path[PATH_MAX];
@@ -86,26 +86,26 @@ meet(const char *name, const char *text, char answer[128])
 			rest(start);
 		}
 	}
-	REQUIRE(fgets(answer, 128, file) != NULL);
+	REQUIRE(fgets(theirs, 128, file) != NULL);
 	fclose(file);
 }
 
 static void
 barrier(const char *name)
 {
-	char answer[128];
+	char theirs[128];
 
-	meet(name, "-", answer);
+	meet(name, "-", theirs);
 }
 
 static void
 exchange_cards(const struct peer_card *own)
 {
-	char text[128], answer[128], *next = answer;
+	char text[128], theirs[128], *next = theirs;
 
 	snprintf(text, sizeof(text), "%x %x %x %x %" PRIx64, own->qpn[PEER_RC], own->qpn[PEER_UC],
 		 own->qpn[PEER_UD], own->rkey, own->address);
-	meet("card", text, answer);
+	meet("card", text, theirs);
 	for (unsigned int i = 0; i < PEER_QPS; i++)
 		state.card.qpn[i] = strtoul(next, &next, 16);
 	state.card.rkey = strtoul(next, &next, 16);
