@@ -2,6 +2,7 @@
 
 /* Injected faults, and the capture file. */
 
+#include <signal.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -226,10 +227,21 @@ traffic_outlives_the_reader_of_a_pipe(void **state __rte_unused)
 	assert_int_equal(unlink(path) + rmdir(folder), 0);
 }
 
+/* cmocka treats SIGSYS as it does SIGSEGV, for which the library has a handler of its own. */
+static void
+a_crash_is_left_to_end_the_program(void **state __rte_unused)
+{
+	struct sigaction action;
+
+	assert_int_equal(sigaction(SIGSYS, NULL, &action), 0);
+	assert_true(action.sa_handler == SIG_DFL);
+}
+
 int
 run_fault_tests(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_crash_is_left_to_end_the_program),
 		cmocka_unit_test(each_fault_happens_at_its_rate_and_is_counted),
 		cmocka_unit_test(a_seed_replays_the_faults_of_a_device),
 		cmocka_unit_test(every_corrupted_frame_is_caught),
