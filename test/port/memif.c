@@ -4,17 +4,19 @@
 
 #include "port_tests.h"
 
+#ifdef RDMADEV_HAVE_SDK
+
 #include <unistd.h>
 
+#include <ethdev_driver.h>
 #include <rte_bus_vdev.h>
-#include <rte_ethdev.h>
-#include <rte_malloc.h>
 
 #define QUEUES 2
 #define GRACE_STEPS 100 /* Of a millisecond: time for the driver to disconnect, if it can. */
 
 static uint16_t ours, theirs;
-static bool disconnected_in_burst, peer_left;
+static bool disconnected_in_burst, peer_must_leave;
+static eth_tx_burst_t drivers_burst;
 
 static bool
 is_up(uint16_t port)
@@ -37,25 +39,23 @@ make_port(const char *name, const char *role, const char *address)
 	return port;
 }
 
-/* It runs within the device's transmit burst, before the driver's part. */
+/* It stands for the first part of the driver's transmit burst. */
 static uint16_t
-let_the_peer_leave(uint16_t port, uint16_t queue __rte_unused,
-		   struct rte_mbuf **frames __rte_unused, uint16_t n, void *peer)
+let_the_peer_leave(void *queue, struct rte_mbuf **frames, uint16_t n)
 {
-	if (peer_left)
-		return n;
-	peer_left = true;
-	rte_eth_dev_stop(*(uint16_t *)peer);
-	for (unsigned int i = 0; i < GRACE_STEPS && is_up(port); i++)
-		usleep(1000);
-	disconnected_in_burst = !is_up(port);
-	return n;
+	if (peer_must_leave) {
+		peer_must_leave = false;
+		rte_eth_dev_stop(theirs);
+		for (unsigned int i = 0; i < GRACE_STEPS && is_up(ours); i++)
+			usleep(1000);
+		disconnected_in_burst = !is_up(ours);
+	}
+	return drivers_burst(queue, frames, n);
 }
 
 static void
 lose_a_peer(struct test_net *net, uint16_t queue)
 {
-	const struct rte_eth_rxtx_callback *callback;
 	struct rte_rdma_qp_init_attr init = {.flags = RTE_RDMA_QP_ON_ENGINE, .engine = queue};
 	struct test_end *end = test_end_new(&net->a, RTE_RDMA_QPT_UC, 64, &init);
 
@@ -65,14 +65,10 @@ lose_a_peer(struct test_net *net, uint16_t queue)
 	end->attr.ah_attr.grh.dgid.raw[15]++;
 	test_ready(end, RTE_RDMA_QPS_RTS);
 	test_until(net, is_up(ours) && is_up(theirs));
-	peer_left = false;
-	callback = rte_eth_add_tx_callback(ours, queue, let_the_peer_leave, &theirs);
-	assert_non_null(callback);
+	peer_must_leave = true;
 	test_post_simple(end, RTE_RDMA_WR_RDMA_WRITE, 64);
-	test_until(net, peer_left && !is_up(ours));
+	test_until(net, !peer_must_leave && !is_up(ours));
 	assert_false(disconnected_in_burst);
-	rte_eth_remove_tx_callback(ours, queue, callback);
-	rte_free((void *)callback);
 }
 
 static void
@@ -87,6 +83,8 @@ survive_as(const char *role)
 	/* The driver never closes a listener, so an address serves once. */
 	*(serves ? &ours : &theirs) = make_port("net_memif_server", "server", role);
 	*(serves ? &theirs : &ours) = make_port("net_memif_client", "client", role);
+	drivers_burst = rte_eth_devices[ours].tx_pkt_burst;
+	rte_eth_devices[ours].tx_pkt_burst = let_the_peer_leave;
 	assert_int_equal(rte_eth_dev_configure(theirs, QUEUES, QUEUES, &(struct rte_eth_conf){0}),
 			 0);
 	for (uint16_t i = 0; i < QUEUES; i++) {
@@ -108,6 +106,16 @@ survive_as(const char *role)
 	assert_int_equal(rte_vdev_uninit("net_memif_server"), 0);
 	rte_mempool_free(pool);
 }
+
+#else
+
+static void
+survive_as(const char *role __rte_unused)
+{
+	test_skip("built without the driver SDK");
+}
+
+#endif /* RDMADEV_HAVE_SDK */
 
 static void
 a_memif_server_disconnects_between_bursts(void **state __rte_unused)

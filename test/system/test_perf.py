@@ -212,6 +212,17 @@ def test_two_processes_agree_on_each_result(spawn, link, address, arguments):
         (row["op"], row["messages"]) for row in client]
 
 
+def test_the_bare_memif_link_survives_a_killed_peer(spawn):
+    for _ in range(6):
+        port = free_port()
+        server = start_server(spawn, f"--link memif --port {port}")
+        client = spawn([PERF, "--link", "memif", "--connect", f"192.0.2.1:{port}", "--op", "raw",
+                        "--seconds", 0.1, "--size", "64,65,66,67,68,69,70,71"])
+        client.wait_for(r"raw .* 64 ")
+        client.stop(signal.SIGKILL)
+        assert server.stop(signal.SIGINT).returncode in (0, 1)
+
+
 def test_a_mismatch_at_the_server_fails_both(spawn, meddler):
     port = free_port()
     server = start_server(spawn, f"--port {port}")

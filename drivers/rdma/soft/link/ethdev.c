@@ -573,13 +573,7 @@ receive(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames, ui
 		ethdev_loans_recall(&queue->loans, port->id, io->queue);
 	if (unlikely(port->rx_queues > link->nb_queues))
 		return receive_extra(link, io, frames, n);
-	if (!port->traits.needs_guard)
-		return rte_eth_rx_burst(port->id, io->queue, frames, n);
-	if (!memif_guard_enter(&port->guard, io->queue))
-		return 0;
-	n = rte_eth_rx_burst(port->id, io->queue, frames, n);
-	memif_guard_leave(&port->guard, io->queue);
-	return n;
+	return rte_eth_rx_burst(port->id, io->queue, frames, n);
 }
 
 static uint16_t
@@ -594,13 +588,7 @@ transmit(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames, u
 	}
 	if (port->recalls)
 		ethdev_loans_note(&queue->loans, link->pool, frames, n);
-	if (!port->traits.needs_guard)
-		return rte_eth_tx_burst(port->id, io->queue, frames, n);
-	if (!memif_guard_enter(&port->guard, io->queue))
-		return 0;
-	n = rte_eth_tx_burst(port->id, io->queue, frames, n);
-	memif_guard_leave(&port->guard, io->queue);
-	return n;
+	return rte_eth_tx_burst(port->id, io->queue, frames, n);
 }
 
 static void

@@ -139,6 +139,38 @@ find_sockets(const struct memif_end *wanted, int fds[MAX_SOCKETS])
 	return count;
 }
 
+static uint16_t
+guarded_burst(void *handle, struct rte_mbuf **frames, uint16_t n)
+{
+	struct memif_queue *queue = handle;
+
+	/* Said before we look: whoever shuts the guard then either is seen or sees us. */
+	__atomic_store_n(&queue->in_burst, true, __ATOMIC_SEQ_CST);
+	if (likely(__atomic_load_n(queue->open, __ATOMIC_SEQ_CST)))
+		n = queue->burst(queue->queue, frames, n);
+	else
+		n = 0;
+	__atomic_store_n(&queue->in_burst, false, __ATOMIC_RELEASE);
+	return n;
+}
+
+/*
+ * Ethdev's callbacks cannot skip a burst. Its arrays of queues always have their full length, and
+ * the port's stop resets what this replaces.
+ */
+static void
+interpose(struct memif_guard *guard, size_t first, eth_rx_burst_t *burst, void ***queues)
+{
+	RTE_BUILD_BUG_ON(RTE_RDMA_MAX_ENGINES > RTE_MAX_QUEUES_PER_PORT);
+	for (size_t i = 0; i < RTE_RDMA_MAX_ENGINES; i++) {
+		guard->queues[first + i] =
+			(struct memif_queue){false, &guard->open, *burst, (*queues)[i]};
+		guard->handles[first + i] = &guard->queues[first + i];
+	}
+	*queues = &guard->handles[first];
+	*burst = guarded_burst;
+}
+
 static void
 shut(struct memif_guard *guard)
 {
@@ -354,6 +386,10 @@ memif_guard_start(struct memif_guard *guard, uint16_t port)
 	if (result == 0)
 		result = guard->end.is_server ? rte_eth_dev_start(port) : start_client(guard);
 	if (result == 0) {
+		struct rte_eth_fp_ops *ops = &rte_eth_fp_ops[port];
+
+		interpose(guard, 0, &ops->rx_pkt_burst, &ops->rxq.data);
+		interpose(guard, RTE_RDMA_MAX_ENGINES, &ops->tx_pkt_burst, &ops->txq.data);
 		LIST_INSERT_HEAD(&all.guards, guard, link);
 		review_in(1);
 	}
