@@ -2,8 +2,8 @@
 
 /* Injected faults, and the capture file. */
 
-#include <signal.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
