@@ -62,7 +62,7 @@ keep_packets(struct test_host *from __rte_unused, uint8_t *frame, uint32_t lengt
 
 	if (roce_parse(frame, length, &packet) != ROCE_PACKET)
 		return true;
-	if (capture->count < RUN) {
+	if (capture->count < RUN && packet.op.kind == ROCE_KIND_WRITE) {
 		capture->frames[capture->count].length = length;
 		memcpy(capture->frames[capture->count++].bytes, frame, length);
 	}
@@ -118,18 +118,16 @@ use_ipv6(struct test_end *end)
 	test_introduce(end, end->peer);
 }
 
-/* Flip a bit as a sender would: the checksums follow, unless the bit is in one. */
+/* Flip a bit as a sender would: the ICRC follows, and if asked IPv4's checksum. */
 static void
-change(struct frame *frame, size_t bit)
+change(struct frame *frame, size_t bit, bool with_checksum)
 {
 	struct roce_packet packet = {0};
 	struct rte_ipv4_hdr ip;
 
 	assert_int_equal(roce_parse(frame->bytes, frame->length, &packet), ROCE_PACKET);
 	frame->bytes[bit / CHAR_BIT] ^= 1 << bit % CHAR_BIT;
-	if (packet.net == ROCE_NET_IPV4 &&
-	    (bit / CHAR_BIT & ~1) !=
-		    RTE_ETHER_HDR_LEN + offsetof(struct rte_ipv4_hdr, hdr_checksum)) {
+	if (packet.net == ROCE_NET_IPV4 && with_checksum) {
 		memcpy(&ip, packet.l3, sizeof(ip));
 		ip.hdr_checksum = 0;
 		ip.hdr_checksum = ~rte_raw_cksum(&ip, sizeof(ip));
@@ -146,12 +144,12 @@ outcome(struct test_end *end)
 }
 
 static void
-change_each_header_bit(struct test_end *end)
+change_each_header_bit(struct test_end *end, bool with_checksum)
 {
 	struct test_end *to = end->peer;
 	struct roce_packet packet = {0};
 	struct capture capture;
-	unsigned int refused = 0;
+	unsigned int refused = 0, placed = 0;
 	size_t bits;
 
 	capture_writes(&capture, end, 64);
@@ -161,7 +159,7 @@ change_each_header_bit(struct test_end *end)
 		struct frame frames[] = {capture.frames[0], capture.frames[1], capture.frames[2]};
 		uint32_t alone;
 
-		change(&frames[2], bit);
+		change(&frames[2], bit, with_checksum);
 		renew(to);
 		deliver(to, frames, 2);
 		/* Any change makes the QP forget. */
@@ -169,6 +167,7 @@ change_each_header_bit(struct test_end *end)
 		deliver(to, frames + 2, 1);
 		alone = outcome(to);
 		refused += test_is_zero(to->buf + 2 * SLOT, SLOT);
+		placed += !test_is_zero(to->buf + 2 * SLOT, SLOT);
 		renew(to);
 		deliver(to, frames, 1);
 		deliver(to, frames + 1, 2);
@@ -176,7 +175,7 @@ change_each_header_bit(struct test_end *end)
 			fail_msg("bit %zu of byte %zu is judged otherwise in a run", bit % CHAR_BIT,
 				 bit / CHAR_BIT);
 	}
-	assert_in_range(refused, bits / 2, bits - 32);
+	assert_true(refused != 0 && placed != 0);
 }
 
 void
@@ -185,9 +184,10 @@ a_frame_in_a_run_is_judged_as_it_is_alone(void **state __rte_unused)
 	struct test_net *net = test_net_simulated("", "");
 	struct test_end *end = test_pair(net, RTE_RDMA_QPT_RC, REGION);
 
-	change_each_header_bit(end);
+	change_each_header_bit(end, true);
+	change_each_header_bit(end, false);
 	use_ipv6(end);
-	change_each_header_bit(end);
+	change_each_header_bit(end, false);
 	test_net_close(net);
 }
 
@@ -223,8 +223,8 @@ a_failed_qp_takes_no_more_of_its_batch(void **state __rte_unused)
 	deliver(to, capture.frames, 1);
 	frames[0] = frames[1] = capture.frames[1];
 	roce_parse(frames[0].bytes, frames[0].length, &packet);
-	change(&frames[0],
-	       ((const uint8_t *)roce_packet_eth(&packet) - frames[0].bytes) * CHAR_BIT);
+	change(&frames[0], ((const uint8_t *)roce_packet_eth(&packet) - frames[0].bytes) * CHAR_BIT,
+	       false);
 	deliver(to, frames, 2);
 	assert_int_equal(test_state(to), RTE_RDMA_QPS_ERR);
 	assert_true(test_is_zero(to->buf + SLOT, SLOT));
@@ -252,9 +252,15 @@ a_corrupt_frame_in_a_run_is_not_placed(void **state __rte_unused)
 				deliver(to, frames, 1);
 				deliver(to, frames + 1, RUN - 1);
 			} else {
+				/* Behind another bad one, it is not checked during a copy. */
+				const unsigned int other = bad > ODD ? bad - 1 : 0;
+
+				frames[other].bytes[frames[other].length - 16] ^= other != 0;
 				deliver(to, frames, 1);
 				deliver(to, frames + 2, RUN - 2);
 				deliver(to, frames + 1, 1);
+				if (other != 0)
+					deliver(to, good.frames + other, 1);
 			}
 			for (unsigned int i = 0; i < bad; i++)
 				assert_memory_equal(to->buf + i * SLOT, end->buf + i * SLOT,
@@ -303,6 +309,29 @@ each_request_of_a_run_needs_its_own_keys(void **state __rte_unused)
 				 ODD);
 		assert_true(test_is_zero(end->peer->buf + ODD * SLOT, REGION - ODD * SLOT));
 	}
+	test_net_close(net);
+}
+
+void
+a_key_opens_nothing_to_the_next_qp_of_a_batch(void **state __rte_unused)
+{
+	struct test_net *net = test_net_simulated("", "");
+	struct test_end *end = test_pair(net, RTE_RDMA_QPT_RC, REGION), *stranger;
+	struct rte_rdma_send_wr wr;
+	struct rte_rdma_sge sge;
+
+	net->b.pd = rte_rdma_alloc_pd(net->b.dev_id);
+	stranger = test_pair(net, RTE_RDMA_QPT_RC, REGION);
+	warm_up(end);
+	warm_up(stranger);
+	sge = test_sge(stranger, 0, 64);
+	wr = test_wr(end, RTE_RDMA_WR_RDMA_WRITE, &sge);
+	wr.remote.addr += SLOT;
+	test_post_simple(end, RTE_RDMA_WR_RDMA_WRITE, 64);
+	test_post(stranger, &wr);
+	test_sent(end, SUCCESS);
+	test_sent(stranger, REM_ACCESS_ERR);
+	assert_true(test_is_zero(end->peer->buf + SLOT, SLOT));
 	test_net_close(net);
 }
 

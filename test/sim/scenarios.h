@@ -22,6 +22,7 @@
 	X(a_failed_qp_takes_no_more_of_its_batch)           \
 	X(a_corrupt_frame_in_a_run_is_not_placed)           \
 	X(each_request_of_a_run_needs_its_own_keys)         \
+	X(a_key_opens_nothing_to_the_next_qp_of_a_batch)    \
 	X(each_request_of_a_run_keeps_what_sets_it_apart)   \
 	X(datagrams_keep_asking_for_a_silent_neighbour)     \
 	X(one_lost_packet_is_resent_alone)                  \

@@ -1,92 +1,193 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The simulator's checkers are worth what they catch: plant one bug at a time, expect a failure."""
+"""Tests are worth what they catch: plant one bug at a time, and expect a named case to fail.
 
+Only the changed file is compiled. It is linked with the objects of the build folder.
+"""
+
+import os
 import re
-import shutil
-import subprocess
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-pytestmark = pytest.mark.slow
+from testbed import BUILD, run
 
-ROOT = Path(__file__).resolve().parents[2]
+SOFT = Path(__file__).resolve().parents[2] / "drivers/rdma/soft"
+ARCHIVE = "drivers/librte_rdma_soft.a"
 
-# The bug, the file, the code to replace (a regular expression) and its replacement.
-MUTANTS = [
-    ("a corrupt packet is delivered", "engine/deliver.c", r"bad >> job & 1", "bad >> job & 0"),
-    ("a corrupt long packet is delivered", "engine/deliver.c",
-     r"arrival, good, crossed", "arrival, true, crossed"),
-    ("a WRITE lands one byte off", "transport/responder.c",
-     r"resp->write_va \+= length;", "resp->write_va += length - 1;"),
-    ("a run of middle packets is placed out of order", "transport/middle_receive.c",
-     r"\(word \^ \(psn \+ n\)\) & ROCE_24_BITS", "(word ^ psn) & (n == 0 ? ROCE_24_BITS : 0)"),
-    ("a corrupt packet within a run is placed", "transport/middle_receive.c",
-     r" && likely\(engine->next_is_good\)", ""),
-    ("a scatter writes past its entry", "transport/receive.h",
-     r"soft_place\(qp->engine, buffer \+ receive->placed, data, length\);",
-     "soft_place(qp->engine, buffer + receive->placed, data, length + 1);"),
-    ("a repeated atomic is applied again", "transport/responder.c",
-     r"!recall_atomic\(qp, &reply\)",
-     "(!recall_atomic(qp, &reply) || execute_atomic(qp, packet, &reply) != EXECUTED)"),
-    ("a repeated SEND is delivered again", "transport/responder.c",
-     r"bool in_order = psn == resp->psn;",
-     "bool in_order = (resp->psn -= psn + 1 == resp->psn && rx->packet.bth->opcode == 4) == psn;"),
-    ("held packets are executed out of order", "transport/hold.c",
-     r" \|\| hold->first->psn != psn", ""),
-    ("an ACK completes an unanswered READ", "transport/completer.c",
-     r"done = send->psn;", ""),
-    ("a fence does not wait", "transport/send_queue.c",
-     r"&& req->requests_out != 0", "&& req->requests_out > 99"),
-    ("an unsignalled request completes", "transport/send_queue.c",
-     r"\? SOFT_SEND_SIGNALED :\s+0", "? SOFT_SEND_SIGNALED : SOFT_SEND_SIGNALED"),
-    ("a deregistered key still opens", "verbs/memory.c",
-     r"soft_table_remove\(&dev->keys, &mr->key.entry\);",
-     "{ struct soft_key *k = __builtin_malloc(sizeof(*k)); *k = mr->key;"
-     " soft_table_remove(&dev->keys, &mr->key.entry); soft_table_add(&dev->keys, &k->entry); }"),
-    ("a reset leaves completions", "verbs/qp.c",
-     r"soft_cq_purge\(qp->send_ring, qp->entry.id\);", ""),
-    ("held packets leak", "transport/hold.c", r"rte_pktmbuf_free\(rx.frame\);", ""),
-    ("a corrupt held packet passes the check during a copy", "transport/hold.c",
-     r"judge_first\(qp, hold, engine->next_is_good\)", "judge_first(qp, hold, true)"),
-    ("a corrupt held packet passes its own check", "transport/hold.c",
-     r"roce_icrc_check_burst\(check, 1\) == 0", "true"),
-    ("a held packet's verdict is taken for that of the burst's next", "transport/hold.c",
-     r"engine->next_is_good = burst_is_good;", ""),
-    ("a range may end past its region", "transport/keys.h",
-     r"length <= key->length - \(", "length <= key->length + 1 - ("),
-    ("an RNR wait never ends", "transport/recovery.c",
-     r"req->rnr_waiting = false;\s+req->rnr_trying = true;", ""),
+WORLDS = "sim/random_worlds_keep_every_byte"
+HEADERS = "sim/a_frame_in_a_run_is_judged_as_it_is_alone"
+CORRUPT = "sim/a_corrupt_frame_in_a_run_is_not_placed"
+KEYS = "sim/each_request_of_a_run_needs_its_own_keys"
+REQUESTS = "sim/each_request_of_a_run_keeps_what_sets_it_apart"
+
+
+class Bug(NamedTuple):
+    name: str
+    case: str
+    file: str
+    code: str  # Its first occurrence is replaced; white space does not count.
+    replacement: str
+    user: str = ""  # Of a header: the one source file that gets the bug.
+
+
+BUGS = [
+    Bug("a corrupt short packet is placed", CORRUPT, "engine/receive.c", "!(bad & 1)", "true"),
+    Bug("a verdict goes to the wrong packet", CORRUPT, "engine/receive.c",
+        "bad >>= 1;", "bad >>= 2;"),
+    Bug("a corrupt long packet passes its own check", CORRUPT, "core/packet.h",
+        "roce_icrc_check_burst(&job, 1) == 0", "true", "engine/receive.c"),
+    Bug("a corrupt packet passes the check during a copy", CORRUPT, "core/copy.h",
+        "roce_icrc_check_during_copy(", "true | roce_icrc_check_during_copy(", "roce/execute.c"),
+    Bug("a run goes on into a corrupt packet", CORRUPT, "core/packet.h",
+        "packet->state == kind", "(packet->state & ~SOFT_PACKET_CORRUPT) == kind",
+        "roce/execute.c"),
+    Bug("a corrupt held packet passes its own check", CORRUPT, "core/packet.h",
+        "roce_icrc_check_burst(&job, 1) == 0", "true", "roce/hold.c"),
+    Bug("a held packet's verdict is ignored", CORRUPT, "roce/hold.c",
+        "soft_packet_is_good(pool->io, packet) ?", "true ?"),
+
+    Bug("likeness ignores the addresses", HEADERS, "engine/likeness.h",
+        "& ~ip_variants", "& 0", "engine/receive.c"),
+    Bug("likeness ignores the BTH", HEADERS, "engine/likeness.h",
+        "& ~udp_checksum", "& 0", "engine/receive.c"),
+    Bug("likeness ignores the start of an IPv6 header", HEADERS, "engine/likeness.h",
+        "^ model->headers[3]", "& 0", "engine/receive.c"),
+    Bug("likeness ignores IPv4's checksum", HEADERS, "engine/likeness.h",
+        "== model->ip_sum", ">= 0", "engine/receive.c"),
+    Bug("any sender is as the admitted one", HEADERS, "roce/path.h",
+        "addresses[0] == admitted->addresses[0]", "true", "engine/receive.c"),
+    Bug("any partition is as the admitted one", HEADERS, "roce/path.h",
+        "!= admitted->bth", "== 0", "engine/receive.c"),
+    Bug("admitted headers outlast a reset", "sim/a_former_peer_is_refused_behind_the_new_one",
+        "roce/qp.c", "qp->admitted.bth = 0;", ""),
+    Bug("a QP admits after it has failed", "sim/a_failed_qp_takes_no_more_of_its_batch",
+        "roce/qp.c", "qp->admitted.kinds = 0;", ""),
+    Bug("a run ignores its PSNs", WORLDS, "roce/execute.c",
+        "soft_packet_has_psn(packet,", "true || soft_packet_has_psn(packet,"),
+    Bug("a run of responses ignores its PSNs", WORLDS, "roce/completer.c",
+        "!soft_packet_has_psn(packet, psn)", "false"),
+
+    Bug("a translation serves another key", KEYS, "core/key.h",
+        "key == last->key", "last->key != UINT64_MAX", "roce/execute.c"),
+    Bug("a translation serves another domain", "sim/a_key_opens_nothing_to_the_next_qp_of_a_batch",
+        "core/key.h", "domain->pd == last->pd", "true", "roce/execute.c"),
+    Bug("a translation outlasts its pass", "verbs/deregistration_under_traffic", "engine/poll.c",
+        "soft_translations_forget(", "(void)("),
+    Bug("a range may end past its region", KEYS, "core/key.h",
+        "<= range_length - offset", "<= range_length - offset + 1", "roce/execute.c"),
+    Bug("a request with another key is fetched as alike", KEYS, "roce/fetch.c",
+        "seg->lkey != (rte_be32_t)region->key", "false"),
+    Bug("a request past its region is fetched as alike", KEYS, "core/key.h",
+        "!soft_range_holds(region->length, offset, length)", "false", "roce/fetch.c"),
+    Bug("a request of another length is fetched as alike", REQUESTS, "roce/fetch.c",
+        "seg->byte_count != byte_count", "false"),
+    Bug("a request of another opcode is fetched as alike", REQUESTS, "roce/fetch.c",
+        "!= first_word", "== 0"),
+    Bug("a request with a longer list is fetched as alike", REQUESTS, "roce/fetch.c",
+        "!= control_bits", "== 0"),
+    Bug("a template is kept for another length", REQUESTS, "roce/template.h",
+        "shape == template->shape", "(uint16_t)shape == (uint16_t)template->shape",
+        "roce/requester.c"),
+    Bug("the packets of a run share a PSN", REQUESTS, "roce/frame.h",
+        "rotated +=", "rotated += 0 &", "roce/requester.c"),
+    Bug("completions are seen before their ACK has left",
+        "verbs/a_completion_is_not_seen_before_its_ack_has_left", "engine/poll.c",
+        "received = receive_from_link(engine);",
+        "received = receive_from_link(engine); soft_cq_publish(&transport->written);"),
+
+    Bug("a WRITE lands one byte off", WORLDS, "roce/execute.c",
+        "(to + offset,", "(to + offset - (offset != 0),"),
+    Bug("a scatter writes past its entry", WORLDS, "queue/sgl.c",
+        "piece.at, from, piece.memory.length", "piece.at, from, piece.memory.length + 1"),
+    Bug("a repeated atomic gets another's result", WORLDS, "roce/responder.c",
+        ".psn == response->psn", ".valid"),
+    Bug("a repeated SEND is delivered again", WORLDS, "roce/responder.c",
+        "if (psn == qp->resp.psn)",
+        "if (psn == (qp->resp.psn -= psn + 1 == qp->resp.psn && packet->wire.bth->opcode == 4))"),
+    Bug("held packets are executed out of order", WORLDS, "roce/responder.c",
+        "resp->psn, handle_requests)",
+        "resp->requests.count ? resp->psn = resp->requests.first->psn : 0, handle_requests)"),
+    Bug("held packets leak", WORLDS, "roce/hold.c",
+        "soft_packets_free(", "if (false) soft_packets_free("),
+    Bug("an ACK completes a READ that has no response", WORLDS, "roce/completer.c",
+        "done = send->psn;", ""),
+    Bug("a fence does not wait", WORLDS, "roce/fetch.c",
+        "req->requests_out != 0", "false"),
+    Bug("an unsignalled request completes", REQUESTS, "roce/fetch.c",
+        "unlikely(ctrl->srcrb_flags & RTE_BE32(WQE_CTRL_SIGNALED))", "true"),
+    Bug("a deregistered key still opens", WORLDS, "ops/memory.c",
+        "rte_rdma_watch_free(mr->watch); return 0;",
+        "struct soft_mr *copy = memcpy(__builtin_malloc(sizeof(*mr)), mr, sizeof(*mr));"
+        " rte_rdma_watch_free(mr->watch); return soft_table_add("
+        "&soft_dev_of(base->obj.dev)->tables, SOFT_KEYS, &copy->key.entry);"),
+    Bug("a reset leaves completions", "verbs/reset_and_destroy_purge_completions", "ops/qp.c",
+        "soft_cq_purge(qp->sq.cq, soft_qpn(qp));", ""),
+    Bug("an RNR wait never ends", WORLDS, "roce/recovery.c",
+        "req->rnr_waiting = false; req->rnr_trying = true;", ""),
 ]
 
 
-def build_and_run(tree):
-    subprocess.run(["ninja", "-C", "build", "test/test_sim"], cwd=tree, check=True, timeout=900)
-    return subprocess.run([tree / "build/test/test_sim", "random_worlds*"], text=True, timeout=600,
-                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+@cache
+def commands(program):
+    """How ninja makes a test program: each command, by the file that it writes."""
+    lines = run(["ninja", "-C", BUILD, "-t", "commands", f"test/test_{program}"]).stdout
+    return {words[words.index("-o") + 1]: words
+            for words in map(shlex.split, lines.splitlines()) if "-o" in words}
+
+
+def plant(bug, folder):
+    pattern = r"\s*".join(map(re.escape, bug.code.split()))
+    text, count = re.subn(pattern, lambda _: bug.replacement, (SOFT / bug.file).read_text(), 1)
+    assert count == 1, f"{bug.file} no longer has `{bug.code}`: plant this bug in the new code"
+    (folder / bug.file).parent.mkdir(parents=True)
+    (folder / bug.file).write_text(text)
+
+
+def build(bug, program, folder):
+    made = commands(program)
+    objects = [name for name in made if name.startswith(f"{ARCHIVE}.p/")]
+    source = bug.user or bug.file
+    original = next(name for name in objects if made[name][-1].endswith(f"/soft/{source}"))
+    words = made[original]
+    first = next(i for i, word in enumerate(words) if word.startswith("-I"))
+    run([*words[:first], f"-I{folder}", *words[first:words.index("-MD")], "-O1", "-g0", "-w",
+         "-o", folder / "bug.o", "-c", (SOFT if bug.user else folder) / source], cwd=BUILD)
+    objects[objects.index(original)] = folder / "bug.o"
+    replaced = {ARCHIVE: objects, f"test/test_{program}": [folder / "test", "-s"]}
+    run([new for word in made[f"test/test_{program}"] for new in replaced.get(word, [word])],
+        cwd=BUILD)
+
+
+def try_out(bug, folder):
+    program, case = bug.case.split("/")
+    plant(bug, folder)
+    build(bug, program, folder)
+    output = run([folder / "test", case], check=False, timeout=60).output
+    (folder / "test").unlink()
+    return output
 
 
 @pytest.fixture(scope="module")
-def tree(tmp_path_factory):
-    copy = tmp_path_factory.mktemp("mutants") / "rdmadev"
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "build", "build-*"))
-    subprocess.run(["meson", "setup", "build", "-Doptimization=0", "-Ddebug=false",
-                    "-Dwerror=false"], cwd=copy, check=True)
-    assert build_and_run(copy).returncode == 0
-    return copy
+def trials(request, tmp_path_factory):
+    """Those that were selected run side by side."""
+    bugs = [item.callspec.params["bug"] for item in request.session.items
+            if item.module is request.module]
+    # Objects older than the headers would not fit the one that is compiled here.
+    run(["ninja", "-C", BUILD, *{f"test/test_{bug.case.split('/')[0]}" for bug in bugs}],
+        timeout=280)
+    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    yield {bug: pool.submit(try_out, bug, tmp_path_factory.mktemp("bug")) for bug in bugs}
+    pool.shutdown(cancel_futures=True)
 
 
-@pytest.mark.parametrize("file,code,replacement", [mutant[1:] for mutant in MUTANTS],
-                         ids=[mutant[0] for mutant in MUTANTS])
-def test_the_simulator_catches(tree, file, code, replacement):
-    path = tree / "drivers/rdma/soft" / file
-    original = path.read_text()
-    mutated, count = re.subn(code, replacement, original, count=1)
-    assert count == 1, "the code that this bug replaces has changed"
-    path.write_text(mutated)
-    try:
-        result = build_and_run(tree)
-    finally:
-        path.write_text(original)
-    assert result.returncode != 0
-    assert re.search(r"seed \d+", result.stdout), "it must be a checker that objects"
+@pytest.mark.parametrize("bug", BUGS, ids=[bug.name for bug in BUGS])
+def test_a_case_catches(trials, bug):
+    output, case = trials[bug].result(), bug.case.split("/")[1]
+    assert f"[ RUN      ] {case}" in output, f"there is no case {bug.case}"
+    assert f"[  FAILED  ] {case}" in output, f"{bug.case} does not notice the bug"
+    assert "Test failed with exception" not in output, "it must be a check that objects"
