@@ -18,6 +18,7 @@ soft_io_init(struct soft_io *io, struct rte_mempool *pool, uint16_t queue, uint1
 
 	io->pool = pool;
 	io->queue = queue;
+	io->data_at = sizeof(fresh) + rte_pktmbuf_priv_size(pool) + RTE_PKTMBUF_HEADROOM;
 	io->rearm =
 		*(const soft_vector *)RTE_PTR_ADD(&fresh, offsetof(struct rte_mbuf, rearm_data));
 	/* Only sending empties a cache, so together they must leave the link most of the pool. */

@@ -31,6 +31,7 @@ struct soft_io {
 	uint64_t now;		  /**< Read once per pass. */
 	struct rte_mempool *pool; /**< The device's. Each mbuf holds a whole frame. */
 	soft_vector rearm;	  /**< A fresh mbuf's `rearm_data` and `ol_flags`. */
+	size_t data_at; /**< From a fresh mbuf to its data. Its own `buf_addr` is slow to come. */
 	uint32_t nb_cached;
 	uint32_t cache_size; /**< Less than SOFT_MBUF_CACHE if the pool is small. */
 	uint32_t nb_tx;

@@ -26,7 +26,7 @@ soft_frame_begin(struct soft_io *io, const struct soft_template *template, rte_b
 	frame->mbuf = soft_io_alloc(io, template->frame_len);
 	if (unlikely(frame->mbuf == NULL))
 		return false;
-	frame->data = RTE_PTR_ADD(frame->mbuf->buf_addr, RTE_PKTMBUF_HEADROOM);
+	frame->data = RTE_PTR_ADD(frame->mbuf, io->data_at);
 	memcpy(frame->data, template->path.header, sizeof(template->path.header));
 	*(roce_unaligned32 *)(frame->data + psn_at) = psn;
 	return true;
@@ -128,6 +128,7 @@ soft_frames_build(struct soft_qp *qp, const struct soft_payload *payload, size_t
 	const soft_vector job = {0, 0, template->covered_len | template->path.net << 16};
 	const uint32_t usual_length = soft_shape_length(template->shape);
 	struct soft_transport *transport = qp->transport;
+	const size_t data_at = transport->io.data_at;
 	const soft_vector rearm = transport->io.rearm;
 	const soft_vector lengths = soft_mbuf_lengths(template->frame_len);
 	struct rte_mbuf **top = soft_io_take(&transport->io, n);
@@ -143,7 +144,7 @@ soft_frames_build(struct soft_qp *qp, const struct soft_payload *payload, size_t
 	transport->next_job += n;
 	for (const struct soft_payload *end = payload + n; payload != end; payload++, next_job++) {
 		struct rte_mbuf *mbuf = *tx++ = soft_mbuf_take(&top, rearm, lengths);
-		uint8_t *data = RTE_PTR_ADD(mbuf->buf_addr, RTE_PKTMBUF_HEADROOM);
+		uint8_t *data = RTE_PTR_ADD(mbuf, data_at);
 		const uint32_t length = payload->length;
 
 		((soft_vector *)data)[0] = first[0];
