@@ -439,7 +439,9 @@ execute_run(struct soft_qp *qp, struct soft_packet *packet, const enum roce_kind
 		soft_qp_schedule(qp);
 	else if ((asks & RTE_BE32(ROCE_BTH_ACK_REQUEST)) && qp->service != ROCE_UC)
 		soft_owe_ack(qp, ROCE_AETH_ACK_NO_CREDITS);
-	if (likely(outcome == EXECUTED))
+	/* On UC a new message ends an unfinished one, and then begins a run of its own. */
+	if (likely(outcome == EXECUTED) || (qp->service == ROCE_UC && resp->message_kind != 0 &&
+					    (packet->wire.op.flags & ROCE_STARTS)))
 		return packet;
 	refuse(qp, outcome);
 	return packet + 1;
