@@ -57,25 +57,59 @@ test_qp_new(struct test_host *host, struct rte_rdma_qp_init_attr *init)
 	return qp;
 }
 
+static uint32_t
+full_access(const struct test_host *host)
+{
+	if (host->info.atomic_cap == RTE_RDMA_ATOMIC_NONE)
+		return TEST_ACCESS & ~RTE_RDMA_ACCESS_REMOTE_ATOMIC;
+	return TEST_ACCESS;
+}
+
+static uint8_t *
+new_buffer(struct test_host *host, size_t size, struct rte_rdma_mr **mr)
+{
+	size_t room = RTE_ALIGN_CEIL(size + 1, PAGE);
+	uint8_t *bytes = aligned_alloc(PAGE, room);
+
+	assert_non_null(bytes);
+	memset(bytes, 0, room);
+	*mr = test_mr_new(host, bytes, size, full_access(host));
+	return bytes;
+}
+
+void
+test_host_share_memory(struct test_host *host, size_t size)
+{
+	host->memory = new_buffer(host, size, &host->mr);
+}
+
+void
+test_host_free(struct test_host *host)
+{
+	while (host->ends != NULL) {
+		struct test_end *end = host->ends;
+
+		host->ends = end->next;
+		if (end->buf != host->memory)
+			free(end->buf);
+		free(end);
+	}
+	free(host->memory);
+}
+
 struct test_end *
 test_end_new(struct test_host *host, enum rte_rdma_qp_type type, size_t size,
 	     const struct rte_rdma_qp_init_attr *init)
 {
-	size_t room = RTE_ALIGN_CEIL(size + 1, PAGE);
 	struct test_end *end = calloc(1, sizeof(*end));
-	uint32_t access = TEST_ACCESS;
 
 	assert_non_null(end);
 	end->host = host;
-	end->next = host->net->ends;
-	host->net->ends = end;
+	end->next = host->ends;
+	host->ends = end;
 	end->size = size;
-	end->buf = aligned_alloc(PAGE, room);
-	assert_non_null(end->buf);
-	memset(end->buf, 0, room);
-	if (host->info.atomic_cap == RTE_RDMA_ATOMIC_NONE)
-		access &= ~RTE_RDMA_ACCESS_REMOTE_ATOMIC;
-	end->mr = test_mr_new(host, end->buf, size, access);
+	end->mr = host->mr;
+	end->buf = host->memory != NULL ? host->memory : new_buffer(host, size, &end->mr);
 	if (init != NULL)
 		end->init = *init;
 	end->init.qp_type = type;
@@ -87,7 +121,7 @@ test_end_new(struct test_host *host, enum rte_rdma_qp_type type, size_t size,
 		.qkey = TEST_QKEY,
 		/* Any longer test crosses the wrap. */
 		.sq_psn = 0xffffff - end->init.qp_num % 16,
-		.qp_access_flags = access & TEST_REMOTE_ACCESS,
+		.qp_access_flags = full_access(host) & TEST_REMOTE_ACCESS,
 		.path_mtu = at_most(RTE_RDMA_MTU_1024, host->port_attr.active_mtu),
 		.max_rd_atomic = at_most(16, host->info.max_qp_init_rd_atom),
 		.max_dest_rd_atomic = at_most(16, host->info.max_qp_rd_atom),

@@ -25,6 +25,7 @@
 #define TEST_QKEY 0x11223344u
 #define TEST_MAX_EVENTS 256
 #define TEST_MAX_XSTATS 128
+#define TEST_MAX_RINGS 4
 #define TEST_REMOTE_ACCESS \
 	(RTE_RDMA_ACCESS_REMOTE_WRITE | RTE_RDMA_ACCESS_REMOTE_READ | RTE_RDMA_ACCESS_REMOTE_ATOMIC)
 #define TEST_ACCESS (RTE_RDMA_ACCESS_LOCAL_WRITE | TEST_REMOTE_ACCESS)
@@ -58,6 +59,16 @@ void test_expect_log(const char *text, const char *file, int line);
 
 struct test_net;
 struct test_end;
+struct rte_rdma_cm_channel;
+struct rte_rdma_cm_id;
+struct rte_ring;
+
+/* A ring port whose other ends the test holds. */
+struct test_rings {
+	uint16_t port_id;
+	uint16_t nb_queues; /* 0 if there is no port. */
+	struct rte_ring *rx[TEST_MAX_RINGS], *tx[TEST_MAX_RINGS];
+};
 
 struct test_host {
 	struct test_net *net; /* NULL where a suite brings its own network. */
@@ -68,6 +79,15 @@ struct test_host {
 	struct rte_rdma_pd *pd;
 	union rte_rdma_gid gid; /* The address in use: IPv4 if it has one. */
 	uint16_t gid_index;
+	struct rte_rdma_engine *engine; /* The first, if it has any. */
+	const char *ipv4, *ipv6;	/* Of a simulated host, or one on rings. */
+	struct test_rings rings;
+	uint8_t *memory; /* See test_host_share_memory(). */
+	struct rte_rdma_mr *mr;
+	/* For a suite that connects through the connection manager. */
+	struct rte_rdma_cm_channel *channel;
+	struct rte_rdma_cq *cq;
+	struct test_end *ends;
 	unsigned int nb_events; /* Atomic: on hardware, handlers run on another thread. */
 	struct rte_rdma_event events[TEST_MAX_EVENTS];
 };
@@ -75,6 +95,21 @@ struct test_host {
 /* Start a device and fill in a zeroed host. With `clock_ns` NULL it runs on real time, unseeded. */
 void test_host_open(struct test_host *host, const char *devargs, const uint64_t *clock_ns,
 		    uint64_t seed);
+/* Host 0 or 1 of test_net_simulated(), on the caller's clock. */
+void test_host_open_simulated(struct test_host *host, unsigned int index, unsigned int mtu,
+			      const char *more, const uint64_t *clock_ns);
+/*
+ * Host 0 (a) or 1 (b) of `net`, as rdma_softINDEX on a ring port; `args` are further arguments. The
+ * port of an embedded device is started with `pool`.
+ */
+struct test_host *test_host_open_on_rings(struct test_net *net, unsigned int index, uint16_t queues,
+					  const char *args, struct rte_mempool *pool);
+/* Close such a host, if it is open, with its port and its ends. Waiting frames are lost. */
+void test_host_close_on_rings(struct test_host *host);
+/* Register zeroed memory, which later ends of the host share in place of buffers of their own. */
+void test_host_share_memory(struct test_host *host, size_t size);
+/* Free the ends and the memory of a host whose device is closed. */
+void test_host_free(struct test_host *host);
 /* NULL gives the zero GID. */
 union rte_rdma_gid test_gid(const char *address);
 
@@ -92,7 +127,6 @@ struct test_net {
 	void (*connect)(struct test_end *active, struct test_end *passive);
 	void (*step)(void); /* Replaces test_step(), for a link that the suite carries. */
 	unsigned int idle_steps;
-	struct test_end *ends;
 };
 
 /*
@@ -167,7 +201,8 @@ struct test_end {
 	struct rte_rdma_qp_init_attr init;
 	/* What test_ready() sets; a test changes it first. */
 	struct rte_rdma_qp_attr attr;
-	uint32_t more_mask; /* Added to the move to INIT. */
+	uint32_t more_mask;	   /* Added to the move to INIT. */
+	struct rte_rdma_cm_id *id; /* If the connection manager connects it. */
 	struct test_end *peer;
 	struct test_end *next;
 };

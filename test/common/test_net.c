@@ -98,6 +98,8 @@ set_up_host(struct test_host *host, uint16_t dev_id)
 	host->pd = rte_rdma_alloc_pd(dev_id);
 	assert_non_null(host->pd);
 	choose_address(host);
+	if (host->info.nb_engines > 0)
+		host->engine = rte_rdma_engine_get(dev_id, 0);
 }
 
 void
@@ -112,8 +114,23 @@ test_host_open(struct test_host *host, const char *devargs, const uint64_t *cloc
 	set_up_host(host, dev_id);
 }
 
+void
+test_host_open_simulated(struct test_host *host, unsigned int index, unsigned int mtu,
+			 const char *more, const uint64_t *clock_ns)
+{
+	static unsigned int serial;
+	char devargs[512];
+
+	host->ipv4 = index == 0 ? "192.0.2.1" : "192.0.2.2";
+	host->ipv6 = index == 0 ? "2001:db8::1" : "2001:db8::2";
+	snprintf(devargs, sizeof(devargs),
+		 "rdma_soft_test%u,link=embedded,mac=02:00:00:00:00:0%u,mtu=%u,ip=%s/24,ip=%s/64%s",
+		 serial++, index + 1, mtu, host->ipv4, host->ipv6, more);
+	test_host_open(host, devargs, clock_ns, index + 1);
+}
+
 static struct test_net *
-open_net(const char *devargs_a, const char *devargs_b, bool simulated)
+new_net(bool simulated)
 {
 	struct test_net *net = calloc(1, sizeof(*net));
 
@@ -121,32 +138,30 @@ open_net(const char *devargs_a, const char *devargs_b, bool simulated)
 	net->simulated = simulated;
 	net->now = 1000 * TEST_MS;
 	net->a.net = net->b.net = net;
-	test_host_open(&net->a, devargs_a, simulated ? &net->now : NULL, 1);
-	if (devargs_b != NULL)
-		test_host_open(&net->b, devargs_b, simulated ? &net->now : NULL, 2);
-	else
-		set_up_host(&net->b, net->a.dev_id);
 	return net;
 }
 
 struct test_net *
 test_net_of(const char *devargs_a, const char *devargs_b)
 {
-	return open_net(devargs_a, devargs_b, false);
+	struct test_net *net = new_net(false);
+
+	test_host_open(&net->a, devargs_a, NULL, 0);
+	if (devargs_b != NULL)
+		test_host_open(&net->b, devargs_b, NULL, 0);
+	else
+		set_up_host(&net->b, net->a.dev_id);
+	return net;
 }
 
 struct test_net *
 test_net_simulated(const char *more_a, const char *more_b)
 {
-	static unsigned int serial;
-	char devargs[2][512];
+	struct test_net *net = new_net(true);
 
-	for (int i = 0; i < 2; i++)
-		snprintf(devargs[i], sizeof(devargs[i]),
-			 "rdma_soft_test%u,link=embedded,mac=02:00:00:00:00:0%d,mtu=%d,"
-			 "ip=192.0.2.%d/24,ip=2001:db8::%d/64%s",
-			 serial++, i + 1, LINK_MTU, i + 1, i + 1, i == 0 ? more_a : more_b);
-	return open_net(devargs[0], devargs[1], true);
+	test_host_open_simulated(&net->a, 0, LINK_MTU, more_a, &net->now);
+	test_host_open_simulated(&net->b, 1, LINK_MTU, more_b, &net->now);
+	return net;
 }
 
 struct test_net *
@@ -162,17 +177,12 @@ test_net_from_environment(void)
 void
 test_net_close(struct test_net *net)
 {
-	struct test_end *next;
-
 	/* A test may have closed either itself. */
 	rte_rdma_dev_close(net->a.dev_id);
 	if (net->b.dev_id != net->a.dev_id)
 		rte_rdma_dev_close(net->b.dev_id);
-	for (struct test_end *end = net->ends; end != NULL; end = next) {
-		next = end->next;
-		free(end->buf);
-		free(end);
-	}
+	test_host_free(&net->a);
+	test_host_free(&net->b);
 	free(net);
 }
 

@@ -52,13 +52,13 @@ time_foreign_frames(const char *label, uint8_t protocol, struct rte_mempool *fro
 	enum {
 		REPEATS = 16
 	};
-	struct host *host = open_host(0, 1, "embedded=1");
-	struct rte_rdma_engine *engine = rte_rdma_engine_get(host->hca->dev_id, 0);
+	struct test_host *host = open_host(0, 1, "embedded=1");
+	struct rte_rdma_engine *engine = host->engine;
 	struct rte_mbuf *frames[BURST];
 
 	for (unsigned int i = 0; i < BURST; i++) {
-		struct rte_mbuf *model =
-			make_frame((struct frame){host->mac, .flow = i, .protocol = protocol});
+		struct rte_mbuf *model = make_frame(
+			(struct frame){host->port_attr.mac, .flow = i, .protocol = protocol});
 
 		frames[i] = rte_pktmbuf_copy(model, from, 0, UINT32_MAX);
 		assert_non_null(frames[i]);
@@ -100,41 +100,34 @@ time_receiver(uint16_t engine, bool own_lcore)
 {
 	struct rte_rdma_qp_init_attr attr = {.qp_type = RTE_RDMA_QPT_RC,
 					     .flags = RTE_RDMA_QP_ON_ENGINE};
-	struct endpoint from = open_endpoint(open_host(0, 1, ""), attr), to;
-	const struct rte_rdma_sge sge = {(uintptr_t)hosts[0].memory, 64,
-					 rte_rdma_mr_lkey(hosts[0].mr)};
+	struct test_end *from = open_end(open_host(0, 1, ""), attr), *to;
 	struct rte_rdma_engine *second;
 	struct rte_rdma_wc wcs[BURST];
 
 	attr.engine = engine;
-	to = open_endpoint(open_host(1, 2, "queues=2"), attr);
-	second = rte_rdma_engine_get(hosts[1].hca->dev_id, 1);
-	connect_endpoints(&from, &to);
+	to = open_end(open_host(1, 2, "queues=2"), attr);
+	second = rte_rdma_engine_get(net.b.dev_id, 1);
+	test_connect(from, to);
 	stop = false;
 	if (own_lcore)
 		rte_eal_remote_launch(poll_and_time, second, 1);
 	for (unsigned int i = 0; i < SAMPLES; i++) {
 		samples[i] = 0;
 		for (unsigned int n = 0; n < BURST; n++)
-			post(&from,
-			     (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_RDMA_WRITE,
-						       .sg_list = &sge,
-						       .num_sge = 1,
-						       .remote = {(uintptr_t)hosts[1].memory,
-								  rte_rdma_mr_rkey(hosts[1].mr)}});
+			test_post_simple(from, RTE_RDMA_WR_RDMA_WRITE, 64);
 		for (unsigned int done = 0; done < BURST;) {
 			uint64_t start;
 			unsigned int work;
 
-			poll_host(&hosts[0]);
-			move_frames(&hosts[0], &hosts[1]);
+			poll_host(&net.a);
+			move_frames(&net.a, &net.b);
 			start = rte_rdtsc();
-			work = rte_rdma_engine_poll(rte_rdma_engine_get(hosts[1].hca->dev_id, 0));
+			work = rte_rdma_engine_poll(net.b.engine);
 			if (engine == 1 && !own_lcore)
 				work += rte_rdma_engine_poll(second);
 			samples[i] += work != 0 ? rte_rdtsc() - start : 0;
-			move_frames(&hosts[1], &hosts[0]);
-			done += rte_rdma_poll_cq_burst(from.send_cq, wcs, BURST);
+			move_frames(&net.b, &net.a);
+			done += rte_rdma_poll_cq_burst(from->send_cq, wcs, BURST);
 		}
 		samples[i] += __atomic_exchange_n(&other_lcore_cycles, 0, __ATOMIC_RELAXED);
 	}
@@ -144,31 +137,31 @@ time_receiver(uint16_t engine, bool own_lcore)
 	return median(samples, BURST);
 }
 
-static struct endpoint
+static struct test_end *
 accept_capture(struct capture_ring *ring)
 {
-	struct endpoint sink = open_endpoint(
-		&hosts[1], (struct rte_rdma_qp_init_attr){.qp_type = RTE_RDMA_QPT_RC});
-	const struct capture_region region = {rte_cpu_to_be_64((uintptr_t)hosts[1].memory),
-					      rte_cpu_to_be_32(rte_rdma_mr_rkey(hosts[1].mr)),
+	struct test_end *sink =
+		open_end(&net.b, (struct rte_rdma_qp_init_attr){.qp_type = RTE_RDMA_QPT_RC});
+	const struct capture_region region = {rte_cpu_to_be_64((uintptr_t)net.b.memory),
+					      rte_cpu_to_be_32(rte_rdma_mr_rkey(net.b.mr)),
 					      RTE_BE32(MEMORY_LEN)};
 	const struct rte_rdma_cm_conn_param param =
 		RTE_RDMA_INIT(param, .private_data = &region, .private_data_len = sizeof(region),
 			      .responder_resources = 1);
 	const struct sockaddr_in any = {AF_INET, RTE_BE16(CAPTURE_SERVICE)};
-	struct rte_rdma_cm_channel *channel = rte_rdma_cm_open(hosts[1].hca->dev_id, NULL);
+	struct rte_rdma_cm_channel *channel = rte_rdma_cm_open(net.b.dev_id, NULL);
 	struct rte_rdma_cm_id *listener = rte_rdma_cm_create_id(channel, NULL);
 	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
 
 	assert_int_equal(rte_rdma_cm_bind(listener, (const struct sockaddr *)&any), 0);
 	assert_int_equal(rte_rdma_cm_listen(listener, 0), 0);
-	assert_int_equal(capture_ring_open(ring, hosts[0].hca->dev_id, hosts[1].ip), 0);
+	assert_int_equal(capture_ring_open(ring, net.a.dev_id, net.b.ipv4), 0);
 	test_until(&net, capture_ring_poll(ring) && rte_rdma_cm_get_event(channel, &event) == 0);
-	assert_int_equal(rte_rdma_cm_attach_qp(event.id, sink.qp), 0);
+	assert_int_equal(rte_rdma_cm_attach_qp(event.id, sink->qp), 0);
 	assert_int_equal(rte_rdma_cm_accept(event.id, &param), 0);
 	test_until(&net, capture_ring_poll(ring) && rte_rdma_cm_get_event(channel, &event) == 0);
 	for (unsigned int i = 0; i < DEPTH; i++)
-		post_receive(&sink, 0, 1);
+		test_post_recv(sink, 0, 0, 1);
 	return sink;
 }
 
@@ -177,7 +170,7 @@ static void
 time_capture(uint16_t len)
 {
 	struct capture_ring ring;
-	struct endpoint sink;
+	struct test_end *sink;
 	struct rte_rdma_wc wc;
 
 	open_host(0, 1, "embedded=1");
@@ -195,16 +188,16 @@ time_capture(uint16_t len)
 		samples[i] = rte_rdtsc() - start;
 		while (ring.outstanding > 0) {
 			start = rte_rdtsc();
-			poll_host(&hosts[0]);
+			poll_host(&net.a);
 			capture_ring_write(&ring, NULL, 0);
 			samples[i] += rte_rdtsc() - start;
-			move_frames(&hosts[0], &hosts[1]);
-			poll_host(&hosts[1]);
-			move_frames(&hosts[1], &hosts[0]);
+			move_frames(&net.a, &net.b);
+			poll_host(&net.b);
+			move_frames(&net.b, &net.a);
 		}
-		while (rte_rdma_poll_cq_burst(sink.recv_cq, &wc, 1) == 1) {
+		while (rte_rdma_poll_cq_burst(sink->recv_cq, &wc, 1) == 1) {
 			ring.credit = rte_cpu_to_be_32(rte_be_to_cpu_32(wc.imm_data) + wc.byte_len);
-			post_receive(&sink, 0, 1);
+			test_post_recv(sink, 0, 0, 1);
 		}
 	}
 	assert_int_equal(ring.captured, SAMPLES * BURST);

@@ -17,7 +17,7 @@
 
 #define WRITE_LEN 50000
 
-static struct endpoint inside, outside;
+static struct test_end *inside, *outside;
 static uint32_t passed;
 
 static void
@@ -25,24 +25,21 @@ open_pair(void)
 {
 	const struct rte_rdma_qp_init_attr attr = {.qp_type = RTE_RDMA_QPT_RC};
 
-	inside = open_endpoint(open_host(0, 1, "embedded=1"), attr);
-	outside = open_endpoint(open_host(1, 1, ""), attr);
-	connect_endpoints(&inside, &outside);
+	inside = open_end(open_host(0, 1, "embedded=1"), attr);
+	outside = open_end(open_host(1, 1, ""), attr);
+	test_connect(inside, outside);
 	passed = 0;
 }
 
 static void
-start_write(const struct endpoint *from, const struct endpoint *to, uint32_t offset)
+start_write(struct test_end *from, uint32_t offset)
 {
-	const struct rte_rdma_sge sge = {(uintptr_t)from->host->memory + offset, WRITE_LEN,
-					 rte_rdma_mr_lkey(from->host->mr)};
+	const struct rte_rdma_sge sge = test_sge(from, offset, WRITE_LEN);
+	struct rte_rdma_send_wr wr = test_wr(from, RTE_RDMA_WR_RDMA_WRITE, &sge);
 
-	fill_pattern(from->host->memory + offset, WRITE_LEN, offset);
-	post(from, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_RDMA_WRITE,
-					     .sg_list = &sge,
-					     .num_sge = 1,
-					     .remote = {(uintptr_t)to->host->memory + offset,
-							rte_rdma_mr_rkey(to->host->mr)}});
+	fill_pattern(from->buf + offset, WRITE_LEN, offset);
+	wr.remote.addr += offset;
+	test_post(from, &wr);
 }
 
 /* The application's own frames must come back whole and in order. */
@@ -58,7 +55,7 @@ take_passed(struct rte_mbuf **frames, uint16_t n)
 			rte_pktmbuf_free(frames[i]);
 			continue;
 		}
-		write_frame(bytes, (struct frame){hosts[0].mac, .protocol = IPPROTO_UDP,
+		write_frame(bytes, (struct frame){net.a.port_attr.mac, .protocol = IPPROTO_UDP,
 						  .serial = passed++});
 		expect_bytes(frames[i], bytes, sizeof(bytes));
 	}
@@ -72,38 +69,40 @@ exchange(void (*run_application)(void))
 	struct test_patience patience = test_patience(&net);
 	struct rte_rdma_wc wc;
 
-	start_write(&inside, &outside, 0);
-	start_write(&outside, &inside, WRITE_LEN);
+	start_write(inside, 0);
+	start_write(outside, WRITE_LEN);
 	while (completed < 2 || passed < injected) {
 		assert_false(test_out_of_patience(&net, patience));
 		if (completed < 2)
-			inject(&hosts[0], 0,
-			       make_frame((struct frame){hosts[0].mac, .protocol = IPPROTO_UDP,
+			inject(&net.a, 0,
+			       make_frame((struct frame){net.a.port_attr.mac,
+							 .protocol = IPPROTO_UDP,
 							 .serial = injected++}));
-		poll_host(&hosts[1]);
-		move_frames(&hosts[1], &hosts[0]);
+		poll_host(&net.b);
+		move_frames(&net.b, &net.a);
 		run_application();
-		move_frames(&hosts[0], &hosts[1]);
-		if (rte_rdma_poll_cq_burst(inside.send_cq, &wc, 1) == 1 ||
-		    rte_rdma_poll_cq_burst(outside.send_cq, &wc, 1) == 1) {
+		move_frames(&net.a, &net.b);
+		if (rte_rdma_poll_cq_burst(inside->send_cq, &wc, 1) == 1 ||
+		    rte_rdma_poll_cq_burst(outside->send_cq, &wc, 1) == 1) {
 			assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
 			completed++;
 		}
 	}
-	assert_memory_equal(hosts[0].memory, hosts[1].memory, 2 * WRITE_LEN);
+	assert_memory_equal(net.a.memory, net.b.memory, 2 * WRITE_LEN);
 }
 
 static void
 run_own_loop(void)
 {
-	struct rte_rdma_engine *engine = rte_rdma_engine_get(hosts[0].hca->dev_id, 0);
+	struct rte_rdma_engine *engine = net.a.engine;
 	struct rte_mbuf *frames[200];
-	uint16_t n = rte_ring_dequeue_burst(hosts[0].rx[0], (void **)frames, RTE_DIM(frames), NULL);
+	uint16_t n =
+		rte_ring_dequeue_burst(net.a.rings.rx[0], (void **)frames, RTE_DIM(frames), NULL);
 
 	take_passed(frames, rte_rdma_engine_input(engine, frames, n));
 	n = rte_rdma_engine_output(engine, frames, 5);
 	assert_in_range(n, 0, 5);
-	assert_int_equal(rte_ring_enqueue_burst(hosts[0].tx[0], (void **)frames, n, NULL), n);
+	assert_int_equal(rte_ring_enqueue_burst(net.a.rings.tx[0], (void **)frames, n, NULL), n);
 }
 
 static void
@@ -114,10 +113,10 @@ the_application_keeps_its_port_and_its_frames(void **state __rte_unused)
 
 	open_pair();
 	exchange(run_own_loop);
-	assert_int_equal(rte_eth_dev_owner_get(hosts[0].port, &owner), 0);
+	assert_int_equal(rte_eth_dev_owner_get(net.a.rings.port_id, &owner), 0);
 	assert_int_equal(owner.id, RTE_ETH_DEV_NO_OWNER);
-	assert_int_equal(rte_rdma_dev_stop(hosts[0].hca->dev_id), 0);
-	assert_int_equal(rte_eth_link_get_nowait(hosts[0].port, &link), 0);
+	assert_int_equal(rte_rdma_dev_stop(net.a.dev_id), 0);
+	assert_int_equal(rte_eth_link_get_nowait(net.a.rings.port_id, &link), 0);
 	assert_true(link.link_status);
 }
 
@@ -129,8 +128,8 @@ roce_for_another_address_is_handed_back(void **state __rte_unused)
 
 	open_pair();
 	exchange(run_own_loop);
-	start_write(&inside, &outside, 0);
-	engine = rte_rdma_engine_get(hosts[0].hca->dev_id, 0);
+	start_write(inside, 0);
+	engine = net.a.engine;
 	assert_int_equal(rte_rdma_engine_output(engine, &frame, 1), 1);
 	given = frame;
 	assert_int_equal(rte_rdma_engine_input(engine, &frame, 1), 1);
@@ -141,7 +140,8 @@ roce_for_another_address_is_handed_back(void **state __rte_unused)
 static struct rte_mbuf *
 make_ping(void)
 {
-	struct rte_mbuf *frame = make_frame((struct frame){hosts[0].mac, .protocol = IPPROTO_ICMP});
+	struct rte_mbuf *frame =
+		make_frame((struct frame){net.a.port_attr.mac, .protocol = IPPROTO_ICMP});
 	struct rte_ipv4_hdr *ip = rte_pktmbuf_mtod_offset(frame, void *, RTE_ETHER_HDR_LEN);
 	struct rte_icmp_hdr *icmp = (struct rte_icmp_hdr *)(ip + 1);
 
@@ -159,8 +159,8 @@ static void
 waiting_responses_displace_no_raw_frame(void **state __rte_unused)
 {
 	const struct rte_rdma_qp_init_attr attr = {.qp_type = RTE_RDMA_QPT_RAW_PACKET};
-	const struct endpoint raw = open_endpoint(open_host(0, 1, "embedded=1"), attr);
-	struct rte_rdma_engine *engine = rte_rdma_engine_get(hosts[0].hca->dev_id, 0);
+	struct test_end *raw = open_end(open_host(0, 1, "embedded=1"), attr);
+	struct rte_rdma_engine *engine = net.a.engine;
 	const uint32_t nb_raw = 32;
 	struct rte_mbuf *pings[64];
 
@@ -175,18 +175,18 @@ waiting_responses_displace_no_raw_frame(void **state __rte_unused)
 			struct rte_mbuf *frame = make_chain(
 				bytes, write_frame(bytes, (struct frame){.serial = i}), segment);
 
-			post(&raw, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
-							     .mbufs = &frame,
-							     .num_sge = 1,
-							     .send_flags = RTE_RDMA_SEND_MBUF});
+			post(raw, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
+							    .mbufs = &frame,
+							    .num_sge = 1,
+							    .send_flags = RTE_RDMA_SEND_MBUF});
 		}
 		for (uint32_t i = 0; i < nb_raw; i++)
-			assert_int_equal(next_completion(raw.send_cq).status, RTE_RDMA_WC_SUCCESS);
-		assert_int_equal(test_counter(hosts[0].hca, "tx_control_drops"), 0);
+			assert_int_equal(next_completion(raw->send_cq).status, RTE_RDMA_WC_SUCCESS);
+		assert_int_equal(test_counter(&net.a, "tx_control_drops"), 0);
 		for (unsigned int i = 0; i < RTE_DIM(pings); i++)
-			rte_pktmbuf_free(next_transmitted(&hosts[0]));
+			rte_pktmbuf_free(next_transmitted(&net.a));
 		for (uint32_t i = 0; i < nb_raw; i++)
-			expect_bytes(next_transmitted(&hosts[0]), bytes,
+			expect_bytes(next_transmitted(&net.a), bytes,
 				     write_frame(bytes, (struct frame){.serial = i}));
 	}
 }
@@ -196,7 +196,7 @@ port_rx(struct rte_graph *graph, struct rte_node *node, void **unused __rte_unus
 	uint16_t none __rte_unused)
 {
 	void *frames[RTE_GRAPH_BURST_SIZE];
-	uint16_t n = rte_ring_dequeue_burst(hosts[0].rx[0], frames, RTE_DIM(frames), NULL);
+	uint16_t n = rte_ring_dequeue_burst(net.a.rings.rx[0], frames, RTE_DIM(frames), NULL);
 
 	if (n > 0)
 		rte_node_enqueue(graph, node, 0, frames, n);
@@ -207,7 +207,7 @@ static uint16_t
 port_tx(struct rte_graph *graph __rte_unused, struct rte_node *node __rte_unused, void **frames,
 	uint16_t n)
 {
-	assert_int_equal(rte_ring_enqueue_burst(hosts[0].tx[0], frames, n, NULL), n);
+	assert_int_equal(rte_ring_enqueue_burst(net.a.rings.tx[0], frames, n, NULL), n);
 	return n;
 }
 
@@ -239,11 +239,11 @@ run_graph(void)
 }
 
 static struct rte_rdma_graph_conf
-graph_conf(const struct host *host)
+graph_conf(const struct test_host *host)
 {
 	struct rte_rdma_graph_conf conf =
-		RTE_RDMA_INIT(conf, .engine = rte_rdma_engine_get(host->hca->dev_id, 0),
-			      .name = "test", .pass_next = "test_app", .output_next = "test_tx");
+		RTE_RDMA_INIT(conf, .engine = host->engine, .name = "test", .pass_next = "test_app",
+			      .output_next = "test_tx");
 
 	return conf;
 }
@@ -260,7 +260,7 @@ a_graph_runs_the_device(void **state __rte_unused)
 		rte_graph_t id;
 
 		open_pair();
-		conf = graph_conf(&hosts[0]);
+		conf = graph_conf(&net.a);
 		assert_int_equal(rte_rdma_graph_add_nodes(&conf), 0);
 		id = rte_graph_create("test", &param);
 		assert_int_not_equal(id, RTE_GRAPH_ID_INVALID);
@@ -278,10 +278,10 @@ bad_nodes_are_refused_by_name(void **state __rte_unused)
 
 	open_pair();
 	test_log();
-	conf = graph_conf(&hosts[1]);
+	conf = graph_conf(&net.b);
 	assert_int_equal(rte_rdma_graph_add_nodes(&conf), -EINVAL);
 	assert_logged("embedded");
-	conf = graph_conf(&hosts[0]);
+	conf = graph_conf(&net.a);
 	conf.output_next = "nowhere";
 	assert_int_equal(rte_rdma_graph_add_nodes(&conf), -ENOENT);
 	assert_logged("output_next");

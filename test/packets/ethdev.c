@@ -47,8 +47,8 @@ start_raw(uint16_t queues, struct rte_eth_conf conf)
 static int
 remove_ports(void **state)
 {
-	close_host(&hosts[0]);
-	close_host(&hosts[1]);
+	test_host_close_on_rings(&net.a);
+	test_host_close_on_rings(&net.b);
 	for (unsigned int i = 0; i < RTE_DIM(names); i++)
 		if (rte_eth_dev_get_port_by_name(names[i], &ports[i]) == 0)
 			assert_int_equal(rte_eal_hotplug_remove("vdev", names[i]), 0);
@@ -100,8 +100,8 @@ admits(struct frame frame)
 	bool admitted;
 
 	frame.serial = 1;
-	inject(&hosts[0], 0, make_frame(frame));
-	inject(&hosts[0], 0, make_frame((struct frame){(uint8_t[]){255, 255, 255, 255, 255, 255}}));
+	inject(&net.a, 0, make_frame(frame));
+	inject(&net.a, 0, make_frame((struct frame){(uint8_t[]){255, 255, 255, 255, 255, 255}}));
 	first = receive(0, 0);
 	admitted = serial_of(first) == 1;
 	rte_pktmbuf_free(first);
@@ -151,9 +151,9 @@ the_mtu_holds_in_both_directions_and_all_is_counted(void **state __rte_unused)
 	assert_false(admits((struct frame){.len = 1015}));
 	transmit(0, (struct frame){.len = 1015});
 	transmit(0, (struct frame){.len = 1014});
-	rte_pktmbuf_free(next_transmitted(&hosts[0]));
+	rte_pktmbuf_free(next_transmitted(&net.a));
 	for (unsigned int i = 0; i < 64 + 9; i++)
-		inject(&hosts[0], 0, make_frame((struct frame){0}));
+		inject(&net.a, 0, make_frame((struct frame){0}));
 	test_until(&net, stats_of(0).imissed == 9);
 
 	assert_int_equal(rte_eth_dev_stop(ports[0]), 0);
@@ -181,7 +181,7 @@ a_frame_that_the_device_refuses_stops_no_other(void **state __rte_unused)
 	assert_int_equal(rte_eth_tx_burst(ports[0], 0, &frame, 1), 1);
 	test_until(&net, rte_eth_tx_burst(ports[0], 0, NULL, 0) == 0 && stats_of(0).oerrors == 2);
 	transmit(0, (struct frame){.serial = 3});
-	frame = next_transmitted(&hosts[0]);
+	frame = next_transmitted(&net.a);
 	assert_int_equal(serial_of(frame), 3);
 	rte_pktmbuf_free(frame);
 }
@@ -197,7 +197,7 @@ checksum_offloads_agree_with_each_other(void **state __rte_unused)
 	frame = make_frame((struct frame){0});
 	frame->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_TCP_CKSUM;
 	assert_int_equal(rte_eth_tx_burst(ports[0], 0, &frame, 1), 1);
-	inject(&hosts[0], 0, next_transmitted(&hosts[0]));
+	inject(&net.a, 0, next_transmitted(&net.a));
 	frame = receive(0, 0);
 	assert_int_equal(frame->ol_flags,
 			 RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD);
@@ -209,7 +209,7 @@ expect_on_queue(uint16_t queue, uint32_t hash)
 {
 	struct rte_mbuf *frame;
 
-	inject(&hosts[0], 0, make_frame((struct frame){0}));
+	inject(&net.a, 0, make_frame((struct frame){0}));
 	frame = receive(0, queue);
 	assert_int_equal(frame->ol_flags & RTE_MBUF_F_RX_RSS_HASH ? frame->hash.rss : 0, hash);
 	rte_pktmbuf_free(frame);
@@ -251,10 +251,10 @@ a_device_that_the_port_starts_stops_with_it(void **state __rte_unused)
 	struct rte_rdma_port_attr attr = RTE_RDMA_INIT(attr);
 
 	open_host(0, 1, "mtu=1500");
-	assert_int_equal(rte_rdma_dev_stop(hosts[0].hca->dev_id), 0);
+	assert_int_equal(rte_rdma_dev_stop(net.a.dev_id), 0);
 	start_port(0, "dev=rdma_soft0,mac=02:00:00:00:00:99", 1, (struct rte_eth_conf){0});
 	assert_int_equal(rte_eth_dev_stop(ports[0]), 0);
-	assert_int_equal(rte_rdma_query_port(hosts[0].hca->dev_id, 1, &attr), 0);
+	assert_int_equal(rte_rdma_query_port(net.a.dev_id, 1, &attr), 0);
 	assert_int_equal(attr.state, RTE_RDMA_PORT_DOWN);
 
 	/* Unless another port needs it. */
@@ -262,7 +262,7 @@ a_device_that_the_port_starts_stops_with_it(void **state __rte_unused)
 	start_port(1, "dev=rdma_soft0", 1, (struct rte_eth_conf){0});
 	assert_true(admits((struct frame){0}));
 	assert_int_equal(rte_eth_dev_stop(ports[0]), 0);
-	inject(&hosts[0], 0, make_frame((struct frame){hosts[0].mac, .serial = 5}));
+	inject(&net.a, 0, make_frame((struct frame){net.a.port_attr.mac, .serial = 5}));
 	for (uint32_t serial = 0; serial != 5;) {
 		struct rte_mbuf *frame = receive(1, 0);
 
@@ -393,7 +393,7 @@ a_full_queue_leaves_frames_in_the_port(void **state __rte_unused)
 
 	start_raw(1, (struct rte_eth_conf){0});
 	for (uint32_t serial = 0; serial < total; serial++)
-		inject(&hosts[0], 0, make_frame((struct frame){.serial = serial}));
+		inject(&net.a, 0, make_frame((struct frame){.serial = serial}));
 	for (uint32_t serial = 0; serial < total; serial++) {
 		struct rte_mbuf *frame = receive(0, 0);
 
@@ -437,7 +437,7 @@ rc_mode_chains_no_frame_without_scatter(void **state __rte_unused)
 static void
 crash(unsigned int index)
 {
-	close_host(&hosts[index]);
+	test_host_close_on_rings(index == 0 ? &net.a : &net.b);
 	assert_int_equal(rte_eal_hotplug_remove("vdev", names[index]), 0);
 }
 
@@ -450,9 +450,9 @@ rc_mode_reconnects_when_the_peer_restarts(void **state __rte_unused)
 	start_rc(0, true);
 	start_rc(1, true);
 	test_until(&net, link_is_up(0) && link_is_up(1));
-	before = test_counter(hosts[0].hca, "rcvd_bytes");
+	before = test_counter(&net.a, "rcvd_bytes");
 	transmit(1, (struct frame){.serial = 77, .len = 1500});
-	test_until(&net, test_counter(hosts[0].hca, "rcvd_bytes") >= before + 1500);
+	test_until(&net, test_counter(&net.a, "rcvd_bytes") >= before + 1500);
 
 	/* First the newcomer calls; then it only listens, and our probes must notice. */
 	for (uint64_t connections = 2; connections <= 3; connections++) {
@@ -482,12 +482,12 @@ the_alarm_alone_connects_and_acknowledges(void **state __rte_unused)
 
 	start_rc(0, true);
 	start_rc(1, false);
-	while (held == 0 || test_counter(hosts[1].hca, "rcvd_bytes") < held + 3000) {
+	while (held == 0 || test_counter(&net.b, "rcvd_bytes") < held + 3000) {
 		assert_false(test_out_of_patience(&net, patience));
-		move_frames(&hosts[0], &hosts[1]);
-		move_frames(&hosts[1], &hosts[0]);
+		move_frames(&net.a, &net.b);
+		move_frames(&net.b, &net.a);
 		if (held == 0 && link_is_up(0) && link_is_up(1)) {
-			held = test_counter(hosts[1].hca, "rcvd_bytes");
+			held = test_counter(&net.b, "rcvd_bytes");
 			transmit(0, (struct frame){.len = 3000});
 		}
 		rte_delay_us_sleep(200);

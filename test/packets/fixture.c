@@ -1,9 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include <stdlib.h>
-
-#include <rte_dev.h>
-#include <rte_eth_ring.h>
 #include <rte_ethdev.h>
 #include <rte_ip.h>
 #include <rte_thash.h>
@@ -12,11 +8,9 @@
 #include "fixture.h"
 #include "roce_flow.h"
 
-#define RING_SIZE 2048
 #define POOL_SIZE 8191
 
 const uint8_t OTHER_MAC[6] = {2, 0, 0, 0, 0, 0x99};
-struct host hosts[2];
 struct test_net net = {.step = step};
 struct wire wire;
 struct rte_mempool *pool;
@@ -36,90 +30,13 @@ start_eal(void)
 	assert_non_null(pool);
 }
 
-static struct rte_ring *
-make_ring(unsigned int host, const char *direction, unsigned int queue)
-{
-	char name[RTE_RING_NAMESIZE];
-	struct rte_ring *ring;
-
-	snprintf(name, sizeof(name), "h%u_%s%u", host, direction, queue);
-	ring = rte_ring_create(name, RING_SIZE, 0, RING_F_SP_ENQ | RING_F_SC_DEQ);
-	assert_non_null(ring);
-	return ring;
-}
-
-/* As an application would, before it embeds a device. */
-static void
-start_port(uint16_t port, uint16_t queues)
-{
-	assert_int_equal(rte_eth_dev_configure(port, queues, queues, &(struct rte_eth_conf){0}), 0);
-	for (uint16_t i = 0; i < queues; i++) {
-		assert_int_equal(rte_eth_rx_queue_setup(port, i, 0, 0, NULL, pool), 0);
-		assert_int_equal(rte_eth_tx_queue_setup(port, i, 0, 0, NULL), 0);
-	}
-	assert_int_equal(rte_eth_dev_start(port), 0);
-}
-
-struct host *
+struct test_host *
 open_host(unsigned int index, uint16_t port_queues, const char *args)
 {
-	struct test_host *hca = index == 0 ? &net.a : &net.b;
-	struct host *host = &hosts[index];
-	char devargs[256];
-	int port;
+	struct test_host *host = test_host_open_on_rings(&net, index, port_queues, args, pool);
 
-	*host = (struct host){.nb_queues = port_queues};
-	for (uint16_t i = 0; i < port_queues; i++) {
-		host->rx[i] = make_ring(index, "rx", i);
-		host->tx[i] = make_ring(index, "tx", i);
-	}
-	snprintf(host->name, sizeof(host->name), "h%u", index);
-	port = rte_eth_from_rings(host->name, host->rx, port_queues, host->tx, port_queues, 0);
-	assert_true(port >= 0);
-	host->port = port;
-	if (strstr(args, "embedded") != NULL)
-		start_port(port, port_queues);
-	snprintf(host->name, sizeof(host->name), "net_ring_h%u", index);
-	snprintf(host->ip, sizeof(host->ip), "192.0.2.%u", index + 1);
-	snprintf(devargs, sizeof(devargs), "rdma_soft%u,port=%s,ip=%s/24%s%s", index, host->name,
-		 host->ip, args[0] == '\0' ? "" : ",", args);
-	*hca = (struct test_host){.net = &net};
-	test_host_open(hca, devargs, NULL, 0);
-	host->hca = hca;
-	memcpy(host->mac, hca->port_attr.mac, sizeof(host->mac));
-	host->memory = calloc(1, MEMORY_LEN);
-	host->mr = test_mr_new(hca, host->memory, MEMORY_LEN,
-			       RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_REMOTE_WRITE);
+	test_host_share_memory(host, MEMORY_LEN);
 	return host;
-}
-
-static void
-empty_rings(struct host *host)
-{
-	void *frame;
-
-	for (uint16_t i = 0; i < host->nb_queues; i++)
-		while (rte_ring_dequeue(host->rx[i], &frame) == 0 ||
-		       rte_ring_dequeue(host->tx[i], &frame) == 0)
-			rte_pktmbuf_free(frame);
-}
-
-void
-close_host(struct host *host)
-{
-	if (host->nb_queues == 0)
-		return;
-	empty_rings(host);
-	if (host->hca != NULL)
-		assert_int_equal(rte_rdma_dev_close(host->hca->dev_id), 0);
-	empty_rings(host);
-	assert_int_equal(rte_eal_hotplug_remove("vdev", host->name), 0);
-	for (uint16_t i = 0; i < host->nb_queues; i++) {
-		rte_ring_free(host->rx[i]);
-		rte_ring_free(host->tx[i]);
-	}
-	free(host->memory);
-	*host = (struct host){0};
 }
 
 int
@@ -128,8 +45,8 @@ tear_down(void **state __rte_unused)
 	static unsigned int leaked;
 	unsigned int before = leaked;
 
-	close_host(&hosts[0]);
-	close_host(&hosts[1]);
+	test_host_close_on_rings(&net.a);
+	test_host_close_on_rings(&net.b);
 	wire = (struct wire){0};
 	leaked = rte_mempool_in_use_count(pool);
 	assert_int_equal(leaked, before);
@@ -137,22 +54,23 @@ tear_down(void **state __rte_unused)
 }
 
 void
-poll_host(struct host *host)
+poll_host(struct test_host *host)
 {
-	for (uint16_t i = 0; host->hca != NULL && i < host->hca->info.nb_engines; i++) {
-		struct rte_rdma_engine *engine = rte_rdma_engine_get(host->hca->dev_id, i);
-		uint16_t queue = i % host->nb_queues, n;
+	for (uint16_t i = 0; i < host->info.nb_engines; i++) {
+		struct rte_rdma_engine *engine = rte_rdma_engine_get(host->dev_id, i);
+		uint16_t queue = i % host->rings.nb_queues, n;
 		struct rte_mbuf *frames[32];
 
-		if (!(host->hca->info.features & RTE_RDMA_FEATURE_EMBEDDED)) {
+		if (!(host->info.features & RTE_RDMA_FEATURE_EMBEDDED)) {
 			rte_rdma_engine_poll(engine);
 			continue;
 		}
-		n = rte_ring_dequeue_burst(host->rx[queue], (void **)frames, RTE_DIM(frames), NULL);
+		n = rte_ring_dequeue_burst(host->rings.rx[queue], (void **)frames, RTE_DIM(frames),
+					   NULL);
 		rte_pktmbuf_free_bulk(frames, rte_rdma_engine_input(engine, frames, n));
 		n = rte_rdma_engine_output(engine, frames, RTE_DIM(frames));
-		assert_int_equal(rte_ring_enqueue_burst(host->tx[queue], (void **)frames, n, NULL),
-				 n);
+		assert_int_equal(
+			rte_ring_enqueue_burst(host->rings.tx[queue], (void **)frames, n, NULL), n);
 	}
 }
 
@@ -181,19 +99,20 @@ nic_hash(const struct rte_mbuf *frame)
 
 /* Like a real wire, it carries bytes: what arrives is a new mbuf. */
 void
-move_frames(struct host *from, struct host *to)
+move_frames(struct test_host *from, struct test_host *to)
 {
-	for (uint16_t i = 0; i < from->nb_queues; i++) {
+	for (uint16_t i = 0; i < from->rings.nb_queues; i++) {
 		void *frame;
 
-		while (rte_ring_dequeue(from->tx[i], &frame) == 0) {
-			uint16_t queue = (wire.scatter ? wire_random() : i) % to->nb_queues;
+		while (rte_ring_dequeue(from->rings.tx[i], &frame) == 0) {
+			uint16_t queue = (wire.scatter ? wire_random() : i) % to->rings.nb_queues;
 
 			if (wire.hashes)
-				queue = nic_hash(frame) % RTE_ETH_RETA_GROUP_SIZE % to->nb_queues;
+				queue = nic_hash(frame) % RTE_ETH_RETA_GROUP_SIZE %
+					to->rings.nb_queues;
 			if (wire.watch != NULL)
 				wire.watch(frame);
-			if (rte_ring_full(to->rx[queue]) ||
+			if (rte_ring_full(to->rings.rx[queue]) ||
 			    (wire.lose_one_in != 0 && wire_random() % wire.lose_one_in == 0))
 				wire.lost++;
 			else
@@ -206,48 +125,29 @@ move_frames(struct host *from, struct host *to)
 void
 step(void)
 {
-	for (unsigned int i = 0; i < RTE_DIM(hosts); i++) {
-		poll_host(&hosts[i]);
-		if (hosts[!i].nb_queues != 0)
-			move_frames(&hosts[i], &hosts[!i]);
-	}
+	poll_host(&net.a);
+	if (net.b.rings.nb_queues != 0)
+		move_frames(&net.a, &net.b);
+	poll_host(&net.b);
+	if (net.a.rings.nb_queues != 0)
+		move_frames(&net.b, &net.a);
 }
 
-struct endpoint
-open_endpoint(struct host *host, struct rte_rdma_qp_init_attr attr)
+struct test_end *
+open_end(struct test_host *host, struct rte_rdma_qp_init_attr attr)
 {
-	const struct rte_rdma_qp_attr ready = {.port_num = 1, .qkey = TEST_QKEY};
 	uint32_t depth = attr.cap.max_recv_wr != 0 ? attr.cap.max_recv_wr : DEPTH;
-	struct endpoint end = {.host = host, .type = attr.qp_type};
+	struct test_end *end;
 
-	end.send_cq = attr.send_cq = test_cq_new(host->hca, DEPTH);
-	end.recv_cq = attr.recv_cq = test_cq_new(host->hca, depth);
+	attr.send_cq = test_cq_new(host, DEPTH);
+	attr.recv_cq = test_cq_new(host, depth);
 	attr.cap = (struct rte_rdma_qp_cap){DEPTH, depth, 8, 2, 128};
-	end.qp = test_qp_new(host->hca, &attr);
-	end.qpn = attr.qp_num;
-	end.engine = attr.engine;
-	if (end.type == RTE_RDMA_QPT_RAW_PACKET || end.type == RTE_RDMA_QPT_UD)
-		assert_int_equal(test_qp_to_rts(end.qp, end.type, ready), 0);
+	end = test_end_new(host, attr.qp_type, MEMORY_LEN, &attr);
+	end->attr.min_rnr_timer = 1;
+	end->attr.timeout = 19;
+	if (attr.qp_type == RTE_RDMA_QPT_RAW_PACKET || attr.qp_type == RTE_RDMA_QPT_UD)
+		test_ready(end, RTE_RDMA_QPS_RTS);
 	return end;
-}
-
-static void
-connect_to(const struct endpoint *end, const struct endpoint *peer)
-{
-	const struct rte_rdma_qp_attr attr =
-		RTE_RDMA_INIT(attr, .port_num = 1, .qp_access_flags = RTE_RDMA_ACCESS_REMOTE_WRITE,
-			      .ah_attr = test_path_to(peer->host->hca->gid),
-			      .path_mtu = RTE_RDMA_MTU_1024, .dest_qp_num = peer->qpn,
-			      .min_rnr_timer = 1, .timeout = 19, .retry_cnt = 7, .rnr_retry = 7);
-
-	assert_int_equal(test_qp_to_rts(end->qp, end->type, attr), 0);
-}
-
-void
-connect_endpoints(const struct endpoint *a, const struct endpoint *b)
-{
-	connect_to(a, b);
-	connect_to(b, a);
 }
 
 struct rte_rdma_wc
@@ -260,23 +160,14 @@ next_completion(struct rte_rdma_cq *cq)
 }
 
 void
-post(const struct endpoint *from, struct rte_rdma_send_wr wr)
+post(struct test_end *from, struct rte_rdma_send_wr wr)
 {
 	wr.send_flags |= RTE_RDMA_SEND_SIGNALED;
 	test_qp_post(from->qp, &wr);
 }
 
-void
-post_receive(const struct endpoint *to, uint32_t offset, uint32_t len)
-{
-	const struct rte_rdma_sge sge = {(uintptr_t)to->host->memory + offset, len,
-					 rte_rdma_mr_lkey(to->host->mr)};
-
-	test_qp_post_recv(to->qp, offset, sge);
-}
-
 struct rte_rdma_flow *
-steer(const struct endpoint *to, const uint8_t *mac, uint16_t vlan_id)
+steer(struct test_end *to, const uint8_t *mac, uint16_t vlan_id)
 {
 	struct rte_rdma_flow_attr attr =
 		RTE_RDMA_INIT(attr, .port_num = 1, .vlan_id = vlan_id,
@@ -379,10 +270,10 @@ expect_bytes(struct rte_mbuf *mbuf, const uint8_t *bytes, uint32_t len)
 }
 
 void
-inject(struct host *host, uint16_t queue, struct rte_mbuf *frame)
+inject(struct test_host *host, uint16_t queue, struct rte_mbuf *frame)
 {
 	assert_non_null(frame);
-	assert_int_equal(rte_ring_enqueue(host->rx[queue], frame), 0);
+	assert_int_equal(rte_ring_enqueue(host->rings.rx[queue], frame), 0);
 }
 
 static bool
@@ -396,13 +287,13 @@ is_announcement(const struct rte_mbuf *frame)
 }
 
 struct rte_mbuf *
-next_transmitted(struct host *host)
+next_transmitted(struct test_host *host)
 {
 	void *frame = NULL;
 
 	do {
 		rte_pktmbuf_free(frame);
-		test_until(&net, rte_ring_dequeue(host->tx[0], &frame) == 0);
+		test_until(&net, rte_ring_dequeue(host->rings.tx[0], &frame) == 0);
 	} while (is_announcement(frame));
 	return frame;
 }

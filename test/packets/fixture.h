@@ -3,36 +3,15 @@
 #ifndef FIXTURE_H
 #define FIXTURE_H
 
-/* Software HCAs on ring ports whose other ends the test holds. */
+/* The wire between two hosts on ring ports, and frames to put on it. */
 
 #include <rte_cycles.h>
 #include <rte_mbuf.h>
 
 #include <test_harness.h>
 
-#define MAX_HOST_QUEUES 4
 #define MEMORY_LEN (1 << 18)
 #define DEPTH 256
-
-struct host {
-	struct test_host *hca; /* NULL while it is closed. */
-	uint16_t port;
-	uint16_t nb_queues;
-	char name[32], ip[32];
-	uint8_t mac[6];
-	struct rte_ring *rx[MAX_HOST_QUEUES], *tx[MAX_HOST_QUEUES];
-	struct rte_rdma_mr *mr;
-	uint8_t *memory;
-};
-
-struct endpoint {
-	struct host *host;
-	struct rte_rdma_cq *send_cq, *recv_cq;
-	struct rte_rdma_qp *qp;
-	uint32_t qpn;
-	uint16_t engine;
-	enum rte_rdma_qp_type type;
-};
 
 /* What the wire does to frames between the two hosts. */
 struct wire {
@@ -43,33 +22,29 @@ struct wire {
 	void (*watch)(const struct rte_mbuf *frame);
 };
 
-extern struct host hosts[2];
 extern struct test_net net;
 extern struct wire wire;
 extern struct rte_mempool *pool;
 
 void start_eal(void);
 
-/* Host `index` is rdma_softINDEX at 192.0.2.(index + 1); `args` are further device arguments. */
-struct host *open_host(unsigned int index, uint16_t port_queues, const char *args);
-void close_host(struct host *host);
+/* test_host_open_on_rings(), with MEMORY_LEN bytes that its ends share. */
+struct test_host *open_host(unsigned int index, uint16_t port_queues, const char *args);
 /* Closes the hosts, and fails unless every mbuf is back in `pool`. */
 int tear_down(void **state);
 #define TEST(name) cmocka_unit_test_teardown(name, tear_down)
 
-void poll_host(struct host *host);
-void move_frames(struct host *from, struct host *to);
+void poll_host(struct test_host *host);
+void move_frames(struct test_host *from, struct test_host *to);
 /* Poll both hosts and, if both are open, carry their frames. */
 void step(void);
 
-/* `attr` gets its size, CQs and any capability that it leaves 0. Raw and UD QPs come in RTS. */
-struct endpoint open_endpoint(struct host *host, struct rte_rdma_qp_init_attr attr);
-void connect_endpoints(const struct endpoint *a, const struct endpoint *b);
+/* With CQs no deeper than its queues. Raw and UD QPs come in RTS. */
+struct test_end *open_end(struct test_host *host, struct rte_rdma_qp_init_attr attr);
 struct rte_rdma_wc next_completion(struct rte_rdma_cq *cq);
-void post(const struct endpoint *from, struct rte_rdma_send_wr wr);
-void post_receive(const struct endpoint *to, uint32_t offset, uint32_t len);
+void post(struct test_end *from, struct rte_rdma_send_wr wr);
 /* A NULL `mac` stands for a promiscuous rule; `vlan_id` 0 for any VLAN. */
-struct rte_rdma_flow *steer(const struct endpoint *to, const uint8_t *mac, uint16_t vlan_id);
+struct rte_rdma_flow *steer(struct test_end *to, const uint8_t *mac, uint16_t vlan_id);
 
 /* A frame of IPv4 and TCP or UDP; by default the first of Microsoft's RSS samples. */
 struct frame {
@@ -94,9 +69,9 @@ void fill_pattern(uint8_t *bytes, size_t len, uint32_t seed);
 /* Check an mbuf's bytes and structure, and free it. */
 void expect_bytes(struct rte_mbuf *mbuf, const uint8_t *bytes, uint32_t len);
 
-void inject(struct host *host, uint16_t queue, struct rte_mbuf *frame);
+void inject(struct test_host *host, uint16_t queue, struct rte_mbuf *frame);
 /* The next frame that a lone host transmits on queue 0. */
-struct rte_mbuf *next_transmitted(struct host *host);
+struct rte_mbuf *next_transmitted(struct test_host *host);
 
 int run_raw_tests(void);
 int run_rss_tests(void);

@@ -6,7 +6,7 @@
 
 #define GRH_LEN 40
 
-static struct endpoint sender, receiver;
+static struct test_end *sender, *receiver;
 static struct rte_rdma_ah *ah;
 static uint8_t message[40000];
 
@@ -15,17 +15,17 @@ open_pair(uint8_t type, struct rte_rdma_qp_init_attr receiving)
 {
 	struct rte_rdma_ah_attr path;
 
-	if (hosts[0].nb_queues == 0) {
+	if (net.a.rings.nb_queues == 0) {
 		open_host(0, 1, "");
 		open_host(1, 1, "");
 	}
 	receiving.qp_type = type;
-	sender = open_endpoint(&hosts[0], (struct rte_rdma_qp_init_attr){.qp_type = type});
-	receiver = open_endpoint(&hosts[1], receiving);
-	path = test_path_to(hosts[1].hca->gid);
-	ah = type == RTE_RDMA_QPT_UD ? rte_rdma_create_ah(hosts[0].hca->pd, &path) : NULL;
+	sender = open_end(&net.a, (struct rte_rdma_qp_init_attr){.qp_type = type});
+	receiver = open_end(&net.b, receiving);
+	path = test_path_to(net.b.gid);
+	ah = type == RTE_RDMA_QPT_UD ? rte_rdma_create_ah(net.a.pd, &path) : NULL;
 	if (type != RTE_RDMA_QPT_UD)
-		connect_endpoints(&sender, &receiver);
+		test_connect(sender, receiver);
 }
 
 #define TAKES_MBUFS(...) \
@@ -48,19 +48,19 @@ post_message(uint8_t opcode, uint32_t len, uint8_t packets, uint16_t segment)
 	}
 	if (ah != NULL) {
 		wr.ud.ah = ah;
-		wr.ud.qpn = receiver.qpn;
+		wr.ud.qpn = receiver->init.qp_num;
 		wr.ud.qkey = TEST_QKEY;
 	} else {
-		wr.remote.addr = (uintptr_t)hosts[1].memory;
-		wr.remote.rkey = rte_rdma_mr_rkey(hosts[1].mr);
+		wr.remote.addr = (uintptr_t)net.b.memory;
+		wr.remote.rkey = rte_rdma_mr_rkey(net.b.mr);
 	}
-	post(&sender, wr);
+	post(sender, wr);
 }
 
 static void
 expect_message(uint32_t len)
 {
-	struct rte_rdma_wc wc = next_completion(receiver.recv_cq);
+	struct rte_rdma_wc wc = next_completion(receiver->recv_cq);
 	uint32_t grh_len = ah != NULL ? GRH_LEN : 0;
 
 	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
@@ -83,7 +83,7 @@ send_every_shape(uint8_t type, struct rte_mempool *recv_pool)
 			post_message(RTE_RDMA_WR_SEND, *len, shape / 2 ? 7 : 1,
 				     segments[shape % 2]);
 			expect_message(*len);
-			assert_int_equal(next_completion(sender.send_cq).status,
+			assert_int_equal(next_completion(sender->send_cq).status,
 					 RTE_RDMA_WC_SUCCESS);
 		}
 	}
@@ -98,7 +98,7 @@ sends_of_every_shape_arrive_as_mbufs(void **state __rte_unused)
 		send_every_shape(type, NULL);
 		send_every_shape(type, small);
 	}
-	close_host(&hosts[1]);
+	test_host_close_on_rings(&net.b);
 	assert_true(rte_mempool_full(small));
 	rte_mempool_free(small);
 }
@@ -109,13 +109,13 @@ mbufs_are_written_and_fill_posted_buffers(void **state __rte_unused)
 	for (unsigned int type = RTE_RDMA_QPT_RC; type <= RTE_RDMA_QPT_UC; type++) {
 		open_pair(type, (struct rte_rdma_qp_init_attr){0});
 		fill_pattern(message, sizeof(message), type);
-		post_receive(&receiver, 100000, sizeof(message));
+		test_post_recv(receiver, 100000, 100000, sizeof(message));
 		post_message(RTE_RDMA_WR_RDMA_WRITE, 30001, 8, 700);
 		post_message(RTE_RDMA_WR_SEND, 5003, 3, 1500);
-		assert_int_equal(next_completion(receiver.recv_cq).byte_len, 5003);
-		assert_memory_equal(hosts[1].memory, message, 30001);
-		assert_int_equal(hosts[1].memory[30001], 0);
-		assert_memory_equal(hosts[1].memory + 100000, message, 5003);
+		assert_int_equal(next_completion(receiver->recv_cq).byte_len, 5003);
+		assert_memory_equal(net.b.memory, message, 30001);
+		assert_int_equal(net.b.memory[30001], 0);
+		assert_memory_equal(net.b.memory + 100000, message, 5003);
 	}
 }
 
@@ -127,14 +127,14 @@ an_mbuf_is_freed_on_completion_and_not_before(void **state __rte_unused)
 	open_pair(RTE_RDMA_QPT_RC, (struct rte_rdma_qp_init_attr){0});
 	mbuf = make_chain(message, 1500, 1500);
 	rte_mbuf_refcnt_update(mbuf, 1);
-	post(&sender, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
-						.mbufs = &mbuf,
-						.num_sge = 1,
-						.send_flags = RTE_RDMA_SEND_MBUF});
-	test_until(&net, test_counter(hosts[0].hca, "rcvd_rnr_err") >= 3);
+	post(sender, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
+					       .mbufs = &mbuf,
+					       .num_sge = 1,
+					       .send_flags = RTE_RDMA_SEND_MBUF});
+	test_until(&net, test_counter(&net.a, "rcvd_rnr_err") >= 3);
 	assert_true(rte_mbuf_refcnt_read(mbuf) >= 2);
-	post_receive(&receiver, 0, 1500);
-	assert_int_equal(next_completion(sender.send_cq).status, RTE_RDMA_WC_SUCCESS);
+	test_post_recv(receiver, 0, 0, 1500);
+	assert_int_equal(next_completion(sender->send_cq).status, RTE_RDMA_WC_SUCCESS);
 	assert_int_equal(rte_mbuf_refcnt_read(mbuf), 1);
 	expect_bytes(mbuf, message, 1500);
 }
@@ -159,11 +159,11 @@ a_large_payload_is_copied_on_neither_side(void **state __rte_unused)
 	payload = rte_pktmbuf_mtod(mbuf, void *);
 	frames_with_payload = 0;
 	wire.watch = look_for_payload;
-	post(&sender, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
-						.mbufs = &mbuf,
-						.num_sge = 1,
-						.send_flags = RTE_RDMA_SEND_MBUF});
-	mbuf = next_completion(receiver.recv_cq).mbuf;
+	post(sender, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
+					       .mbufs = &mbuf,
+					       .num_sge = 1,
+					       .send_flags = RTE_RDMA_SEND_MBUF});
+	mbuf = next_completion(receiver->recv_cq).mbuf;
 	assert_true(frames_with_payload > 0);
 	/* The wire's mbufs are of this pool, and a copy would be of the device's. */
 	assert_ptr_equal(mbuf->pool, pool);
@@ -184,7 +184,7 @@ a_slow_receiver_on_a_lossy_wire_gets_all_in_order(void **state __rte_unused)
 	wire.lose_one_in = 50;
 	for (uint32_t i = 0; i < BATCH; i++)
 		post_message(RTE_RDMA_WR_SEND, 41 * i, 1 + i % 3, 900);
-	test_until(&net, test_counter(hosts[1].hca, "send_rnr_err") > 0);
+	test_until(&net, test_counter(&net.b, "send_rnr_err") > 0);
 	for (uint32_t i = 0; i < BATCH; i++)
 		expect_message(41 * i);
 	assert_true(wire.lost > 0);
@@ -200,13 +200,13 @@ flush_reset_destroy_and_close_free_what_is_queued(void **state __rte_unused)
 		uint64_t stalls;
 
 		open_pair(RTE_RDMA_QPT_RC, TAKES_MBUFS(.cap.max_recv_wr = 4));
-		stalls = test_counter(hosts[1].hca, "send_rnr_err");
+		stalls = test_counter(&net.b, "send_rnr_err");
 		for (unsigned int i = 0; i < 20; i++)
 			post_message(RTE_RDMA_WR_SEND, 3000, 2, 1000);
-		test_until(&net, test_counter(hosts[1].hca, "send_rnr_err") > stalls);
+		test_until(&net, test_counter(&net.b, "send_rnr_err") > stalls);
 		post_message(RTE_RDMA_WR_SEND, 3000, 2, 1000);
 		for (unsigned int side = 0; side < 2 && ending < 3; side++) {
-			struct rte_rdma_qp *qp = side ? receiver.qp : sender.qp;
+			struct rte_rdma_qp *qp = side ? receiver->qp : sender->qp;
 
 			assert_int_equal(ending == 2 ?
 						 rte_rdma_destroy_qp(qp) :

@@ -12,7 +12,7 @@
 #define UDP_SOURCE_AT 34
 #define DEST_QPN_AT 47
 
-static struct endpoint senders[NB_QPS], receivers[NB_QPS];
+static struct test_end *senders[NB_QPS], *receivers[NB_QPS];
 static uint16_t source_ports[NB_QPS];
 static bool stop;
 
@@ -23,13 +23,13 @@ open_pairs(uint16_t port_queues, const char *args)
 
 	open_host(0, port_queues, args);
 	open_host(1, port_queues, args);
-	fill_pattern(hosts[0].memory, MEMORY_LEN, 5);
+	fill_pattern(net.a.memory, MEMORY_LEN, 5);
 	for (unsigned int i = 0; i < NB_QPS; i++) {
-		senders[i] = open_endpoint(&hosts[0], attr);
-		receivers[i] = open_endpoint(&hosts[1], attr);
+		senders[i] = open_end(&net.a, attr);
+		receivers[i] = open_end(&net.b, attr);
 	}
 	for (unsigned int i = 0; i < NB_QPS; i++)
-		connect_endpoints(&senders[i], &receivers[NB_QPS - 1 - i]);
+		test_connect(senders[i], receivers[NB_QPS - 1 - i]);
 }
 
 static void
@@ -37,13 +37,10 @@ post_all(void)
 {
 	for (uint32_t i = 0; i < NB_QPS * MESSAGES; i++) {
 		uint32_t offset = i * MESSAGE_LEN;
-		const struct rte_rdma_sge sge = {(uintptr_t)hosts[0].memory + offset, MESSAGE_LEN,
-						 rte_rdma_mr_lkey(hosts[0].mr)};
+		const struct rte_rdma_sge sge = test_sge(senders[i % NB_QPS], offset, MESSAGE_LEN);
 
-		post_receive(&receivers[NB_QPS - 1 - i % NB_QPS], offset, MESSAGE_LEN);
-		post(&senders[i % NB_QPS], (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
-								     .sg_list = &sge,
-								     .num_sge = 1});
+		test_post_recv(receivers[NB_QPS - 1 - i % NB_QPS], offset, offset, MESSAGE_LEN);
+		post(senders[i % NB_QPS], test_wr(senders[i % NB_QPS], RTE_RDMA_WR_SEND, &sge));
 	}
 }
 
@@ -54,8 +51,8 @@ take_successes(void)
 	struct rte_rdma_wc wc;
 
 	for (unsigned int i = 0; i < NB_QPS; i++)
-		while (rte_rdma_poll_cq_burst(senders[i].send_cq, &wc, 1) == 1 ||
-		       rte_rdma_poll_cq_burst(receivers[i].recv_cq, &wc, 1) == 1)
+		while (rte_rdma_poll_cq_burst(senders[i]->send_cq, &wc, 1) == 1 ||
+		       rte_rdma_poll_cq_burst(receivers[i]->recv_cq, &wc, 1) == 1)
 			successes += wc.status == RTE_RDMA_WC_SUCCESS;
 	return successes;
 }
@@ -67,7 +64,7 @@ expect_all_delivered(void)
 
 	post_all();
 	test_until(&net, (done += take_successes()) == 2 * NB_QPS * MESSAGES);
-	assert_memory_equal(hosts[0].memory, hosts[1].memory, NB_QPS * MESSAGES * MESSAGE_LEN);
+	assert_memory_equal(net.a.memory, net.b.memory, NB_QPS * MESSAGES * MESSAGE_LEN);
 }
 
 static void
@@ -79,10 +76,10 @@ qps_are_spread_or_placed(void **state __rte_unused)
 
 	open_pairs(4, "queues=4");
 	for (unsigned int i = 0; i < NB_QPS; i++)
-		load[senders[i].engine]++;
+		load[senders[i]->init.engine]++;
 	assert_memory_equal(load, ((unsigned int[]){2, 2, 2, 2}), sizeof(load));
-	assert_int_equal(open_endpoint(&hosts[0], attr).engine, 2);
-	assert_int_equal(open_endpoint(&hosts[0], attr).engine, 2);
+	assert_int_equal(open_end(&net.a, attr)->init.engine, 2);
+	assert_int_equal(open_end(&net.a, attr)->init.engine, 2);
 }
 
 static void
@@ -91,7 +88,7 @@ frames_may_land_on_any_queue(void **state __rte_unused)
 	open_pairs(4, "queues=4");
 	wire.scatter = true;
 	expect_all_delivered();
-	assert_true(test_counter(hosts[1].hca, "crossed_frames") > 0);
+	assert_true(test_counter(&net.b, "crossed_frames") > 0);
 }
 
 static void
@@ -101,8 +98,8 @@ a_ports_rss_brings_each_frame_to_its_engine(void **state __rte_unused)
 		open_pairs(queues, queues == 3 ? "queues=3" : "queues=4");
 		wire.hashes = true;
 		expect_all_delivered();
-		assert_int_equal(test_counter(hosts[0].hca, "crossed_frames"), 0);
-		assert_int_equal(test_counter(hosts[1].hca, "crossed_frames"), 0);
+		assert_int_equal(test_counter(&net.a, "crossed_frames"), 0);
+		assert_int_equal(test_counter(&net.b, "crossed_frames"), 0);
 		tear_down(NULL);
 	}
 }
@@ -120,15 +117,15 @@ a_frame_that_finds_the_inbox_full_is_counted(void **state __rte_unused)
 	const struct rte_rdma_qp_init_attr attr = {
 		.qp_type = RTE_RDMA_QPT_RAW_PACKET, .flags = RTE_RDMA_QP_ON_ENGINE, .engine = 1};
 
-	receivers[0] = open_endpoint(open_host(0, 1, "queues=2"), attr);
-	steer(&receivers[0], OTHER_MAC, 0);
+	receivers[0] = open_end(open_host(0, 1, "queues=2"), attr);
+	steer(receivers[0], OTHER_MAC, 0);
 	do {
-		inject(&hosts[0], 0, make_frame((struct frame){0}));
-		while (!rte_ring_empty(hosts[0].rx[0]))
-			rte_rdma_engine_poll(rte_rdma_engine_get(hosts[0].hca->dev_id, 0));
-	} while (test_counter(hosts[0].hca, "cross_drops") == 0 &&
-		 test_counter(hosts[0].hca, "crossed_frames") != 0);
-	assert_int_equal(test_counter(hosts[0].hca, "cross_drops"), 1);
+		inject(&net.a, 0, make_frame((struct frame){0}));
+		while (!rte_ring_empty(net.a.rings.rx[0]))
+			rte_rdma_engine_poll(net.a.engine);
+	} while (test_counter(&net.a, "cross_drops") == 0 &&
+		 test_counter(&net.a, "crossed_frames") != 0);
+	assert_int_equal(test_counter(&net.a, "cross_drops"), 1);
 }
 
 static void
@@ -147,8 +144,8 @@ the_packet_type_that_a_port_leaves_means_nothing(void **state __rte_unused)
 	wire.watch = leave_a_packet_type;
 	expect_all_delivered();
 	for (int i = 0; i < 2; i++) {
-		assert_int_equal(test_counter(hosts[i].hca, "looped_frames"), 0);
-		assert_int_equal(test_counter(hosts[i].hca, "rx_unknown_qp"), 0);
+		assert_int_equal(test_counter(i == 0 ? &net.a : &net.b, "looped_frames"), 0);
+		assert_int_equal(test_counter(i == 0 ? &net.a : &net.b, "rx_unknown_qp"), 0);
 	}
 }
 
@@ -160,7 +157,7 @@ note_source_port(const struct rte_mbuf *frame)
 	uint16_t port = b[UDP_SOURCE_AT] << 8 | b[UDP_SOURCE_AT + 1];
 
 	for (unsigned int i = 0; i < NB_QPS && frame->pkt_len > 200; i++) {
-		if (qpn != receivers[i].qpn)
+		if (qpn != receivers[i]->init.qp_num)
 			continue;
 		assert_true(source_ports[i] == 0 || source_ports[i] == port);
 		source_ports[i] = port;
@@ -187,9 +184,9 @@ static int
 poll_both_devices(void *index)
 {
 	while (!__atomic_load_n(&stop, __ATOMIC_RELAXED)) {
-		for (unsigned int i = 0; i < RTE_DIM(hosts); i++)
-			rte_rdma_engine_poll(
-				rte_rdma_engine_get(hosts[i].hca->dev_id, (uintptr_t)index));
+		for (unsigned int i = 0; i < 2; i++)
+			rte_rdma_engine_poll(rte_rdma_engine_get((i == 0 ? &net.a : &net.b)->dev_id,
+								 (uintptr_t)index));
 		sched_yield();
 	}
 	return 0;
@@ -210,17 +207,16 @@ five_lcores_share_two_cpus(void **state __rte_unused)
 		rte_eal_remote_launch(poll_both_devices, (void *)i, i + 1);
 	for (unsigned int round = 1; round <= ROUNDS && !test_out_of_patience(&net, patience);
 	     round++) {
-		fill_pattern(hosts[0].memory, MEMORY_LEN, round);
+		fill_pattern(net.a.memory, MEMORY_LEN, round);
 		post_all();
 		while (done < round * 2 * NB_QPS * MESSAGES &&
 		       !test_out_of_patience(&net, patience)) {
-			move_frames(&hosts[0], &hosts[1]);
-			move_frames(&hosts[1], &hosts[0]);
+			move_frames(&net.a, &net.b);
+			move_frames(&net.b, &net.a);
 			done += take_successes();
 			sched_yield();
 		}
-		intact +=
-			!memcmp(hosts[0].memory, hosts[1].memory, NB_QPS * MESSAGES * MESSAGE_LEN);
+		intact += !memcmp(net.a.memory, net.b.memory, NB_QPS * MESSAGES * MESSAGE_LEN);
 	}
 	__atomic_store_n(&stop, true, __ATOMIC_RELAXED);
 	rte_eal_mp_wait_lcore();

@@ -11,7 +11,7 @@
 #define IPV4_TYPES (RTE_RDMA_RSS_IPV4 | RTE_RDMA_RSS_TCP_IPV4 | RTE_RDMA_RSS_UDP_IPV4)
 #define MAX_TARGETS 128
 
-static struct endpoint indirection, targets[MAX_TARGETS];
+static struct test_end *indirection, *targets[MAX_TARGETS];
 static unsigned int nb_targets;
 
 /* The targets have consecutive numbers, and are dealt out to the engines. */
@@ -20,17 +20,16 @@ open_range(uint8_t log2_count, uint32_t depth, const char *args)
 {
 	struct rte_rdma_qp_init_attr attr = {.qp_type = RTE_RDMA_QPT_RAW_PACKET,
 					     .cap.max_recv_wr = depth};
-	struct host *host = open_host(0, 1, args);
+	struct test_host *host = open_host(0, 1, args);
 
-	indirection = open_endpoint(host, attr);
-	steer(&indirection, NULL, 0);
-	assert_int_equal(rte_rdma_reserve_qpn_range(host->hca->dev_id, log2_count, &attr.qp_num),
-			 0);
+	indirection = open_end(host, attr);
+	steer(indirection, NULL, 0);
+	assert_int_equal(rte_rdma_reserve_qpn_range(host->dev_id, log2_count, &attr.qp_num), 0);
 	attr.flags = RTE_RDMA_QP_RECV_MBUF | RTE_RDMA_QP_CHOSEN_QPN | RTE_RDMA_QP_ON_ENGINE;
 	nb_targets = 1u << log2_count;
 	for (unsigned int i = 0; i < nb_targets; i++, attr.qp_num++) {
-		attr.engine = i % host->hca->info.nb_engines;
-		targets[i] = open_endpoint(host, attr);
+		attr.engine = i % host->info.nb_engines;
+		targets[i] = open_end(host, attr);
 	}
 }
 
@@ -38,21 +37,22 @@ static int
 set_context(struct rte_rdma_rss_conf conf)
 {
 	conf.size = sizeof(conf);
-	return rte_rdma_set_rss(indirection.qp, &conf);
+	return rte_rdma_set_rss(indirection->qp, &conf);
 }
 
 static struct rte_rdma_rss_conf
 whole_range(void)
 {
-	return (struct rte_rdma_rss_conf){
-		.hash_types = IPV4_TYPES, .table_size = nb_targets, .base_qpn = targets[0].qpn};
+	return (struct rte_rdma_rss_conf){.hash_types = IPV4_TYPES,
+					  .table_size = nb_targets,
+					  .base_qpn = targets[0]->init.qp_num};
 }
 
 static bool
 poll_targets(struct rte_rdma_wc *wc)
 {
 	for (unsigned int i = 0; i < nb_targets; i++)
-		if (rte_rdma_poll_cq_burst(targets[i].recv_cq, wc, 1) == 1)
+		if (rte_rdma_poll_cq_burst(targets[i]->recv_cq, wc, 1) == 1)
 			return true;
 	return false;
 }
@@ -66,9 +66,9 @@ expect_landing(struct rte_mbuf *frame, unsigned int target, uint32_t hash)
 	/* What a port with RSS of its own would leave. */
 	frame->ol_flags |= RTE_MBUF_F_RX_RSS_HASH;
 	frame->hash.rss = 0xdeadbeef;
-	inject(&hosts[0], 0, frame);
+	inject(&net.a, 0, frame);
 	test_until(&net, poll_targets(&wc));
-	assert_int_equal(wc.qp_num, targets[target].qpn);
+	assert_int_equal(wc.qp_num, targets[target]->init.qp_num);
 	assert_int_equal(wc.wc_flags & RTE_RDMA_WC_WITH_RSS_HASH,
 			 hash ? RTE_RDMA_WC_WITH_RSS_HASH : 0);
 	assert_int_equal(wc.mbuf->ol_flags, hash ? RTE_MBUF_F_RX_RSS_HASH : 0);
@@ -102,9 +102,9 @@ udp_has_its_own_range_and_the_rest_a_default(void **state __rte_unused)
 	struct rte_rdma_rss_conf conf = {.hash_types = IPV4_TYPES, .table_size = 4};
 
 	open_range(4, 4, "");
-	conf.base_qpn = targets[4].qpn;
-	conf.base_qpn_udp = targets[8].qpn;
-	conf.default_qpn = targets[15].qpn;
+	conf.base_qpn = targets[4]->init.qp_num;
+	conf.base_qpn_udp = targets[8]->init.qp_num;
+	conf.default_qpn = targets[15]->init.qp_num;
 	assert_int_equal(set_context(conf), 0);
 	expect_landing(FRAME(0), 4 + SAMPLE_L4_HASH % 4, SAMPLE_L4_HASH);
 	expect_landing(FRAME(.protocol = IPPROTO_UDP), 8 + SAMPLE_L4_HASH % 4, SAMPLE_L4_HASH);
@@ -129,7 +129,7 @@ tables_keys_and_xor(void **state __rte_unused)
 
 	open_range(2, 4, "");
 	for (unsigned int i = 0; i < RTE_DIM(table); i++)
-		table[i] = targets[(i + 1) % 3].qpn;
+		table[i] = targets[(i + 1) % 3]->init.qp_num;
 	assert_int_equal(set_context(conf), 0);
 	expect_landing(FRAME(0), (SAMPLE_L4_HASH % 8 + 1) % 3, SAMPLE_L4_HASH);
 
@@ -168,10 +168,9 @@ a_bad_context_is_refused_and_the_old_one_stays(void **state __rte_unused)
 	expect_refusal(conf, "not a raw packet QP");
 	conf.table_size = 2;
 	conf.table = table;
-	table[0] = targets[0].qpn;
-	table[1] =
-		open_endpoint(&hosts[0], (struct rte_rdma_qp_init_attr){.qp_type = RTE_RDMA_QPT_UD})
-			.qpn;
+	table[0] = targets[0]->init.qp_num;
+	table[1] = open_end(&net.a, (struct rte_rdma_qp_init_attr){.qp_type = RTE_RDMA_QPT_UD})
+			   ->init.qp_num;
 	expect_refusal(conf, "table");
 	conf = whole_range();
 	conf.key = key;
@@ -180,7 +179,7 @@ a_bad_context_is_refused_and_the_old_one_stays(void **state __rte_unused)
 	conf = whole_range();
 	conf.hash_types = 1 << 6;
 	expect_refusal(conf, "hash_types");
-	assert_int_equal(rte_rdma_destroy_qp(targets[3].qp), -EBUSY);
+	assert_int_equal(rte_rdma_destroy_qp(targets[3]->qp), -EBUSY);
 }
 
 static void
@@ -189,7 +188,7 @@ the_hash_crosses_engines_with_its_frame(void **state __rte_unused)
 	open_range(4, 4, "queues=3");
 	assert_int_equal(set_context(whole_range()), 0);
 	expect_landing(FRAME(0), SAMPLE_L4_HASH % 16, SAMPLE_L4_HASH);
-	assert_int_equal(test_counter(hosts[0].hca, "crossed_frames"), 1);
+	assert_int_equal(test_counter(&net.a, "crossed_frames"), 1);
 }
 
 static bool stop;
@@ -217,15 +216,14 @@ no_frame_is_lost_while_the_context_changes(void **state __rte_unused)
 	assert_int_equal(set_context(whole_range()), 0);
 	stop = false;
 	for (unsigned int i = 0; i < 2; i++)
-		rte_eal_remote_launch(poll_engine, rte_rdma_engine_get(hosts[0].hca->dev_id, i),
-				      i + 1);
+		rte_eal_remote_launch(poll_engine, rte_rdma_engine_get(net.a.dev_id, i), i + 1);
 	for (unsigned int round = 0; round < ROUNDS; round++) {
 		struct rte_rdma_rss_conf conf = whole_range();
 		bool seen[FRAMES] = {false};
 		struct rte_rdma_wc wc;
 
 		for (uint32_t i = 0; i < FRAMES; i++) {
-			inject(&hosts[0], 0, FRAME(.flow = i, .serial = i));
+			inject(&net.a, 0, FRAME(.flow = i, .serial = i));
 			conf.hash_fn = i / 50 % 2;
 			conf.table_size = 8 >> round % 4;
 			wrong += i % 50 == 25 && set_context(conf) != 0;
@@ -244,7 +242,7 @@ no_frame_is_lost_while_the_context_changes(void **state __rte_unused)
 	__atomic_store_n(&stop, true, __ATOMIC_RELAXED);
 	rte_eal_mp_wait_lcore();
 	assert_int_equal(wrong, 0);
-	assert_int_equal(test_counter(hosts[0].hca, "rcvd_pkts"), ROUNDS * FRAMES);
+	assert_int_equal(test_counter(&net.a, "rcvd_pkts"), ROUNDS * FRAMES);
 }
 
 int

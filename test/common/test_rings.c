@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Hosts on ring ports. */
+
+#include <rte_dev.h>
+#include <rte_eth_ring.h>
+#include <rte_ethdev.h>
+
+#include "test_harness.h"
+
+#define RING_SIZE 2048
+
+static struct rte_ring *
+make_ring(const char *port, const char *direction, unsigned int queue)
+{
+	char name[RTE_RING_NAMESIZE];
+	struct rte_ring *ring;
+
+	snprintf(name, sizeof(name), "%s_%s%u", port, direction, queue);
+	ring = rte_ring_create(name, RING_SIZE, 0, RING_F_SP_ENQ | RING_F_SC_DEQ);
+	assert_non_null(ring);
+	return ring;
+}
+
+/* As an application would, before it embeds a device. */
+static void
+start_port(uint16_t port, uint16_t queues, struct rte_mempool *pool)
+{
+	assert_int_equal(rte_eth_dev_configure(port, queues, queues, &(struct rte_eth_conf){0}), 0);
+	for (uint16_t i = 0; i < queues; i++) {
+		assert_int_equal(rte_eth_rx_queue_setup(port, i, 0, 0, NULL, pool), 0);
+		assert_int_equal(rte_eth_tx_queue_setup(port, i, 0, 0, NULL), 0);
+	}
+	assert_int_equal(rte_eth_dev_start(port), 0);
+}
+
+struct test_host *
+test_host_open_on_rings(struct test_net *net, unsigned int index, uint16_t queues, const char *args,
+			struct rte_mempool *pool)
+{
+	struct test_host *host = index == 0 ? &net->a : &net->b;
+	const char *name = index == 0 ? "a" : "b";
+	struct test_rings *rings = &host->rings;
+	char devargs[256];
+	int port;
+
+	*host = (struct test_host){.net = net, .ipv4 = index == 0 ? "192.0.2.1" : "192.0.2.2"};
+	for (uint16_t i = 0; i < queues; i++) {
+		rings->rx[i] = make_ring(name, "rx", i);
+		rings->tx[i] = make_ring(name, "tx", i);
+	}
+	port = rte_eth_from_rings(name, rings->rx, queues, rings->tx, queues, 0);
+	assert_true(port >= 0);
+	rings->port_id = port;
+	rings->nb_queues = queues;
+	if (strstr(args, "embedded") != NULL)
+		start_port(port, queues, pool);
+	snprintf(devargs, sizeof(devargs), "rdma_soft%u,port=net_ring_%s,ip=%s/24%s%s", index, name,
+		 host->ipv4, args[0] == '\0' ? "" : ",", args);
+	test_host_open(host, devargs, NULL, 0);
+	return host;
+}
+
+static void
+empty_rings(struct test_rings *rings)
+{
+	void *frame;
+
+	for (uint16_t i = 0; i < rings->nb_queues; i++)
+		while (rte_ring_dequeue(rings->rx[i], &frame) == 0 ||
+		       rte_ring_dequeue(rings->tx[i], &frame) == 0)
+			rte_pktmbuf_free(frame);
+}
+
+void
+test_host_close_on_rings(struct test_host *host)
+{
+	struct test_rings *rings = &host->rings;
+
+	if (rings->nb_queues == 0)
+		return;
+	empty_rings(rings);
+	if (host->engine != NULL)
+		assert_int_equal(rte_rdma_dev_close(host->dev_id), 0);
+	empty_rings(rings);
+	assert_int_equal(
+		rte_eal_hotplug_remove("vdev", host == &host->net->a ? "net_ring_a" : "net_ring_b"),
+		0);
+	for (uint16_t i = 0; i < rings->nb_queues; i++) {
+		rte_ring_free(rings->rx[i]);
+		rte_ring_free(rings->tx[i]);
+	}
+	test_host_free(host);
+	*host = (struct test_host){.net = host->net};
+}
