@@ -192,7 +192,7 @@ static void
 shared_addresses_get_prefixes_and_claims(void **state __rte_unused)
 {
 	static struct rte_rdma_dev_ops sharing;
-	struct rte_rdma_dev *dev = rte_rdma_dev_get(rig.server.hca.dev_id);
+	struct rte_rdma_dev *dev = rte_rdma_dev_get(rig.server.dev_id);
 
 	sharing = *dev->ops;
 	sharing.claim_service = claim_but_one;
@@ -222,10 +222,10 @@ static void
 killed_process_on_the_same_host_is_noticed(void **state __rte_unused)
 {
 	struct rte_rdma_cm_id *own_listener = new_id(&rig.client, RC);
-	struct end remote, server, local;
+	struct test_end remote, server, local;
 
 	listen_on("0.0.0.0", RC, 0);
-	rte_rdma_dev_get(rig.client.hca.dev_id)->id_prefix_bits = 6;
+	rte_rdma_dev_get(rig.client.dev_id)->id_prefix_bits = 6;
 	connect_pair(&remote, &server);
 	rig_advance(10 * SECOND);
 	assert_int_equal(counter(&rig.client, "cm_tx_messages"), 2);

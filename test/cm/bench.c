@@ -15,19 +15,19 @@
 #define ROUNDS 5
 #define WINDOW 64 /* Handshakes under way. */
 
-static struct end ends[2][MANY];
+static struct test_end ends[2][MANY];
 static unsigned int nb_requests, nb_established, nb_ended;
 
 static void
-attach(struct end *end, struct host *host, struct rte_rdma_cm_id *id)
+attach(struct test_end *end, struct test_host *host, struct rte_rdma_cm_id *id)
 {
-	*end = (struct end){host, id, new_qp(host, RC, 4)};
+	*end = (struct test_end){.host = host, .id = id, .qp = new_qp(host, RC, 4)};
 	rte_rdma_cm_set_context(id, end);
 	assert_ok(rte_rdma_cm_attach_qp(id, end->qp));
 }
 
 static void
-serve_events(struct host *host)
+serve_events(struct test_host *host)
 {
 	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
 

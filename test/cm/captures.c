@@ -65,7 +65,7 @@ load(const char *name)
 }
 
 static void
-play(struct captured *message, struct host *to)
+play(struct captured *message, struct test_host *to)
 {
 	const struct roce_icrc_job job = {message->packet.l3, message->packet.covered_len,
 					  message->packet.net};

@@ -12,7 +12,7 @@
 static void
 each_channel_sees_its_own_events(void **state __rte_unused)
 {
-	struct rte_rdma_cm_channel *other = rte_rdma_cm_open(rig.server.hca.dev_id, NULL);
+	struct rte_rdma_cm_channel *other = rte_rdma_cm_open(rig.server.dev_id, NULL);
 	struct rte_rdma_cm_id *listener = rte_rdma_cm_create_id(other, NULL);
 
 	assert_ok(rte_rdma_cm_bind(listener, address("0.0.0.0", RIG_PORT)));
@@ -49,7 +49,7 @@ sleeper_is_woken_for_each_kind_of_work(void **state __rte_unused)
 	int calls = 0;
 	const struct rte_rdma_cm_channel_conf conf =
 		RTE_RDMA_INIT(conf, .notify = count_call, .notify_arg = &calls);
-	struct rte_rdma_cm_channel *sleeper = rte_rdma_cm_open(rig.server.hca.dev_id, &conf);
+	struct rte_rdma_cm_channel *sleeper = rte_rdma_cm_open(rig.server.dev_id, &conf);
 	struct rte_rdma_cm_id *listener = rte_rdma_cm_create_id(sleeper, NULL);
 	const struct roce_cm_message request = stranger_request(1, 1);
 
@@ -89,10 +89,10 @@ static void
 device_closes_under_its_channels(void **state __rte_unused)
 {
 	struct rte_rdma_cm_id *listener = listen_on("0.0.0.0", RC, 0);
-	struct end client, server;
+	struct test_end client, server;
 
 	connect_pair(&client, &server);
-	assert_ok(rte_rdma_dev_close(rig.server.hca.dev_id));
+	assert_ok(rte_rdma_dev_close(rig.server.dev_id));
 	rig.server.engine = NULL;
 	expect(&rig.server, DEVICE_REMOVAL);
 	expect(&rig.server, DEVICE_REMOVAL);
@@ -140,13 +140,13 @@ static void
 drivers_manager_serves_the_same_calls(void **state __rte_unused)
 {
 	static struct rte_rdma_cm_ops without_multicast;
-	struct end client, server;
+	struct test_end client, server;
 
 	without_multicast = cm_ib_ops;
 	without_multicast.join_multicast = NULL;
 	assert_ok(rte_rdma_cm_close(rig.server.channel));
-	rte_rdma_dev_get(rig.server.hca.dev_id)->cm_ops = &without_multicast;
-	rig.server.channel = rte_rdma_cm_open(rig.server.hca.dev_id, NULL);
+	rte_rdma_dev_get(rig.server.dev_id)->cm_ops = &without_multicast;
+	rig.server.channel = rte_rdma_cm_open(rig.server.dev_id, NULL);
 	listen_on("0.0.0.0", RC, 0);
 	connect_pair(&client, &server);
 	assert_int_equal(rte_rdma_cm_join_multicast(listen_on(rig.server.ipv4, UD, 0),
@@ -160,7 +160,7 @@ drivers_manager_serves_the_same_calls(void **state __rte_unused)
 static void *
 cycle_on_own_channel(void *port)
 {
-	struct rte_rdma_cm_channel *channel = rte_rdma_cm_open(rig.client.hca.dev_id, NULL);
+	struct rte_rdma_cm_channel *channel = rte_rdma_cm_open(rig.client.dev_id, NULL);
 	struct rte_rdma_cm_id *listener = rte_rdma_cm_create_id(channel, NULL);
 	const struct sockaddr *own = address(rig.client.ipv4, *(uint16_t *)port);
 	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);

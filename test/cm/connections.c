@@ -11,7 +11,7 @@ static void
 connects_over(const char *ip)
 {
 	struct rte_rdma_cm_id *listener = listen_on("::", RC, 0);
-	struct end client = prepare_client(ip, RC), server = {.host = &rig.server};
+	struct test_end client = prepare_client(ip, RC), server = {.host = &rig.server};
 	struct rte_rdma_cm_id_info ours = RTE_RDMA_INIT(ours), theirs = RTE_RDMA_INIT(theirs);
 
 	rte_rdma_cm_set_context(listener, &rig);
@@ -68,7 +68,7 @@ connects_over_ipv6(void **state __rte_unused)
 static void
 settles_on_the_smaller_mtu(void **state __rte_unused)
 {
-	struct end client, server;
+	struct test_end client, server;
 
 	listen_on("0.0.0.0", RC, 0);
 	connect_pair(&client, &server);
@@ -88,7 +88,7 @@ connects_to_itself(void **state __rte_unused)
 		assert_ok(rte_rdma_cm_bind(listener, address(own[i], RIG_PORT)));
 		assert_ok(rte_rdma_cm_listen(listener, 0));
 
-		struct end one = prepare_client(own[i], RC), other = {.host = &rig.client};
+		struct test_end one = prepare_client(own[i], RC), other = {.host = &rig.client};
 
 		assert_ok(rte_rdma_cm_connect(one.id, NULL));
 		other.id = expect(&rig.client, CONNECT_REQUEST).id;
@@ -106,11 +106,11 @@ connects_uc(void **state __rte_unused)
 {
 	listen_on("0.0.0.0", UC, 0);
 
-	struct end client = prepare_client(rig.server.ipv4, UC);
+	struct test_end client = prepare_client(rig.server.ipv4, UC);
 
 	assert_ok(rte_rdma_cm_connect(client.id, NULL));
 
-	struct end server = take_request(UC);
+	struct test_end server = take_request(UC);
 
 	assert_ok(rte_rdma_cm_accept(server.id, NULL));
 	expect(&rig.client, ESTABLISHED);
@@ -155,7 +155,7 @@ assert_private_data(struct rte_rdma_cm_event event, uint16_t length)
 static void
 private_data_fills_each_message(void **state __rte_unused)
 {
-	struct end server = {.host = &rig.server};
+	struct test_end server = {.host = &rig.server};
 
 	listen_on("0.0.0.0", RC, 0);
 	send_longest(rte_rdma_cm_connect, prepare_client(rig.server.ipv4, RC).id, 56);
@@ -165,7 +165,7 @@ private_data_fills_each_message(void **state __rte_unused)
 	assert_private_data(expect(&rig.client, ESTABLISHED), 196);
 	expect(&rig.server, ESTABLISHED);
 
-	struct end refused = prepare_client(rig.server.ipv4, RC);
+	struct test_end refused = prepare_client(rig.server.ipv4, RC);
 
 	assert_ok(rte_rdma_cm_connect(refused.id, NULL));
 	server.id = expect(&rig.server, CONNECT_REQUEST).id;
@@ -180,7 +180,7 @@ private_data_fills_each_message(void **state __rte_unused)
 static int reads_under_way, most_reads_under_way;
 
 static void
-count_reads(const struct host *from __rte_unused, const uint8_t *frame, size_t length)
+count_reads(const struct test_host *from __rte_unused, const uint8_t *frame, size_t length)
 {
 	struct roce_packet packet;
 
@@ -196,11 +196,11 @@ reads_keep_to_the_granted_depth(void **state __rte_unused)
 {
 	struct rte_rdma_cm_conn_param param =
 		RTE_RDMA_INIT(param, .initiator_depth = 16, .responder_resources = 2);
-	struct end server = {.host = &rig.server};
+	struct test_end server = {.host = &rig.server};
 
 	listen_on("0.0.0.0", RC, 0);
 
-	struct end client = prepare_client(rig.server.ipv4, RC);
+	struct test_end client = prepare_client(rig.server.ipv4, RC);
 
 	assert_ok(rte_rdma_cm_connect(client.id, &param));
 
@@ -244,7 +244,7 @@ options_reach_both_qps(void **state __rte_unused)
 {
 	const struct rte_rdma_cm_conn_param param =
 		RTE_RDMA_INIT(param, .retry_count = 3, .rnr_retry_count = 5);
-	struct end client = {.host = &rig.client, .id = new_id(&rig.client, RC)};
+	struct test_end client = {.host = &rig.client, .id = new_id(&rig.client, RC)};
 
 	listen_on("0.0.0.0", RC, 0);
 	assert_int_equal(rte_rdma_cm_set_option(client.id, RTE_RDMA_CM_OPT_TOS, 256), -EINVAL);
@@ -255,7 +255,7 @@ options_reach_both_qps(void **state __rte_unused)
 	give_qp(&client, RC);
 	assert_ok(rte_rdma_cm_connect(client.id, &param));
 
-	struct end server = take_request(RC);
+	struct test_end server = take_request(RC);
 
 	assert_ok(rte_rdma_cm_accept(server.id, NULL));
 	expect(&rig.client, ESTABLISHED);
@@ -275,7 +275,7 @@ options_reach_both_qps(void **state __rte_unused)
 }
 
 static void
-move_by_hand(const struct end *end, enum rte_rdma_qp_state from, enum rte_rdma_qp_state to)
+move_by_hand(const struct test_end *end, enum rte_rdma_qp_state from, enum rte_rdma_qp_state to)
 {
 	struct rte_rdma_qp_attr attr = RTE_RDMA_INIT(attr);
 	uint32_t mask;
@@ -290,8 +290,10 @@ move_by_hand(const struct end *end, enum rte_rdma_qp_state from, enum rte_rdma_q
 static void
 users_move_their_own_qps(void **state __rte_unused)
 {
-	struct end client = {&rig.client, new_id(&rig.client, RC), new_qp(&rig.client, RC, 4)};
-	struct end server = {&rig.server, NULL, new_qp(&rig.server, RC, 4)};
+	struct test_end client = {.host = &rig.client,
+				  .id = new_id(&rig.client, RC),
+				  .qp = new_qp(&rig.client, RC, 4)};
+	struct test_end server = {.host = &rig.server, .qp = new_qp(&rig.server, RC, 4)};
 	struct rte_rdma_cm_conn_param param =
 		RTE_RDMA_INIT(param, .qp_num = rte_rdma_qp_num(client.qp));
 	struct rte_rdma_qp_attr early = RTE_RDMA_INIT(early, .qp_state = RTE_RDMA_QPS_RTR);
@@ -354,7 +356,7 @@ static void
 connect_can_wait_for_a_listener(void **state __rte_unused)
 {
 	for (int listener_comes = 0; listener_comes <= 1; listener_comes++) {
-		struct end client = prepare_client(rig.server.ipv4, RC);
+		struct test_end client = prepare_client(rig.server.ipv4, RC);
 		uint64_t start = rig.now;
 
 		assert_ok(rte_rdma_cm_set_option(client.id, RTE_RDMA_CM_OPT_LISTENER_WAIT, 200));
@@ -380,7 +382,7 @@ a_crowd_gets_through_a_small_backlog(void **state __rte_unused)
 	};
 	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
 	struct rte_rdma_cm_channel *channel = rig.server.channel;
-	struct end clients[CROWD];
+	struct test_end clients[CROWD];
 	unsigned int accepted = 0;
 
 	listen_on("0.0.0.0", RC, 2);
@@ -398,7 +400,7 @@ a_crowd_gets_through_a_small_backlog(void **state __rte_unused)
 		while (rte_rdma_cm_get_event(channel, &event) == 0) {
 			if (event.type != RTE_RDMA_CM_EVENT_CONNECT_REQUEST)
 				continue;
-			give_qp(&(struct end){&rig.server, event.id, NULL}, RC);
+			give_qp(&(struct test_end){.host = &rig.server, .id = event.id}, RC);
 			assert_ok(rte_rdma_cm_accept(event.id, NULL));
 			accepted++;
 		}
@@ -413,7 +415,7 @@ a_crowd_gets_through_a_small_backlog(void **state __rte_unused)
 static struct rte_rdma_cm_id *
 request_before_the_listen(uint64_t ns_after_bind)
 {
-	struct end client = {.host = &rig.client, .id = new_id(&rig.client, RC)};
+	struct test_end client = {.host = &rig.client, .id = new_id(&rig.client, RC)};
 	struct rte_rdma_cm_id *server = new_id(&rig.server, RC);
 	struct rte_rdma_cm_id_info info = RTE_RDMA_INIT(info);
 	uint16_t port;
@@ -454,10 +456,10 @@ a_server_may_name_its_port_just_before_it_listens(void **state __rte_unused)
 }
 
 /* Both sides offer `param`. @return The client's end. */
-static struct end
-connect_with(const struct rte_rdma_cm_conn_param *param, struct end *server)
+static struct test_end
+connect_with(const struct rte_rdma_cm_conn_param *param, struct test_end *server)
 {
-	struct end client = prepare_client(rig.server.ipv4, RC);
+	struct test_end client = prepare_client(rig.server.ipv4, RC);
 
 	assert_ok(rte_rdma_cm_connect(client.id, param));
 	*server = take_request(RC);
@@ -468,7 +470,7 @@ connect_with(const struct rte_rdma_cm_conn_param *param, struct end *server)
 }
 
 static void
-assert_terms(const struct end *end, uint8_t depth, uint8_t retries)
+assert_terms(const struct test_end *end, uint8_t depth, uint8_t retries)
 {
 	const struct rte_rdma_qp_attr attr = qp_attr_of(end);
 
@@ -484,9 +486,9 @@ unset_parameters_take_the_defaults(void **state __rte_unused)
 	struct rte_rdma_cm_conn_param param =
 		RTE_RDMA_INIT(param, .private_data = "hello", .private_data_len = 5);
 	struct rte_rdma_dev_info info = RTE_RDMA_INIT(info);
-	struct end client, server;
+	struct test_end client, server;
 
-	assert_ok(rte_rdma_dev_info_get(rig.client.hca.dev_id, &info));
+	assert_ok(rte_rdma_dev_info_get(rig.client.dev_id, &info));
 	listen_on("0.0.0.0", RC, 0);
 	client = connect_with(&param, &server);
 	assert_terms(&client, info.max_qp_rd_atom, 7);
@@ -535,7 +537,7 @@ sizes_count_as_in_the_rest_of_the_api(void **state __rte_unused)
 }
 
 static void
-send_datagram(const struct end *from, const struct rte_rdma_cm_event *to)
+send_datagram(const struct test_end *from, const struct rte_rdma_cm_event *to)
 {
 	const struct rte_rdma_sge sge = {(uintptr_t)from->host->memory, 100,
 					 rte_rdma_mr_lkey(from->host->mr)};
@@ -543,7 +545,7 @@ send_datagram(const struct end *from, const struct rte_rdma_cm_event *to)
 		.opcode = RTE_RDMA_WR_SEND,
 		.sg_list = &sge,
 		.num_sge = 1,
-		.ud = {.ah = rte_rdma_create_ah(from->host->hca.pd, &to->ah_attr),
+		.ud = {.ah = rte_rdma_create_ah(from->host->pd, &to->ah_attr),
 		       .qpn = to->qp_num,
 		       .qkey = to->qkey},
 	};
@@ -556,11 +558,11 @@ send_datagram(const struct end *from, const struct rte_rdma_cm_event *to)
 static void
 looks_up_a_datagram_qp(void **state __rte_unused)
 {
-	struct end server = {.host = &rig.server};
+	struct test_end server = {.host = &rig.server};
 
 	listen_on("0.0.0.0", UD, 0);
 
-	struct end client = prepare_client(rig.server.ipv4, UD);
+	struct test_end client = prepare_client(rig.server.ipv4, UD);
 
 	send_longest(rte_rdma_cm_connect, client.id, 180);
 	server.id = assert_private_data(expect(&rig.server, CONNECT_REQUEST), 180).id;
@@ -581,10 +583,10 @@ looks_up_a_datagram_qp(void **state __rte_unused)
 			 ROCE_SIDR_REJECTED);
 }
 
-static struct end
-bound_datagram_end(struct host *host, const char *ip)
+static struct test_end
+bound_datagram_end(struct test_host *host, const char *ip)
 {
-	struct end end = {.host = host, .id = new_id(host, UD)};
+	struct test_end end = {.host = host, .id = new_id(host, UD)};
 
 	assert_ok(rte_rdma_cm_bind(end.id, address(ip, 0)));
 	return end;
@@ -593,8 +595,8 @@ bound_datagram_end(struct host *host, const char *ip)
 static void
 joins_and_leaves(const char *group, const char *receiver_ip, const char *sender_ip)
 {
-	struct end receiver = bound_datagram_end(&rig.server, receiver_ip);
-	struct end sender = bound_datagram_end(&rig.client, sender_ip);
+	struct test_end receiver = bound_datagram_end(&rig.server, receiver_ip);
+	struct test_end sender = bound_datagram_end(&rig.client, sender_ip);
 	struct rte_rdma_wc wc;
 
 	assert_int_equal(rte_rdma_cm_join_multicast(sender.id, address(receiver_ip, 0), 0, NULL),
@@ -643,8 +645,8 @@ static void
 thousand_cycles_leave_nothing(void **state __rte_unused)
 {
 	const struct rte_rdma_qp_attr reset = RTE_RDMA_INIT(reset, .qp_state = RTE_RDMA_QPS_RESET);
-	struct end ends[2] = {{.host = &rig.client, .qp = new_qp(&rig.client, RC, 4)},
-			      {.host = &rig.server, .qp = new_qp(&rig.server, RC, 4)}};
+	struct test_end ends[2] = {{.host = &rig.client, .qp = new_qp(&rig.client, RC, 4)},
+				   {.host = &rig.server, .qp = new_qp(&rig.server, RC, 4)}};
 
 	listen_on("0.0.0.0", RC, 0);
 	for (int cycle = 0; cycle < 1000; cycle++) {

@@ -13,7 +13,7 @@
 static void
 live_once(bool server_disconnects)
 {
-	struct end client, server;
+	struct test_end client, server;
 
 	connect_pair(&client, &server);
 	assert_carries(&client, &server);
@@ -75,12 +75,12 @@ lost_lookup_is_repeated(void **state __rte_unused)
 {
 	listen_on("0.0.0.0", UD, 0);
 	for (int kind = ROCE_CM_SIDR_REQ; kind <= ROCE_CM_SIDR_REP; kind++) {
-		struct end client = prepare_client(rig.server.ipv4, UD);
+		struct test_end client = prepare_client(rig.server.ipv4, UD);
 
 		rig.lose[kind] = 1;
 		assert_ok(rte_rdma_cm_connect(client.id, NULL));
 
-		struct end server = take_request(UD);
+		struct test_end server = take_request(UD);
 
 		assert_ok(rte_rdma_cm_accept(server.id, NULL));
 		assert_int_equal(expect(&rig.client, ESTABLISHED).qp_num,
@@ -98,7 +98,7 @@ slow_server_asks_for_patience(void **state __rte_unused)
 	listen_on("0.0.0.0", RC, 0);
 	assert_ok(rte_rdma_cm_connect(prepare_client(rig.server.ipv4, RC).id, NULL));
 
-	struct end server = take_request(RC);
+	struct test_end server = take_request(RC);
 
 	rig.lose[ROCE_CM_MRA] = 1;
 	rig_advance(200 * SECOND);
@@ -172,11 +172,11 @@ data_overtakes_the_rtu(void **state __rte_unused)
 	listen_on("0.0.0.0", RC, 0);
 	rig.lose[ROCE_CM_RTU] = FOR_EVER;
 	for (int with_data = 1; with_data >= 0; with_data--) {
-		struct end client = prepare_client(rig.server.ipv4, RC);
+		struct test_end client = prepare_client(rig.server.ipv4, RC);
 
 		assert_ok(rte_rdma_cm_connect(client.id, NULL));
 
-		struct end server = take_request(RC);
+		struct test_end server = take_request(RC);
 		uint64_t start = rig.now;
 
 		assert_ok(rte_rdma_cm_accept(server.id, NULL));
@@ -195,7 +195,7 @@ data_overtakes_the_rtu(void **state __rte_unused)
 static void
 both_disconnect_at_once(void **state __rte_unused)
 {
-	struct end client, server;
+	struct test_end client, server;
 
 	listen_on("0.0.0.0", RC, 0);
 	connect_pair(&client, &server);
@@ -213,7 +213,7 @@ both_disconnect_at_once(void **state __rte_unused)
 static void
 silence_ends_in_timeouts(void **state __rte_unused)
 {
-	struct end client, server;
+	struct test_end client, server;
 
 	listen_on("0.0.0.0", RC, 0);
 	connect_pair(&client, &server);
@@ -250,7 +250,7 @@ static void
 destroy_tells_the_peer_in_every_state(void **state __rte_unused)
 {
 	struct rte_rdma_cm_id *listener = listen_on("0.0.0.0", RC, 0);
-	struct end client = prepare_client(rig.server.ipv4, RC), server;
+	struct test_end client = prepare_client(rig.server.ipv4, RC), server;
 
 	assert_ok(rte_rdma_cm_connect(client.id, NULL));
 	server = take_request(RC);
@@ -289,7 +289,7 @@ destroy_tells_the_peer_in_every_state(void **state __rte_unused)
 static void
 stale_connection_is_ended(void **state __rte_unused)
 {
-	struct end client, server;
+	struct test_end client, server;
 
 	listen_on("0.0.0.0", RC, 0);
 	connect_pair(&client, &server);
@@ -300,7 +300,7 @@ stale_connection_is_ended(void **state __rte_unused)
 	/* The client restarts without a word. */
 	rig.cut = true;
 	assert_ok(rte_rdma_cm_close(rig.client.channel));
-	rig.client.channel = rte_rdma_cm_open(rig.client.hca.dev_id, NULL);
+	rig.client.channel = rte_rdma_cm_open(rig.client.dev_id, NULL);
 	rig_settle();
 	rig.cut = false;
 	client.id = new_id(&rig.client, RC);
@@ -318,7 +318,7 @@ stale_connection_is_ended(void **state __rte_unused)
 static void
 only_the_peer_ends_a_connection(void **state __rte_unused)
 {
-	struct end client, server;
+	struct test_end client, server;
 
 	listen_on("0.0.0.0", RC, 0);
 	connect_pair(&client, &server);
@@ -444,7 +444,7 @@ backlog_and_rate_are_kept(void **state __rte_unused)
 static void
 floods_leave_memory_bounded_and_connections_alive(void **state __rte_unused)
 {
-	struct end client, server;
+	struct test_end client, server;
 
 	listen_on("0.0.0.0", RC, 0);
 	connect_pair(&client, &server);

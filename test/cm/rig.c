@@ -17,26 +17,17 @@ struct rig rig;
 static const uint8_t stranger_mac[6] = {2, 0, 0, 0, 0, 9};
 
 static void
-open_host(struct host *host, uint8_t number, const char *ipv4, const char *ipv6, const char *more)
+open_host(struct test_host *host, unsigned int index, const char *more)
 {
-	const struct rte_rdma_gid_conf gid =
-		RTE_RDMA_INIT(gid, .index = RTE_RDMA_GID_INDEX_ANY, .gid = test_gid(ipv6),
-			      .gid_type = RTE_RDMA_GID_TYPE_ROCE_V2, .prefix_len = 64);
 	const union rte_rdma_gid stranger = test_gid(STRANGER);
-	char devargs[256];
+	char args[256];
 
-	*host = (struct host){.ipv4 = ipv4, .ipv6 = ipv6, .mac = {2, 0, 0, 0, 0, number}};
-	snprintf(devargs, sizeof(devargs),
-		 "rdma_soft%u,link=embedded,mtu=1500,mac=02:00:00:00:00:%02x,ip=%s/24,%s", number,
-		 number, ipv4, more);
-	test_host_open(&host->hca, devargs, &rig.now, number);
-	assert_true(rte_rdma_add_gid(host->hca.dev_id, 1, &gid) >= 0);
-	assert_int_equal(rte_rdma_set_neighbour(host->hca.dev_id, 1, &stranger, stranger_mac), 0);
-	host->engine = rte_rdma_engine_get(host->hca.dev_id, 0);
-	host->cq = test_cq_new(&host->hca, 256);
-	host->mr = test_mr_new(&host->hca, host->memory, sizeof(host->memory),
-			       TEST_ACCESS & ~RTE_RDMA_ACCESS_REMOTE_ATOMIC);
-	assert_non_null(host->channel = rte_rdma_cm_open(host->hca.dev_id, NULL));
+	snprintf(args, sizeof(args), ",%s", more);
+	test_host_open_simulated(host, index, 1500, args, &rig.now);
+	test_host_share_memory(host, 2 * RECEIVE_OFFSET);
+	assert_int_equal(rte_rdma_set_neighbour(host->dev_id, 1, &stranger, stranger_mac), 0);
+	host->cq = test_cq_new(host, 256);
+	assert_non_null(host->channel = rte_rdma_cm_open(host->dev_id, NULL));
 }
 
 int
@@ -50,18 +41,19 @@ rig_open(void **state)
 	rig.pool = rte_pktmbuf_pool_create("wire", POOL_SIZE, 0, 0,
 					   RTE_PKTMBUF_HEADROOM + RIG_MAX_FRAME, SOCKET_ID_ANY);
 	assert_non_null(rig.pool);
-	open_host(&rig.server, 1, "192.0.2.1", "2001:db8::1", more[0]);
-	open_host(&rig.client, 2, "192.0.2.2", "2001:db8::2", more[1]);
+	open_host(&rig.server, 0, more[0]);
+	open_host(&rig.client, 1, more[1]);
 	return 0;
 }
 
 static void
-close_host(struct host *host)
+close_host(struct test_host *host)
 {
 	if (host->channel != NULL)
 		assert_int_equal(rte_rdma_cm_close(host->channel), 0);
 	if (host->engine != NULL)
-		assert_int_equal(rte_rdma_dev_close(host->hca.dev_id), 0);
+		assert_int_equal(rte_rdma_dev_close(host->dev_id), 0);
+	test_host_free(host);
 }
 
 int
@@ -82,7 +74,7 @@ rig_random(uint64_t *state)
 }
 
 void
-rig_deliver(struct host *to, const void *frame, size_t length)
+rig_deliver(struct test_host *to, const void *frame, size_t length)
 {
 	struct rte_mbuf *mbuf = rte_pktmbuf_alloc(rig.pool);
 
@@ -117,7 +109,7 @@ fate_of(uint8_t *frame, size_t length)
 }
 
 static unsigned int
-transmit(struct host *from, struct host *to)
+transmit(struct test_host *from, struct test_host *to)
 {
 	struct rte_mbuf *frames[BURST];
 
@@ -150,7 +142,7 @@ rig_step(void)
 }
 
 static uint64_t
-manager_deadline(const struct host *host)
+manager_deadline(const struct test_host *host)
 {
 	return host->channel != NULL ? rte_rdma_cm_deadline(host->channel) : UINT64_MAX;
 }
@@ -166,7 +158,7 @@ rig_settle(void)
 }
 
 static uint64_t
-host_deadline(const struct host *host)
+host_deadline(const struct test_host *host)
 {
 	if (host->engine == NULL)
 		return UINT64_MAX;
@@ -195,7 +187,7 @@ rig_advance(uint64_t ns)
 }
 
 void
-rig_forge_mad(struct host *to, const char *from, const void *mad)
+rig_forge_mad(struct test_host *to, const char *from, const void *mad)
 {
 	enum {
 		IP = 14,
@@ -220,9 +212,9 @@ rig_forge_mad(struct host *to, const char *from, const void *mad)
 		.dst_addr = rte_cpu_to_be_32(roce_load32(&destination.raw[12])),
 	};
 
-	memcpy(frame, to->mac, sizeof(to->mac));
+	memcpy(frame, to->port_attr.mac, sizeof(to->port_attr.mac));
 	if (rig.anonymous)
-		memset(frame + sizeof(to->mac), 0, sizeof(to->mac));
+		memset(frame + sizeof(to->port_attr.mac), 0, sizeof(to->port_attr.mac));
 	memcpy(frame + IP, &ip, sizeof(ip));
 	ip.hdr_checksum = (uint16_t)~rte_raw_cksum(frame + IP, sizeof(ip));
 	memcpy(frame + IP, &ip, sizeof(ip));
@@ -239,7 +231,7 @@ rig_forge_mad(struct host *to, const char *from, const void *mad)
 }
 
 void
-rig_forge(struct host *to, const char *from, const struct roce_cm_message *message)
+rig_forge(struct test_host *to, const char *from, const struct roce_cm_message *message)
 {
 	uint8_t mad[ROCE_MAD_SIZE];
 
@@ -296,7 +288,7 @@ address(const char *ip, uint16_t port)
 }
 
 uint64_t
-counter(const struct host *host, const char *name)
+counter(const struct test_host *host, const char *name)
 {
 	struct rte_rdma_xstat xstats[TEST_MAX_XSTATS];
 
@@ -329,7 +321,7 @@ expect_on(struct rte_rdma_cm_channel *channel, enum rte_rdma_cm_event_type type)
 }
 
 void
-expect_silence(struct host *host)
+expect_silence(struct test_host *host)
 {
 	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
 
@@ -339,7 +331,7 @@ expect_silence(struct host *host)
 }
 
 struct rte_rdma_wc
-expect_completion(struct host *host, enum rte_rdma_wc_status status)
+expect_completion(struct test_host *host, enum rte_rdma_wc_status status)
 {
 	uint64_t limit = rig.now + 10 * SECOND;
 	struct rte_rdma_wc wc;
@@ -354,7 +346,7 @@ expect_completion(struct host *host, enum rte_rdma_wc_status status)
 }
 
 struct rte_rdma_cm_id *
-new_id(struct host *host, enum rte_rdma_qp_type type)
+new_id(struct test_host *host, enum rte_rdma_qp_type type)
 {
 	const struct rte_rdma_cm_id_attr attr = RTE_RDMA_INIT(
 		attr, .qp_type = type,
@@ -366,13 +358,13 @@ new_id(struct host *host, enum rte_rdma_qp_type type)
 }
 
 struct rte_rdma_qp *
-new_qp(struct host *host, enum rte_rdma_qp_type type, uint32_t depth)
+new_qp(struct test_host *host, enum rte_rdma_qp_type type, uint32_t depth)
 {
 	struct rte_rdma_qp_init_attr attr = RTE_RDMA_INIT(
 		attr, .qp_type = type, .flags = RTE_RDMA_QP_SIGNAL_ALL, .send_cq = host->cq,
 		.recv_cq = host->cq, .cap = {depth, depth, 1, 1, 0});
 
-	return test_qp_new(&host->hca, &attr);
+	return test_qp_new(host, &attr);
 }
 
 struct rte_rdma_cm_id *
@@ -395,33 +387,33 @@ resolve(struct rte_rdma_cm_id *id, const char *ip)
 }
 
 void
-give_qp(struct end *end, enum rte_rdma_qp_type type)
+give_qp(struct test_end *end, enum rte_rdma_qp_type type)
 {
 	end->qp = new_qp(end->host, type, 64);
 	assert_int_equal(rte_rdma_cm_attach_qp(end->id, end->qp), 0);
 }
 
-struct end
+struct test_end
 prepare_client(const char *ip, enum rte_rdma_qp_type type)
 {
-	struct end end = {.host = &rig.client, .id = new_id(&rig.client, type)};
+	struct test_end end = {.host = &rig.client, .id = new_id(&rig.client, type)};
 
 	resolve(end.id, ip);
 	give_qp(&end, type);
 	return end;
 }
 
-struct end
+struct test_end
 take_request(enum rte_rdma_qp_type type)
 {
-	struct end end = {.host = &rig.server, .id = expect(&rig.server, CONNECT_REQUEST).id};
+	struct test_end end = {.host = &rig.server, .id = expect(&rig.server, CONNECT_REQUEST).id};
 
 	give_qp(&end, type);
 	return end;
 }
 
 void
-connect_pair(struct end *client, struct end *server)
+connect_pair(struct test_end *client, struct test_end *server)
 {
 	*client = prepare_client(rig.server.ipv4, RTE_RDMA_QPT_RC);
 	assert_int_equal(rte_rdma_cm_connect(client->id, NULL), 0);
@@ -432,14 +424,14 @@ connect_pair(struct end *client, struct end *server)
 }
 
 void
-destroy_end(struct end *end)
+destroy_end(struct test_end *end)
 {
 	assert_int_equal(rte_rdma_destroy_qp(end->qp), 0);
 	assert_int_equal(rte_rdma_cm_destroy_id(end->id), 0);
 }
 
 void
-post_receive(const struct end *end)
+post_receive(const struct test_end *end)
 {
 	const struct rte_rdma_sge sge = {(uintptr_t)end->host->memory + RECEIVE_OFFSET, 1024,
 					 rte_rdma_mr_lkey(end->host->mr)};
@@ -449,7 +441,7 @@ post_receive(const struct end *end)
 }
 
 void
-post_text(const struct end *end, const char *text)
+post_text(const struct test_end *end, const char *text)
 {
 	const struct rte_rdma_sge sge = {(uintptr_t)end->host->memory, strlen(text) + 1,
 					 rte_rdma_mr_lkey(end->host->mr)};
@@ -461,7 +453,7 @@ post_text(const struct end *end, const char *text)
 }
 
 void
-assert_carries(const struct end *from, const struct end *to)
+assert_carries(const struct test_end *from, const struct test_end *to)
 {
 	post_receive(to);
 	post_text(from, "over the connection");
@@ -471,7 +463,7 @@ assert_carries(const struct end *from, const struct end *to)
 }
 
 struct rte_rdma_qp_attr
-qp_attr_of(const struct end *end)
+qp_attr_of(const struct test_end *end)
 {
 	struct rte_rdma_qp_attr attr = RTE_RDMA_INIT(attr);
 

@@ -13,7 +13,7 @@
 #define MAX_STEPS 200
 
 static struct slot {
-	struct end end;
+	struct test_end end;
 	enum rte_rdma_qp_type type;
 	uint32_t seen; /* A bit for each type of event. */
 } slots[NB_SLOTS], *newest_request;
@@ -41,17 +41,17 @@ empty(struct slot *slot)
 }
 
 static void
-fill(struct slot *slot, struct host *host, struct rte_rdma_cm_id *id)
+fill(struct slot *slot, struct test_host *host, struct rte_rdma_cm_id *id)
 {
 	struct rte_rdma_cm_id_info info = RTE_RDMA_INIT(info);
 
 	REQUIRE(rte_rdma_cm_query_id(id, &info) == 0);
-	*slot = (struct slot){.end = {host, id}, .type = info.qp_type};
+	*slot = (struct slot){.end = {.host = host, .id = id}, .type = info.qp_type};
 	rte_rdma_cm_set_context(id, slot);
 }
 
 static void
-note_request(struct host *host, struct rte_rdma_cm_id *id)
+note_request(struct test_host *host, struct rte_rdma_cm_id *id)
 {
 	for (struct slot *slot = slots; slot < slots + NB_SLOTS; slot++) {
 		if (slot->end.id == NULL) {
@@ -65,7 +65,7 @@ note_request(struct host *host, struct rte_rdma_cm_id *id)
 
 /* No event of a connection comes twice, and after its end only the time-wait's. */
 static void
-take_events(struct host *host)
+take_events(struct test_host *host)
 {
 	struct rte_rdma_cm_event event = RTE_RDMA_INIT(event);
 
@@ -251,7 +251,7 @@ static void
 forge(struct input *input)
 {
 	uint8_t how = take8(input), which = take8(input), mad[ROCE_MAD_SIZE];
-	struct host *to = how & 1 ? &rig.client : &rig.server;
+	struct test_host *to = how & 1 ? &rig.client : &rig.server;
 	const char *peer = how & 1 ? rig.server.ipv4 : rig.client.ipv4;
 	struct roce_cm_message message = stranger_request(which % 4, which / 64);
 

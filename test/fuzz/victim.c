@@ -26,7 +26,7 @@ enum traits {
 
 struct victim victim;
 
-static struct host *const host = &rig.server;
+static struct test_host *const host = &rig.server;
 static struct rte_rdma_pd *other_pd;
 static struct rte_rdma_xrcd *xrcd;
 static struct rte_rdma_srq *srqs[NB_QPS];
@@ -86,18 +86,17 @@ victim_open(void)
 
 	REQUIRE(rte_rdma_cm_close(host->channel) == 0);
 	host->channel = NULL;
-	REQUIRE(rte_rdma_set_neighbour(host->hca.dev_id, 1, &stranger,
+	REQUIRE(rte_rdma_set_neighbour(host->dev_id, 1, &stranger,
 				       (uint8_t[6]){2, 0, 0, 0, 0, 9}) == 0);
-	REQUIRE(other_pd = rte_rdma_alloc_pd(host->hca.dev_id));
-	REQUIRE(xrcd = rte_rdma_alloc_xrcd(host->hca.dev_id));
-	REQUIRE(ah = rte_rdma_create_ah(host->hca.pd, &path));
-	REQUIRE(group_ah = rte_rdma_create_ah(host->hca.pd, &group_path));
-	open_region(REGION_OPEN, host->hca.pd, all);
-	open_region(REGION_READ_ONLY, host->hca.pd, RTE_RDMA_ACCESS_REMOTE_READ);
+	REQUIRE(other_pd = rte_rdma_alloc_pd(host->dev_id));
+	REQUIRE(xrcd = rte_rdma_alloc_xrcd(host->dev_id));
+	REQUIRE(ah = rte_rdma_create_ah(host->pd, &path));
+	REQUIRE(group_ah = rte_rdma_create_ah(host->pd, &group_path));
+	open_region(REGION_OPEN, host->pd, all);
+	open_region(REGION_READ_ONLY, host->pd, RTE_RDMA_ACCESS_REMOTE_READ);
 	open_region(REGION_OTHER_PD, other_pd, all);
-	open_region(REGION_TRANSIENT, host->hca.pd, all);
-	open_region(REGION_WINDOW, host->hca.pd,
-		    RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_MW_BIND);
+	open_region(REGION_TRANSIENT, host->pd, all);
+	open_region(REGION_WINDOW, host->pd, RTE_RDMA_ACCESS_LOCAL_WRITE | RTE_RDMA_ACCESS_MW_BIND);
 	/* No QP may even read it. */
 	ASAN_POISON_MEMORY_REGION(victim.regions[REGION_OTHER_PD].bytes, REGION_SIZE);
 }
@@ -115,7 +114,7 @@ choose_cq(enum victim_qp which)
 
 	if (!(traits[which] & TRAIT_SMALL_CQ))
 		return host->cq;
-	REQUIRE(small_cqs[which] = rte_rdma_create_cq(host->hca.dev_id, &attr));
+	REQUIRE(small_cqs[which] = rte_rdma_create_cq(host->dev_id, &attr));
 	REQUIRE(rte_rdma_req_notify_cq(small_cqs[which], which % 2) == 0);
 	return small_cqs[which];
 }
@@ -130,14 +129,14 @@ create_qp(enum victim_qp which)
 			      .cap = {DEPTH, DEPTH, 2, 2, MAX_INLINE});
 
 	if (which == QP_RC_SRQ_IPV6 || which == QP_UD_SRQ) {
-		REQUIRE(attr.srq = srqs[which] = rte_rdma_create_srq(host->hca.pd, &srq_attr));
+		REQUIRE(attr.srq = srqs[which] = rte_rdma_create_srq(host->pd, &srq_attr));
 		srq_attr.srq_limit = 1;
 		REQUIRE(rte_rdma_modify_srq(attr.srq, &srq_attr, RTE_RDMA_SRQ_LIMIT) == 0);
 	}
 	if (which == QP_XRC_RECV) {
 		srq_attr.xrcd = attr.xrcd = xrcd;
 		srq_attr.cq = cq;
-		REQUIRE(srqs[which] = rte_rdma_create_srq(host->hca.pd, &srq_attr));
+		REQUIRE(srqs[which] = rte_rdma_create_srq(host->pd, &srq_attr));
 		victim.xrc_srq_number = srq_attr.srq_num;
 	}
 	if (which == QP_RC_MBUF || which == QP_UD_MBUF)
@@ -146,7 +145,7 @@ create_qp(enum victim_qp which)
 		attr.flags = RTE_RDMA_QP_RECV_CSUM;
 	if (which == QP_RC_MBUF)
 		attr.recv_pool = rig.pool;
-	victim.qps[which] = test_qp_new(&host->hca, &attr);
+	victim.qps[which] = test_qp_new(host, &attr);
 }
 
 /* The peer has the QP's own number, so that a request that loops back finds a responder. */
@@ -286,7 +285,7 @@ describe_bind(struct rte_rdma_send_wr *wr)
 	struct region *region = &victim.regions[REGION_WINDOW];
 
 	if (window == NULL) {
-		REQUIRE(window = rte_rdma_alloc_mw(host->hca.pd, RTE_RDMA_MW_TYPE_2));
+		REQUIRE(window = rte_rdma_alloc_mw(host->pd, RTE_RDMA_MW_TYPE_2));
 		region->rkey = rte_rdma_mw_rkey(window);
 	}
 	region->rkey = rte_rdma_inc_rkey(region->rkey);
@@ -531,6 +530,6 @@ victim_end_input(void)
 	/* So that no earlier input shapes what a raw packet QP sends. */
 	memset(victim.regions[REGION_OPEN].bytes, FILLING, REGION_SIZE);
 	if (victim.regions[REGION_TRANSIENT].mr == NULL)
-		open_region(REGION_TRANSIENT, host->hca.pd,
+		open_region(REGION_TRANSIENT, host->pd,
 			    RTE_RDMA_ACCESS_LOCAL_WRITE | TEST_REMOTE_ACCESS | FLUSH_RIGHTS);
 }

@@ -75,7 +75,7 @@ put_ip(struct frame *frame, const char *destination, uint8_t protocol, size_t pa
 	bool ipv4 = rte_rdma_gid_is_ipv4(&to);
 	const union rte_rdma_gid from = remembered_gid(ipv4 ? STRANGER : STRANGER_IPV6);
 
-	put_ether(frame, rte_rdma_gid_is_multicast(&to) ? group_mac : rig.server.mac,
+	put_ether(frame, rte_rdma_gid_is_multicast(&to) ? group_mac : rig.server.port_attr.mac,
 		  ipv4 ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6);
 
 	uint8_t *ip = append(frame, ipv4 ? IPV4_LEN : IPV6_LEN);
@@ -254,7 +254,7 @@ take_other_frame(struct frame *frame, struct input *input)
 
 	switch (choice % 7) {
 	case 0:
-		put_ether(frame, rig.server.mac, RTE_ETHER_TYPE_ARP);
+		put_ether(frame, rig.server.port_attr.mac, RTE_ETHER_TYPE_ARP);
 		memcpy(append(frame, sizeof(arp)), arp, sizeof(arp));
 		return;
 	case 1:
@@ -282,7 +282,7 @@ take_other_frame(struct frame *frame, struct input *input)
 		append(frame, 24)[0] = choice & 16 ? 128 : 130;
 		break;
 	default:
-		put_ether(frame, rig.server.mac, take16(input));
+		put_ether(frame, rig.server.port_attr.mac, take16(input));
 	}
 	take_bytes(input, append(frame, length), length);
 }
