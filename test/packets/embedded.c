@@ -37,7 +37,7 @@ start_write(struct test_end *from, uint32_t offset)
 	const struct rte_rdma_sge sge = test_sge(from, offset, WRITE_LEN);
 	struct rte_rdma_send_wr wr = test_wr(from, RTE_RDMA_WR_RDMA_WRITE, &sge);
 
-	fill_pattern(from->buf + offset, WRITE_LEN, offset);
+	test_fill(from->buf + offset, WRITE_LEN, offset);
 	wr.remote.addr += offset;
 	test_post(from, &wr);
 }
@@ -175,13 +175,10 @@ waiting_responses_displace_no_raw_frame(void **state __rte_unused)
 			struct rte_mbuf *frame = make_chain(
 				bytes, write_frame(bytes, (struct frame){.serial = i}), segment);
 
-			post(raw, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
-							    .mbufs = &frame,
-							    .num_sge = 1,
-							    .send_flags = RTE_RDMA_SEND_MBUF});
+			post_mbuf(raw, frame, 0);
 		}
 		for (uint32_t i = 0; i < nb_raw; i++)
-			assert_int_equal(next_completion(raw->send_cq).status, RTE_RDMA_WC_SUCCESS);
+			test_sent(raw, SUCCESS);
 		assert_int_equal(test_counter(&net.a, "tx_control_drops"), 0);
 		for (unsigned int i = 0; i < RTE_DIM(pings); i++)
 			rte_pktmbuf_free(next_transmitted(&net.a));

@@ -150,20 +150,20 @@ open_end(struct test_host *host, struct rte_rdma_qp_init_attr attr)
 	return end;
 }
 
-struct rte_rdma_wc
-next_completion(struct rte_rdma_cq *cq)
-{
-	struct rte_rdma_wc wc;
-
-	test_until(&net, rte_rdma_poll_cq_burst(cq, &wc, 1) == 1);
-	return wc;
-}
-
 void
 post(struct test_end *from, struct rte_rdma_send_wr wr)
 {
 	wr.send_flags |= RTE_RDMA_SEND_SIGNALED;
-	test_qp_post(from->qp, &wr);
+	test_post(from, &wr);
+}
+
+void
+post_mbuf(struct test_end *from, struct rte_mbuf *mbuf, uint16_t flags)
+{
+	post(from, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
+					     .mbufs = &mbuf,
+					     .num_sge = 1,
+					     .send_flags = RTE_RDMA_SEND_MBUF | flags});
 }
 
 struct rte_rdma_flow *
@@ -197,7 +197,7 @@ write_frame(uint8_t *bytes, struct frame frame)
 	const struct rte_udp_hdr ports = {rte_cpu_to_be_16(2794 + frame.flow), RTE_BE16(1766),
 					  rte_cpu_to_be_16(len - l2_len - sizeof(ip))};
 
-	fill_pattern(bytes, len, frame.serial);
+	test_fill(bytes, len, frame.serial);
 	memcpy(bytes, frame.mac != NULL ? frame.mac : OTHER_MAC, RTE_ETHER_ADDR_LEN);
 	memcpy(bytes + RTE_ETHER_ADDR_LEN, (uint8_t[]){2, 0, 0, 0, 0, 0x77}, RTE_ETHER_ADDR_LEN);
 	memcpy(bytes + 12, frame.vlan_id != 0 ? types : types + 2, l2_len - 12);
@@ -244,13 +244,6 @@ make_chain(const uint8_t *bytes, uint32_t len, uint16_t segment)
 			assert_int_equal(rte_pktmbuf_chain(head, mbuf), 0);
 	} while (done < len);
 	return head;
-}
-
-void
-fill_pattern(uint8_t *bytes, size_t len, uint32_t seed)
-{
-	for (size_t i = 0; i < len; i++)
-		bytes[i] = (uint32_t)(i + seed) * 2654435761u >> 24;
 }
 
 void

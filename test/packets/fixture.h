@@ -41,8 +41,8 @@ void step(void);
 
 /* With CQs no deeper than its queues. Raw and UD QPs come in RTS. */
 struct test_end *open_end(struct test_host *host, struct rte_rdma_qp_init_attr attr);
-struct rte_rdma_wc next_completion(struct rte_rdma_cq *cq);
 void post(struct test_end *from, struct rte_rdma_send_wr wr);
+void post_mbuf(struct test_end *from, struct rte_mbuf *mbuf, uint16_t flags);
 /* A NULL `mac` stands for a promiscuous rule; `vlan_id` 0 for any VLAN. */
 struct rte_rdma_flow *steer(struct test_end *to, const uint8_t *mac, uint16_t vlan_id);
 
@@ -65,7 +65,6 @@ struct rte_mbuf *make_frame(struct frame frame);
 uint32_t serial_of(const struct rte_mbuf *frame);
 /* The bytes as a chain of mbufs that hold at most `segment` each. */
 struct rte_mbuf *make_chain(const uint8_t *bytes, uint32_t len, uint16_t segment);
-void fill_pattern(uint8_t *bytes, size_t len, uint32_t seed);
 /* Check an mbuf's bytes and structure, and free it. */
 void expect_bytes(struct rte_mbuf *mbuf, const uint8_t *bytes, uint32_t len);
 

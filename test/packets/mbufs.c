@@ -36,11 +36,11 @@ static void
 post_message(uint8_t opcode, uint32_t len, uint8_t packets, uint16_t segment)
 {
 	struct rte_mbuf *mbufs[8];
-	struct rte_rdma_send_wr wr = {.opcode = opcode,
-				      .send_flags = RTE_RDMA_SEND_MBUF,
-				      .mbufs = mbufs,
-				      .num_sge = packets};
+	struct rte_rdma_send_wr wr = test_wr(sender, opcode, NULL);
 
+	wr.send_flags |= RTE_RDMA_SEND_MBUF;
+	wr.mbufs = mbufs;
+	wr.num_sge = packets;
 	for (uint32_t i = 0; i < packets; i++) {
 		uint32_t from = len * i / packets, to = len * (i + 1) / packets;
 
@@ -50,9 +50,6 @@ post_message(uint8_t opcode, uint32_t len, uint8_t packets, uint16_t segment)
 		wr.ud.ah = ah;
 		wr.ud.qpn = receiver->init.qp_num;
 		wr.ud.qkey = TEST_QKEY;
-	} else {
-		wr.remote.addr = (uintptr_t)net.b.memory;
-		wr.remote.rkey = rte_rdma_mr_rkey(net.b.mr);
 	}
 	post(sender, wr);
 }
@@ -60,10 +57,9 @@ post_message(uint8_t opcode, uint32_t len, uint8_t packets, uint16_t segment)
 static void
 expect_message(uint32_t len)
 {
-	struct rte_rdma_wc wc = next_completion(receiver->recv_cq);
+	struct rte_rdma_wc wc = test_received(receiver, SUCCESS);
 	uint32_t grh_len = ah != NULL ? GRH_LEN : 0;
 
-	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
 	assert_true(wc.wc_flags & RTE_RDMA_WC_WITH_MBUF);
 	assert_int_equal(wc.byte_len, grh_len + len);
 	assert_non_null(rte_pktmbuf_adj(wc.mbuf, grh_len));
@@ -79,12 +75,11 @@ send_every_shape(uint8_t type, struct rte_mempool *recv_pool)
 	open_pair(type, TAKES_MBUFS(.recv_pool = recv_pool));
 	for (const uint32_t *len = lengths; len != lengths + RTE_DIM(lengths); len++) {
 		for (unsigned int shape = 0; shape < 4 && (ah == NULL || *len <= 1024); shape++) {
-			fill_pattern(message, *len, shape);
+			test_fill(message, *len, shape);
 			post_message(RTE_RDMA_WR_SEND, *len, shape / 2 ? 7 : 1,
 				     segments[shape % 2]);
 			expect_message(*len);
-			assert_int_equal(next_completion(sender->send_cq).status,
-					 RTE_RDMA_WC_SUCCESS);
+			test_sent(sender, SUCCESS);
 		}
 	}
 }
@@ -108,11 +103,11 @@ mbufs_are_written_and_fill_posted_buffers(void **state __rte_unused)
 {
 	for (unsigned int type = RTE_RDMA_QPT_RC; type <= RTE_RDMA_QPT_UC; type++) {
 		open_pair(type, (struct rte_rdma_qp_init_attr){0});
-		fill_pattern(message, sizeof(message), type);
+		test_fill(message, sizeof(message), type);
 		test_post_recv(receiver, 100000, 100000, sizeof(message));
 		post_message(RTE_RDMA_WR_RDMA_WRITE, 30001, 8, 700);
 		post_message(RTE_RDMA_WR_SEND, 5003, 3, 1500);
-		assert_int_equal(next_completion(receiver->recv_cq).byte_len, 5003);
+		assert_int_equal(test_received(receiver, SUCCESS).byte_len, 5003);
 		assert_memory_equal(net.b.memory, message, 30001);
 		assert_int_equal(net.b.memory[30001], 0);
 		assert_memory_equal(net.b.memory + 100000, message, 5003);
@@ -127,14 +122,11 @@ an_mbuf_is_freed_on_completion_and_not_before(void **state __rte_unused)
 	open_pair(RTE_RDMA_QPT_RC, (struct rte_rdma_qp_init_attr){0});
 	mbuf = make_chain(message, 1500, 1500);
 	rte_mbuf_refcnt_update(mbuf, 1);
-	post(sender, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
-					       .mbufs = &mbuf,
-					       .num_sge = 1,
-					       .send_flags = RTE_RDMA_SEND_MBUF});
+	post_mbuf(sender, mbuf, 0);
 	test_until(&net, test_counter(&net.a, "rcvd_rnr_err") >= 3);
 	assert_true(rte_mbuf_refcnt_read(mbuf) >= 2);
 	test_post_recv(receiver, 0, 0, 1500);
-	assert_int_equal(next_completion(sender->send_cq).status, RTE_RDMA_WC_SUCCESS);
+	test_sent(sender, SUCCESS);
 	assert_int_equal(rte_mbuf_refcnt_read(mbuf), 1);
 	expect_bytes(mbuf, message, 1500);
 }
@@ -159,11 +151,8 @@ a_large_payload_is_copied_on_neither_side(void **state __rte_unused)
 	payload = rte_pktmbuf_mtod(mbuf, void *);
 	frames_with_payload = 0;
 	wire.watch = look_for_payload;
-	post(sender, (struct rte_rdma_send_wr){.opcode = RTE_RDMA_WR_SEND,
-					       .mbufs = &mbuf,
-					       .num_sge = 1,
-					       .send_flags = RTE_RDMA_SEND_MBUF});
-	mbuf = next_completion(receiver->recv_cq).mbuf;
+	post_mbuf(sender, mbuf, 0);
+	mbuf = test_received(receiver, SUCCESS).mbuf;
 	assert_true(frames_with_payload > 0);
 	/* The wire's mbufs are of this pool, and a copy would be of the device's. */
 	assert_ptr_equal(mbuf->pool, pool);
@@ -178,7 +167,7 @@ a_slow_receiver_on_a_lossy_wire_gets_all_in_order(void **state __rte_unused)
 	};
 
 	open_pair(RTE_RDMA_QPT_RC, TAKES_MBUFS(.cap.max_recv_wr = 8));
-	fill_pattern(message, sizeof(message), 9);
+	test_fill(message, sizeof(message), 9);
 	post_message(RTE_RDMA_WR_SEND, 0, 1, 1);
 	expect_message(0);
 	wire.lose_one_in = 50;

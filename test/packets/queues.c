@@ -23,7 +23,7 @@ open_pairs(uint16_t port_queues, const char *args)
 
 	open_host(0, port_queues, args);
 	open_host(1, port_queues, args);
-	fill_pattern(net.a.memory, MEMORY_LEN, 5);
+	test_fill(net.a.memory, MEMORY_LEN, 5);
 	for (unsigned int i = 0; i < NB_QPS; i++) {
 		senders[i] = open_end(&net.a, attr);
 		receivers[i] = open_end(&net.b, attr);
@@ -207,7 +207,7 @@ five_lcores_share_two_cpus(void **state __rte_unused)
 		rte_eal_remote_launch(poll_both_devices, (void *)i, i + 1);
 	for (unsigned int round = 1; round <= ROUNDS && !test_out_of_patience(&net, patience);
 	     round++) {
-		fill_pattern(net.a.memory, MEMORY_LEN, round);
+		test_fill(net.a.memory, MEMORY_LEN, round);
 		post_all();
 		while (done < round * 2 * NB_QPS * MESSAGES &&
 		       !test_out_of_patience(&net, patience)) {

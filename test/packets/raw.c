@@ -28,7 +28,7 @@ send_mbufs(struct test_end *end, struct rte_mbuf **mbufs, uint8_t n, uint16_t fl
 {
 	post(end, (struct rte_rdma_send_wr){SEND, .mbufs = mbufs, .num_sge = n,
 					    .send_flags = RTE_RDMA_SEND_MBUF | flags});
-	assert_int_equal(next_completion(end->send_cq).status, RTE_RDMA_WC_SUCCESS);
+	test_sent(end, SUCCESS);
 }
 
 static void
@@ -36,20 +36,16 @@ gathered_and_inline_frames_leave_unchanged(void **state __rte_unused)
 {
 	struct test_end *end = open_raw(0);
 	uint8_t *bytes = end->buf;
-	uint32_t key = rte_rdma_mr_lkey(end->mr);
 
 	for (uint16_t len = 60; len <= 1514; len += len < 130 ? 1 : 173) {
-		const struct rte_rdma_sge list[] = {{(uintptr_t)bytes, 5, key},
-						    {(uintptr_t)bytes + 5, len - 5u, key}};
-		struct rte_rdma_wc wc;
+		const struct rte_rdma_sge list[] = {test_sge(end, 0, 5), test_sge(end, 5, len - 5)};
 
 		write_frame(bytes, (struct frame){.len = len, .serial = len});
 		post(end, (struct rte_rdma_send_wr){
 				  SEND, .wr_id = len, .sg_list = list, .num_sge = 2,
 				  .send_flags = len < 128 && len % 2 ? RTE_RDMA_SEND_INLINE : 0});
 		expect_bytes(next_transmitted(end->host), bytes, len);
-		wc = next_completion(end->send_cq);
-		assert_true(wc.status == RTE_RDMA_WC_SUCCESS && wc.wr_id == len);
+		assert_int_equal(test_sent(end, SUCCESS).wr_id, len);
 	}
 }
 
@@ -103,7 +99,7 @@ bursts_are_forwarded_in_order_across_the_ends_of_the_rings(void **state __rte_un
 		for (unsigned int i = 0; i < BURST; i++)
 			assert_ptr_equal(next_transmitted(end->host), frames[i]);
 		rte_pktmbuf_free_bulk(frames, BURST);
-		assert_int_equal(next_completion(end->send_cq).wr_id, first + BURST - 1);
+		assert_int_equal(test_sent(end, SUCCESS).wr_id, first + BURST - 1);
 	}
 }
 
@@ -136,15 +132,13 @@ a_bad_frame_fails_and_flushes_the_next(void **state __rte_unused)
 
 	for (unsigned int i = 0; i < RTE_DIM(cases); i++) {
 		struct test_end *end = open_raw(0);
-		const struct rte_rdma_sge bad = {(uintptr_t)end->buf, cases[i].len,
-						 rte_rdma_mr_lkey(end->mr) ^ cases[i].key_damage};
-		struct rte_mbuf *next = make_frame((struct frame){0});
+		struct rte_rdma_sge bad = test_sge(end, 0, cases[i].len);
 
-		post(end, (struct rte_rdma_send_wr){SEND, .sg_list = &bad, .num_sge = 1});
-		post(end, (struct rte_rdma_send_wr){SEND, .mbufs = &next, .num_sge = 1,
-						    .send_flags = RTE_RDMA_SEND_MBUF});
-		assert_int_equal(next_completion(end->send_cq).status, cases[i].status);
-		assert_int_equal(next_completion(end->send_cq).status, RTE_RDMA_WC_WR_FLUSH_ERR);
+		bad.lkey ^= cases[i].key_damage;
+		post(end, test_wr(end, RTE_RDMA_WR_SEND, &bad));
+		post_mbuf(end, make_frame((struct frame){0}), 0);
+		test_wc_at(&net, end->send_cq, cases[i].status, __FILE__, __LINE__);
+		test_sent(end, WR_FLUSH_ERR);
 	}
 	assert_int_equal(test_counter(&net.a, "sent_pkts"), 0);
 }
@@ -162,9 +156,7 @@ a_full_port_delays_frames_and_loses_none(void **state __rte_unused)
 		do {
 			for (; posted < total && posted - completed < DEPTH; posted++) {
 				frame = make_frame((struct frame){.serial = posted});
-				post(end,
-				     (struct rte_rdma_send_wr){SEND, .mbufs = &frame, .num_sge = 1,
-							       .send_flags = RTE_RDMA_SEND_MBUF});
+				post_mbuf(end, frame, 0);
 			}
 			step();
 			while (rte_rdma_poll_cq_burst(end->send_cq, &wc, 1) == 1)
@@ -230,7 +222,7 @@ checksums_are_verified_on_request(void **state __rte_unused)
 		header->hdr_checksum = rte_ipv4_cksum(header);
 		bytes[cases[i / 2].damaged_at] ^= 4;
 		inject(end->host, 0, make_chain(bytes, sizeof(bytes), i % 2 ? 33 : sizeof(bytes)));
-		wc = next_completion(end->recv_cq);
+		wc = test_received(end, SUCCESS);
 		assert_int_equal(wc.mbuf->ol_flags, cases[i / 2].flags);
 		assert_int_equal(!!(wc.wc_flags & RTE_RDMA_WC_IP_CSUM_OK), i / 2 == 0);
 		expect_bytes(wc.mbuf, bytes, sizeof(bytes));
@@ -252,8 +244,7 @@ posted_buffers_take_frames_that_fit(void **state __rte_unused)
 	inject(end->host, 0, make_frame((struct frame){.len = sizeof(bytes) + 1}));
 	write_frame(bytes, (struct frame){.len = sizeof(bytes), .serial = 7});
 	inject(end->host, 0, make_chain(bytes, sizeof(bytes), 5));
-	wc = next_completion(end->recv_cq);
-	assert_int_equal(wc.status, RTE_RDMA_WC_SUCCESS);
+	wc = test_received(end, SUCCESS);
 	assert_true(wc.wr_id == 1000 && wc.byte_len == sizeof(bytes) && wc.wc_flags == 0);
 	assert_memory_equal(end->buf + 1000, bytes, sizeof(bytes));
 	assert_int_equal(end->buf[1000 + sizeof(bytes)], 0);
@@ -276,7 +267,7 @@ frames_arrive_in_the_pool_that_was_named(void **state __rte_unused)
 
 		write_frame(bytes, (struct frame){.len = len});
 		inject(host, 0, make_chain(bytes, len, len));
-		got = next_completion(end->recv_cq).mbuf;
+		got = test_received(end, SUCCESS).mbuf;
 		assert_ptr_equal(got->pool, small);
 		expect_bytes(got, bytes, len);
 	}
@@ -363,7 +354,7 @@ a_burst_is_sorted_frame_by_frame(void **state __rte_unused)
 			if (pass == 0)
 				inject(&net.a, 0, make_frame(frame));
 			else
-				expect_bytes(next_completion(ends[kind]->recv_cq).mbuf, bytes,
+				expect_bytes(test_received(ends[kind], SUCCESS).mbuf, bytes,
 					     write_frame(bytes, frame));
 		}
 	}
@@ -397,7 +388,7 @@ a_loopback_frame_stays_in_the_device(void **state __rte_unused)
 
 	steer(end, OTHER_MAC, 0);
 	send_mbufs(end, &frame, 1, RTE_RDMA_SEND_LOOPBACK);
-	assert_ptr_equal(next_completion(end->recv_cq).mbuf, frame);
+	assert_ptr_equal(test_received(end, SUCCESS).mbuf, frame);
 	rte_pktmbuf_free(frame);
 }
 
@@ -405,17 +396,14 @@ static void
 a_looped_frame_that_fails_its_own_qp_is_sent_once(void **state __rte_unused)
 {
 	const struct rte_rdma_sge unregistered = {.addr = 4096, .length = 2048, .lkey = 0x1234};
-	const struct rte_rdma_recv_wr receive = {.sg_list = &unregistered, .num_sge = 1};
 	struct test_end *end = open_raw(0);
 	struct rte_mbuf *frame = make_frame((struct frame){0});
 
 	steer(end, OTHER_MAC, 0);
-	assert_int_equal(rte_rdma_post_recv_burst(end->qp, &receive, 1), 1);
-	post(end,
-	     (struct rte_rdma_send_wr){SEND, .mbufs = &frame, .num_sge = 1,
-				       .send_flags = RTE_RDMA_SEND_MBUF | RTE_RDMA_SEND_LOOPBACK});
-	assert_int_equal(next_completion(end->recv_cq).status, RTE_RDMA_WC_LOC_PROT_ERR);
-	assert_int_equal(next_completion(end->send_cq).status, RTE_RDMA_WC_WR_FLUSH_ERR);
+	test_qp_post_recv(end->qp, 0, unregistered);
+	post_mbuf(end, frame, RTE_RDMA_SEND_LOOPBACK);
+	test_received(end, LOC_PROT_ERR);
+	test_sent(end, WR_FLUSH_ERR);
 	assert_int_equal(test_counter(end->host, "sent_pkts"), 1);
 }
 
@@ -431,7 +419,7 @@ a_promiscuous_qp_leaves_roce_alone(void **state __rte_unused)
 	test_connect(near, far);
 	test_post_recv(near, 0, 0, 64);
 	post(far, (struct rte_rdma_send_wr){SEND});
-	assert_int_equal(next_completion(far->send_cq).status, RTE_RDMA_WC_SUCCESS);
+	test_sent(far, SUCCESS);
 	while (rte_rdma_poll_cq_burst(raw->recv_cq, &wc, 1) == 1) {
 		assert_int_not_equal(rte_pktmbuf_mtod(wc.mbuf, struct rte_ether_hdr *)->ether_type,
 				     RTE_BE16(RTE_ETHER_TYPE_IPV4));
