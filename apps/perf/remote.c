@@ -149,6 +149,12 @@ look(struct perf_session *session)
 		post(session, RTE_RDMA_WR_RDMA_WRITE, 0);
 }
 
+static bool
+is_interrupted_server(const struct perf_session *session)
+{
+	return session->options->listen && app_interrupted();
+}
+
 /* One turn of waiting; `end`, if there is one, goes on serving its peer. */
 static void
 idle(struct perf_session *session, struct perf_end *end)
@@ -165,6 +171,8 @@ idle(struct perf_session *session, struct perf_end *end)
 			rte_delay_us_sleep(100);
 	}
 	look(session);
+	/* A client ends its test in order, but a server's client may never speak again. */
+	session->ended |= is_interrupted_server(session);
 }
 
 static void
@@ -193,6 +201,8 @@ await_event(struct perf_session *session, int error, uint32_t type)
 static int
 lost_peer(const struct perf_session *session)
 {
+	if (is_interrupted_server(session))
+		return -EINTR;
 	app_error("the %s has %s", session->options->listen ? "client" : "server",
 		  session->broken ? "stopped answering" : "left");
 	return -ECONNRESET;

@@ -220,8 +220,8 @@ def test_the_bare_memif_link_survives_a_killed_peer(spawn):
                         "--seconds", 0.1, "--size", "64,65,66,67,68,69,70,71"])
         client.wait_for(r"raw .* 64 ")
         client.stop(signal.SIGKILL)
-        # It may wait half a minute for a silent client; the driver unmaps its rings at once.
-        assert server.stop(signal.SIGINT, grace=0.5).returncode in (0, 1, -signal.SIGKILL)
+        # One signal ends it, though it would wait half a minute for a silent client.
+        assert server.stop(signal.SIGINT).returncode in (0, 1)
 
 
 def test_a_mismatch_at_the_server_fails_both(spawn, meddler):
