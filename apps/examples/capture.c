@@ -14,6 +14,7 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_ip.h>
+#include <rte_rdma_ethdev.h>
 #include <rte_udp.h>
 
 #include "capture_ring.h"
@@ -39,7 +40,7 @@ start_port(uint16_t port, struct rte_mempool *pool)
 	if (rte_eth_dev_configure(port, 1, 1, &(struct rte_eth_conf){0}) != 0 ||
 	    rte_eth_rx_queue_setup(port, 0, DESCRIPTORS, rte_socket_id(), NULL, pool) != 0 ||
 	    rte_eth_tx_queue_setup(port, 0, DESCRIPTORS, rte_socket_id(), NULL) != 0 ||
-	    rte_eth_dev_start(port) != 0)
+	    rte_rdma_eth_start(port) != 0)
 		rte_exit(EXIT_FAILURE, "cannot start port %u\n", port);
 	rte_eth_promiscuous_enable(port);
 }
@@ -159,6 +160,8 @@ main(int argc, char **argv)
 	if (ring.failure != NULL)
 		fprintf(stderr, "capture: %s\n", ring.failure);
 	rte_rdma_dev_close(dev);
+	rte_rdma_eth_stop(CAPTURE_PORT);
+	rte_rdma_eth_stop(RDMA_PORT);
 	rte_eal_cleanup();
 	return ring.failure == NULL ? EXIT_SUCCESS : EXIT_FAILURE;
 }

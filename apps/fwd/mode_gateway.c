@@ -4,6 +4,7 @@
 
 #include <rte_ethdev.h>
 #include <rte_malloc.h>
+#include <rte_rdma_ethdev.h>
 
 #include "fwd.h"
 
@@ -89,7 +90,7 @@ start_ethdev(uint16_t id)
 			rc = rte_eth_tx_queue_setup(id, i, tx_depth, socket, NULL);
 	}
 	if (rc == 0)
-		rc = rte_eth_dev_start(id);
+		rc = rte_rdma_eth_start(id);
 	if (rc == 0 && options.promiscuous)
 		rc = rte_eth_promiscuous_enable(id);
 	return rc == -ENOTSUP ? 0 : rc;
@@ -179,7 +180,7 @@ close_gateway(struct port *port)
 		queue->state = NULL;
 	}
 	if (eth_port != RTE_MAX_ETHPORTS)
-		rte_eth_dev_stop(eth_port);
+		rte_rdma_eth_stop(eth_port);
 	eth_port = RTE_MAX_ETHPORTS;
 }
 

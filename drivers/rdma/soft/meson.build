@@ -8,7 +8,7 @@ sources = files(
     'link/capture.c', 'link/embedded.c', 'link/ethdev.c', 'link/ethdev_filter.c',
     'link/ethdev_loans.c', 'link/ethdev_traits.c', 'link/faults.c', 'link/host/addresses.c',
     'link/host/fabric.c', 'link/host/host.c', 'link/host/inbox.c', 'link/host/neighbours.c',
-    'link/host/route.c', 'link/host/wire.c', 'link/link.c', 'link/memif_guard.c', 'link/pool.c',
+    'link/host/route.c', 'link/host/wire.c', 'link/link.c', 'link/pool.c',
     'net/address.c', 'net/group.c', 'net/input.c', 'net/message.c', 'net/neighbour.c', 'net/path.c',
     'net/tables.c',
     'roce/completer.c', 'roce/congestion.c', 'roce/datagram.c', 'roce/execute.c', 'roce/fetch.c',

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <rte_interrupts.h>
+#include <rte_rdma_ethdev.h>
 
 #include <roce_flow.h>
 #include <roce_wire.h>
@@ -18,7 +19,6 @@
 #include "link/ethdev_filter.h"
 #include "link/ethdev_loans.h"
 #include "link/ethdev_traits.h"
-#include "link/memif_guard.h"
 
 #define FRAME_OVERHEAD (RTE_ETHER_HDR_LEN + 2u * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN)
 #define RX_BUFFER_UNIT 1024u /* Cards round the size of a receive buffer down to this. */
@@ -51,7 +51,6 @@ struct owned_port {
 	bool spreads;
 	uint8_t rss_key[UINT8_MAX];
 	struct queue queues[RTE_RDMA_MAX_ENGINES];
-	struct memif_guard guard;
 };
 
 static const enum rte_eth_event_type removal_events[] = {
@@ -500,10 +499,10 @@ stop(struct soft_link *link)
 		set_flow_control(port, link->args->pfc, RTE_ETH_FC_NONE);
 		ethdev_filter_withdraw(&port->filter);
 	}
-	if (port->started && port->traits.needs_guard)
-		memif_guard_stop(&port->guard, is_released(port));
-	else if (port->started && !is_released(port))
-		rte_eth_dev_stop(port->id);
+	if (port->started && is_released(port))
+		rte_rdma_eth_forget(port->id);
+	else if (port->started)
+		rte_rdma_eth_stop(port->id);
 	port->filter.applied = port->started = link->up = false;
 }
 
@@ -519,8 +518,7 @@ start(struct soft_link *link)
 	if ((!port->queues_ready || link->rx_pool != NULL) &&
 	    (result = set_up_queues(link, port)) != 0)
 		return result;
-	result = port->traits.needs_guard ? memif_guard_start(&port->guard, port->id) :
-					    rte_eth_dev_start(port->id);
+	result = rte_rdma_eth_start(port->id);
 	if (result != 0)
 		return port_failed(args, "starting", result);
 	port->started = true;

@@ -58,7 +58,7 @@ ethdev_find(const struct soft_args *args, uint16_t *port)
 			       args->port, known);
 }
 
-const char *
+static const char *
 ethdev_argument(const struct rte_eth_dev_info *info, const char *key, const char *otherwise)
 {
 	const struct rte_devargs *devargs = rte_dev_devargs(info->device);
@@ -148,7 +148,6 @@ correct_memif(struct ethdev_traits *traits)
 		  (int64_t)port_argument(traits, "bsize=", MEMIF_BUFFER_SIZE) - TAGGED_HEADER_LEN,
 		  "give both memif ports bsize=8192");
 	traits->keeps_sent = ethdev_argument(&traits->info, "zero-copy=", "no")[0] == 'y';
-	traits->needs_guard = true;
 }
 
 static void

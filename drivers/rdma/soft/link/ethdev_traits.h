@@ -33,16 +33,12 @@ struct ethdev_traits {
 	bool keeps_sent;	/**< It frees what it has sent only when it needs the room. */
 	bool maps_pool;		/**< As in struct soft_link. */
 	bool fills_every_queue; /**< Frames also arrive on queues that were not asked for. */
-	bool needs_guard;	/**< See memif_guard.h. */
 	bool has_descriptor;	/**< One to sleep on that costs nothing while awake. */
 	bool is_far_end; /**< Its MAC is that of the kernel's end of the link, so not ours. */
 };
 
 /** The port that `port=` names. */
 int ethdev_find(const struct soft_args *args, uint16_t *port);
-/** What follows `key` in the port's own device arguments, up to their end. */
-const char *ethdev_argument(const struct rte_eth_dev_info *info, const char *key,
-			    const char *otherwise);
 int ethdev_read_traits(uint16_t port, struct ethdev_traits *traits);
 /** How many segments a frame may have, given the transmit offloads in force. */
 uint16_t ethdev_max_segs(const struct ethdev_traits *traits, uint64_t offloads);

@@ -10,29 +10,57 @@
  * All of that runs on the interrupt thread, and so never at the same time as the driver's handler.
  */
 
-#include "link/memif_guard.h"
+#include "rte_rdma_ethdev.h"
 
 #include <fcntl.h>
 #include <glob.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
+#include <sys/un.h>
 #include <unistd.h>
 
+#include <rte_devargs.h>
+#include <rte_ethdev.h>
 #include <rte_interrupts.h>
-
-#include "link/ethdev_traits.h"
 
 #define DEFAULT_ADDRESS "/run/memif.sock"
 #define ADDRESS_COMPARED 100 /* The driver cuts longer ones short. */
 #define MAX_SOCKETS 256
+#define MAX_QUEUES 255 /* The driver's limit each way. */
 #define REVIEW_NS 2000000
 #define BURST_WAIT_US 50
 #define STOP_PATIENCE_S 2
 /* The stop, the end of its diversion, and the interrupt thread's two new wait lists after them. */
 #define STOP_REVIEWS 4
+
+/* One end of the control sockets that meet at an address. */
+struct memif_end {
+	char address[sizeof(((struct sockaddr_un *)NULL)->sun_path) + 1];
+	bool is_server;
+};
+
+/* Stands in for one of the driver's receive or transmit queues. */
+struct memif_queue {
+	bool in_burst; /* Atomic. */
+	const bool *open;
+	eth_rx_burst_t burst;
+	void *queue;
+} __rte_cache_aligned;
+
+struct memif_guard {
+	bool open; /* Atomic: bursts are safe. */
+	bool must_stop;
+	uint16_t port;
+	int stop_result;
+	struct memif_end end;
+	LIST_ENTRY(memif_guard) link;
+	void *handles[2 * MAX_QUEUES];
+	struct memif_queue queues[2 * MAX_QUEUES]; /* Receive, then transmit. */
+};
 
 struct diversion {
 	LIST_ENTRY(diversion) link;
@@ -72,6 +100,16 @@ watch(int fd, rte_intr_callback_fn serve, void *argument)
 	return NULL;
 }
 
+static const char *
+port_argument(const struct rte_eth_dev_info *info, const char *key, const char *otherwise)
+{
+	const struct rte_devargs *devargs = rte_dev_devargs(info->device);
+	const char *at =
+		devargs != NULL && devargs->args != NULL ? strstr(devargs->args, key) : NULL;
+
+	return at != NULL ? at + strlen(key) : otherwise;
+}
+
 /* What a port's device arguments say. False if it is not a memif. */
 static bool
 read_end(uint16_t port, struct memif_end *end)
@@ -82,8 +120,8 @@ read_end(uint16_t port, struct memif_end *end)
 	if (!rte_eth_dev_is_valid_port(port) || rte_eth_dev_info_get(port, &info) != 0 ||
 	    strcmp(info.driver_name, "net_memif") != 0)
 		return false;
-	address = ethdev_argument(&info, "socket=", DEFAULT_ADDRESS);
-	role = ethdev_argument(&info, "role=", "client");
+	address = port_argument(&info, "socket=", DEFAULT_ADDRESS);
+	role = port_argument(&info, "role=", "client");
 	snprintf(end->address, sizeof(end->address), "%.*s", (int)strcspn(address, ","), address);
 	end->is_server = strncmp(role, "server", strlen("server")) == 0 ||
 			 strncmp(role, "master", strlen("master")) == 0;
@@ -161,8 +199,7 @@ guarded_burst(void *handle, struct rte_mbuf **frames, uint16_t n)
 static void
 interpose(struct memif_guard *guard, size_t first, eth_rx_burst_t *burst, void ***queues)
 {
-	RTE_BUILD_BUG_ON(RTE_RDMA_MAX_ENGINES > RTE_MAX_QUEUES_PER_PORT);
-	for (size_t i = 0; i < RTE_RDMA_MAX_ENGINES; i++) {
+	for (size_t i = 0; i < MAX_QUEUES && i < RTE_MAX_QUEUES_PER_PORT; i++) {
 		guard->queues[first + i] =
 			(struct memif_queue){false, &guard->open, *burst, (*queues)[i]};
 		guard->handles[first + i] = &guard->queues[first + i];
@@ -311,7 +348,7 @@ static void
 stop_if_asked(struct memif_guard *guard)
 {
 	if (guard->must_stop)
-		rte_eth_dev_stop(guard->port);
+		guard->stop_result = rte_eth_dev_stop(guard->port);
 	guard->must_stop = false;
 }
 
@@ -374,13 +411,18 @@ start_client(struct memif_guard *guard)
 }
 
 int
-memif_guard_start(struct memif_guard *guard, uint16_t port)
+rte_rdma_eth_start(uint16_t port)
 {
+	struct memif_guard *guard;
+	struct memif_end end;
 	int result;
 
-	*guard = (struct memif_guard){.port = port};
-	if (!read_end(port, &guard->end))
-		return -ENODEV;
+	if (!read_end(port, &end) || rte_eth_fp_ops[port].rx_pkt_burst == guarded_burst)
+		return rte_eth_dev_start(port);
+	guard = aligned_alloc(RTE_CACHE_LINE_SIZE, sizeof(*guard));
+	if (guard == NULL)
+		return -ENOMEM;
+	*guard = (struct memif_guard){.port = port, .end = end};
 	pthread_mutex_lock(&all.lock);
 	result = all.timer < 0 ? make_timer() : 0;
 	if (result == 0)
@@ -389,23 +431,42 @@ memif_guard_start(struct memif_guard *guard, uint16_t port)
 		struct rte_eth_fp_ops *ops = &rte_eth_fp_ops[port];
 
 		interpose(guard, 0, &ops->rx_pkt_burst, &ops->rxq.data);
-		interpose(guard, RTE_RDMA_MAX_ENGINES, &ops->tx_pkt_burst, &ops->txq.data);
+		interpose(guard, MAX_QUEUES, &ops->tx_pkt_burst, &ops->txq.data);
 		LIST_INSERT_HEAD(&all.guards, guard, link);
 		review_in(1);
+	} else {
+		free(guard);
 	}
 	pthread_mutex_unlock(&all.lock);
 	return result;
+}
+
+/* The guard that is in a port's way now, or one that a removed port of that number has left. */
+static struct memif_guard *
+find_guard(uint16_t port, bool port_is_gone)
+{
+	struct memif_guard *guard;
+
+	pthread_mutex_lock(&all.lock);
+	LIST_FOREACH(guard, &all.guards, link)
+		if (guard->port == port &&
+		    port_is_gone != (rte_eth_dev_is_valid_port(port) &&
+				     rte_eth_fp_ops[port].rxq.data == guard->handles))
+			break;
+	pthread_mutex_unlock(&all.lock);
+	return guard;
 }
 
 /*
  * The driver's stop frees what its handler frees, so it runs on the handler's thread. That thread
  * must also be at rest afterwards, since the EAL's clean-up may follow and unmap what it reads.
  */
-void
-memif_guard_stop(struct memif_guard *guard, bool port_is_gone)
+static int
+end_guard(struct memif_guard *guard, bool port_is_gone)
 {
 	struct timespec until;
 	uint64_t last;
+	int result;
 
 	clock_gettime(CLOCK_MONOTONIC, &until);
 	until.tv_sec += STOP_PATIENCE_S;
@@ -421,4 +482,24 @@ memif_guard_stop(struct memif_guard *guard, bool port_is_gone)
 	stop_if_asked(guard);
 	LIST_REMOVE(guard, link);
 	pthread_mutex_unlock(&all.lock);
+	result = guard->stop_result;
+	free(guard);
+	return result;
+}
+
+int
+rte_rdma_eth_stop(uint16_t port)
+{
+	struct memif_guard *guard = find_guard(port, false);
+
+	return guard != NULL ? end_guard(guard, false) : rte_eth_dev_stop(port);
+}
+
+void
+rte_rdma_eth_forget(uint16_t port)
+{
+	struct memif_guard *guard = find_guard(port, true);
+
+	if (guard != NULL)
+		end_guard(guard, true);
 }
