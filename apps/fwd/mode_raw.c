@@ -87,6 +87,9 @@ open_raw(struct port *port)
 		if (rc != 0)
 			return rc;
 		attr.flags |= RTE_RDMA_QP_DELAY_DROP;
+		/* A device whose mbufs all wait for its partner has none to send with. */
+		if (queue->partner->port != port)
+			attr.recv_pool = pool;
 		queue->qp = frame_raw_qp_create(port->pd, &attr);
 		if (queue->qp == NULL)
 			return port_error(port, "create a raw packet QP", -rte_errno);
