@@ -3,6 +3,7 @@
 
 import base64
 import io
+import os
 import re
 import signal
 
@@ -209,6 +210,7 @@ def test_testpmd_counts_and_restarts_in_rc_mode(testpmd, pcap_port, veth):
     receiver("port config mtu 2 1000", "port start 2", "clear port stats 2", "start")
     sender.process.wait_for("1500 and 1 here, but 1000 and 1 at the peer")
     receiver.process.wait_for("1000 and 1 here, but 1500 and 1 at the peer")
+    assert all("Link status: down" in pmd("show port info 2") for pmd in (sender, receiver))
     sender("stop", "port config mtu 2 1000")
     wait_for_link(receiver, "up")
     wait_for_link(sender, "up")
@@ -297,6 +299,25 @@ def test_a_memif_server_outlives_its_clients(fwd, tmp_path, ending):
     server.quit()
 
 
+def test_a_gateway_outlives_the_clients_of_its_memif_port(fwd, tmp_path):
+    def memif(role):
+        return ["--vdev", f"net_memif0,socket={tmp_path}/memif,socket-abstract=no,role={role}"]
+
+    # With no tunnel it does little but poll its empty queues.
+    gateway = fwd([*memif("server"), "--vdev", "net_null0,no-rx=1"], soft_hca("net_null0"), "-a",
+                  "--forward-mode=gateway", "--rxq=16")
+    # On one CPU the thread that hears of the peer's end takes over in the middle of a burst.
+    for thread in os.listdir(f"/proc/{gateway.process.pid}/task"):
+        os.sched_setaffinity(int(thread), [min(os.sched_getaffinity(0))])
+    for _ in range(5):
+        client = fwd(memif("client"), soft_hca("net_memif0", 2, ",queues=16"), "-a",
+                     "--forward-mode=txonly", "--txd=32")
+        wait_until(lambda: sum(queue_column(client("show port stats 0"), "TX-packets")) > 500,
+                   "traffic")
+        client.process.stop(signal.SIGKILL)
+    gateway.quit()
+
+
 @pytest.mark.parametrize("engines, options", [
     (1, []), (1, ["--rxd=32", "--txd=32", "--burst=512"]), (2, ["--rxq=3", "--burst=7"])])
 def test_fwd_loses_nothing_of_an_endless_stream(fwd, engines, options):
@@ -305,6 +326,16 @@ def test_fwd_loses_nothing_of_an_endless_stream(fwd, engines, options):
     wait_until(lambda: sum(queue_column(prompt("show port stats 0"), "TX-packets")) > 100000,
                "traffic")
     assert re.search(r"all +(\d+) +0 +\1 +0 +0 ", prompt("stop"))
+    prompt.quit()
+
+
+def test_fwd_between_two_ports_outlasts_full_queues(fwd):
+    """The queues hold more frames than a device has mbufs, and sending takes one of those."""
+    prompt = fwd(["--vdev", "net_null0", "--vdev", "net_null1"], soft_hca("net_null0"), "--dev",
+                 "rdma_soft1,port=net_null1", "--txd=32", "--rxd=4096", "-a")
+    for port in range(2):
+        wait_until(lambda: sum(queue_column(prompt(f"show port stats {port}"), "TX-packets"))
+                   > 100000, "traffic")
     prompt.quit()
 
 

@@ -39,6 +39,15 @@ def test_a_refused_command_leaves_and_removes_nothing(tmp_path, words):
         assert contents(tmp_path) == before
 
 
+def test_a_capture_sink_that_no_writer_reaches_keeps_the_old_file(built, spawn, tmp_path):
+    (tmp_path / "capture").write_bytes(OLD)
+    sink = spawn([RUN, "--fabric", tmp_path / "fabric", built("apps/examples/capture_sink"),
+                  tmp_path / "capture"])
+    sink.wait_for("Listening")
+    sink.stop()
+    assert (tmp_path / "capture").read_bytes() == OLD
+
+
 def test_only_the_first_process_of_a_run_replaces_the_capture(tmp_path):
     (tmp_path / "capture").write_bytes(OLD)
     run([RUN, *FILES, "true"], cwd=tmp_path)
