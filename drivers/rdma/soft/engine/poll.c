@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "engine/poll.h"
-
 #include "engine/neglect.h"
+#include "engine/poll.h"
 #include "engine/receive.h"
 #include "engine/send.h"
 #include "link/capture.h"
-#include "raw/delay.h"
-#include "raw/receive.h"
+#include "raw/raw.h"
 #include "roce/congestion.h"
 #include "roce/recovery.h"
 #include "roce/responder.h"

@@ -4,10 +4,9 @@
 
 #include <rte_prefetch.h>
 
-#include "engine/receive.h"
-
 #include "engine/likeness.h"
-#include "raw/receive.h"
+#include "engine/receive.h"
+#include "raw/raw.h"
 #include "roce/completer.h"
 #include "roce/congestion.h"
 #include "roce/datagram.h"

@@ -3,10 +3,9 @@
 #include <rte_prefetch.h>
 
 #include "engine/send.h"
-
 #include "link/capture.h"
 #include "link/faults.h"
-#include "raw/send.h"
+#include "raw/raw.h"
 #include "roce/datagram.h"
 #include "roce/path.h"
 #include "roce/requester.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "net/address.h"
+#include "net/internal.h"
 
 const struct soft_address *
 net_find_address(const struct soft_net *net, const union rte_rdma_gid *gid, uint16_t vlan)

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "net/group.h"
-
 #include <stdlib.h>
 
 #include <rte_spinlock.h>
+
+#include "net/internal.h"
 
 #define JOIN_REPORTS 2
 #define JOIN_REPEAT_NS (500 * NET_MS)
@@ -24,8 +24,8 @@ struct net_groups {
 	rte_spinlock_t lock;
 	bool link_was_up;
 	uint64_t old_querier_until[2]; /* By whether it is IPv4. */
-	uint32_t count, room;
-	struct group *list;
+	uint32_t count;
+	struct group list[MAX_GROUPS];
 };
 
 struct net_groups *
@@ -34,16 +34,8 @@ net_groups_create(void)
 	return calloc(1, sizeof(struct net_groups));
 }
 
-void
-net_groups_free(struct net_groups *groups)
-{
-	if (groups != NULL)
-		free(groups->list);
-	free(groups);
-}
-
 static struct group *
-find(const struct net_groups *groups, const union rte_rdma_gid *address)
+find(struct net_groups *groups, const union rte_rdma_gid *address)
 {
 	for (uint32_t i = 0; i < groups->count; i++)
 		if (net_same_address(&groups->list[i].address, address))
@@ -129,27 +121,8 @@ listen_to(struct soft_net *net, const union rte_rdma_gid *group, bool on)
 	return result;
 }
 
-static int
-make_room(struct net_groups *groups)
-{
-	uint32_t room = RTE_MAX(8u, 2 * groups->room);
-	struct group *list;
-
-	if (groups->count == MAX_GROUPS)
-		return RTE_RDMA_REFUSE(ENOSPC, "a device joins at most %u groups",
-				       SOFT_NET_MAX_GROUPS);
-	if (groups->count < groups->room)
-		return 0;
-	list = reallocarray(groups->list, room, sizeof(*list));
-	if (list == NULL)
-		return -ENOMEM;
-	groups->list = list;
-	groups->room = room;
-	return 0;
-}
-
-static int
-join(struct soft_net *net, const union rte_rdma_gid *address)
+int
+soft_net_join(struct soft_net *net, const union rte_rdma_gid *address)
 {
 	struct net_groups *groups = net->groups;
 	struct group *group = find(groups, address);
@@ -159,9 +132,10 @@ join(struct soft_net *net, const union rte_rdma_gid *address)
 		group->users++;
 		return 0;
 	}
-	result = make_room(groups);
-	if (result == 0)
-		result = listen_to(net, address, true);
+	if (groups->count == MAX_GROUPS)
+		return RTE_RDMA_REFUSE(ENOSPC, "a device joins at most %u groups",
+				       SOFT_NET_MAX_GROUPS);
+	result = listen_to(net, address, true);
 	if (result != 0)
 		return result;
 	group = &groups->list[groups->count++];
@@ -174,8 +148,8 @@ join(struct soft_net *net, const union rte_rdma_gid *address)
 	return 0;
 }
 
-static void
-leave(struct soft_net *net, const union rte_rdma_gid *address)
+void
+soft_net_leave(struct soft_net *net, const union rte_rdma_gid *address)
 {
 	struct net_groups *groups = net->groups;
 	struct group *group = find(groups, address);
@@ -186,15 +160,6 @@ leave(struct soft_net *net, const union rte_rdma_gid *address)
 		report(net, net->control_io, address, NET_LEAVE);
 	listen_to(net, address, false);
 	*group = groups->list[--groups->count];
-}
-
-int
-soft_net_join(struct soft_net *net, const union rte_rdma_gid *group, bool on)
-{
-	if (on)
-		return join(net, group);
-	leave(net, group);
-	return 0;
 }
 
 void

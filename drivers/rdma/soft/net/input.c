@@ -2,8 +2,7 @@
 
 /* What the device replies to, and what it learns, from frames that no QP takes. */
 
-#include "net/group.h"
-#include "net/neighbour.h"
+#include "net/internal.h"
 
 #define ECHO_HEADERS_IPV4 24
 #define ECHO_HEADERS_IPV6 44

@@ -9,9 +9,9 @@
 #include <rte_arp.h>
 #include <rte_ip.h>
 
-#define VLAN_ID_MASK 0xfff
+#include <roce_wire.h>
+
 #define IPV4_FRAGMENT_BITS (RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK)
-#define HOP_LIMIT_DEFAULT 64
 #define HOP_LIMIT_ON_LINK 255 /* Proves that no router has passed the message on. */
 #define TOS_NETWORK_CONTROL 0xc0
 
@@ -26,23 +26,11 @@
 #define MLD2_REPORT 143
 #define IGMP3_REPORT 0x22
 #define IGMP1_DELAY_MS 10000
+#define ALL_ROUTERS 2
+#define ALL_NEW_ROUTERS 0x16
 #define RECORD_IS_EXCLUDE 2
 #define RECORD_TO_INCLUDE 3
 #define RECORD_TO_EXCLUDE 4
-
-static uint16_t
-read_be16(const uint8_t *bytes)
-{
-	return bytes[0] << 8 | bytes[1];
-}
-
-static uint8_t *
-write_be16(uint8_t *bytes, uint16_t value)
-{
-	bytes[0] = value >> 8;
-	bytes[1] = value & 0xff;
-	return bytes + 2;
-}
 
 static union rte_rdma_gid
 ipv4_address(const void *four_bytes)
@@ -102,25 +90,15 @@ net_multicast_mac(const union rte_rdma_gid *group)
 	return (struct rte_ether_addr){{0x33, 0x33, b[12], b[13], b[14], b[15]}};
 }
 
-/* The Internet checksum of bytes that may lie at any address; 0 if they hold a right one. */
 static uint16_t
-checksum(uint32_t sum, const uint8_t *bytes, uint32_t length)
+icmp6_sum(const struct net_message *message, const uint8_t *icmp, uint16_t length)
 {
-	for (uint32_t i = 0; i < length; i++)
-		sum += i % 2 == 0 ? bytes[i] << 8 : bytes[i];
-	while (sum > 0xffff)
-		sum = (sum & 0xffff) + (sum >> 16);
-	return ~sum & 0xffff;
-}
+	const uint16_t parts[] = {rte_raw_cksum(&message->from, sizeof(message->from)),
+				  rte_raw_cksum(&message->to, sizeof(message->to)),
+				  rte_cpu_to_be_16(length), RTE_BE16(IPPROTO_ICMPV6),
+				  rte_raw_cksum(icmp, length)};
 
-static uint16_t
-icmp6_checksum(const struct net_message *message, const uint8_t *icmp, uint32_t length)
-{
-	uint32_t sum = IPPROTO_ICMPV6 + length;
-
-	for (unsigned int i = 0; i < sizeof(message->from); i += 2)
-		sum += read_be16(&message->from.raw[i]) + read_be16(&message->to.raw[i]);
-	return checksum(sum, icmp, length);
+	return rte_raw_cksum(parts, sizeof(parts));
 }
 
 static enum net_message_kind
@@ -197,12 +175,12 @@ read_ipv4(const uint8_t *bytes, uint32_t length, struct net_message *message)
 	header = rte_ipv4_hdr_len(&ip);
 	total = rte_be_to_cpu_16(ip.total_length);
 	if (ip.version_ihl >> 4 != 4 || header < sizeof(ip) || total > length ||
-	    total < header + ICMP_MINLEN || checksum(0, bytes, header) != 0)
+	    total < header + ICMP_MINLEN || rte_raw_cksum(bytes, header) != UINT16_MAX)
 		return NET_MALFORMED;
 	body = bytes + header;
 	if (body[0] != (ip.next_proto_id == IPPROTO_ICMP ? ICMP_ECHO : IGMP_MEMBERSHIP_QUERY))
 		return NET_OTHER;
-	if (checksum(0, body, total - header) != 0)
+	if (rte_raw_cksum(body, total - header) != UINT16_MAX)
 		return NET_MALFORMED;
 	message->from = ipv4_address(&ip.src_addr);
 	message->to = ipv4_address(&ip.dst_addr);
@@ -252,7 +230,7 @@ read_discovery(const uint8_t *icmp, uint32_t length, struct net_message *message
 static enum net_message_kind
 read_mld_query(const uint8_t *icmp, uint32_t length, struct net_message *message)
 {
-	uint16_t code = read_be16(icmp + 4);
+	uint16_t code = roce_load16(icmp + 4);
 
 	if (length < MLD1_LEN || !rte_rdma_gid_is_link_local(&message->from))
 		return NET_MALFORMED;
@@ -284,7 +262,7 @@ read_ipv6(const uint8_t *bytes, uint32_t length, struct net_message *message)
 		return NET_OTHER;
 	memcpy(&message->from, &ip.src_addr, sizeof(message->from));
 	memcpy(&message->to, &ip.dst_addr, sizeof(message->to));
-	if (left < ICMP_MINLEN || icmp6_checksum(message, body, left) != 0 ||
+	if (left < ICMP_MINLEN || icmp6_sum(message, body, left) != UINT16_MAX ||
 	    rte_rdma_gid_is_ipv4(&message->from) || rte_rdma_gid_is_ipv4(&message->to))
 		return NET_MALFORMED;
 	switch (body[0]) {
@@ -311,12 +289,11 @@ net_message_read(const uint8_t *frame, uint32_t length, struct net_message *mess
 		return;
 	memcpy(&message->to_mac, frame, RTE_ETHER_ADDR_LEN);
 	memcpy(&message->from_mac, frame + RTE_ETHER_ADDR_LEN, RTE_ETHER_ADDR_LEN);
-	if (read_be16(frame + offset - 2) == RTE_ETHER_TYPE_VLAN) {
-		if (read_be16(frame + offset) & VLAN_ID_MASK)
-			message->vlan = read_be16(frame + offset) & VLAN_ID_MASK;
+	if (roce_load16(frame + offset - 2) == RTE_ETHER_TYPE_VLAN) {
+		message->vlan = net_vlan_of_tag(roce_load16(frame + offset));
 		offset += RTE_VLAN_HLEN;
 	}
-	switch (read_be16(frame + offset - 2)) {
+	switch (roce_load16(frame + offset - 2)) {
 	case RTE_ETHER_TYPE_ARP:
 		message->kind = read_arp(frame + offset, length - offset, message);
 		break;
@@ -339,9 +316,12 @@ net_write_ethernet(uint8_t *frame, const struct rte_ether_addr *to,
 		   const struct rte_ether_addr *from, int tci, uint16_t ether_type)
 {
 	frame = mempcpy(mempcpy(frame, to, sizeof(*to)), from, sizeof(*from));
-	if (tci >= 0)
-		frame = write_be16(write_be16(frame, RTE_ETHER_TYPE_VLAN), tci);
-	return write_be16(frame, ether_type);
+	if (tci >= 0) {
+		roce_store32(frame, (uint32_t)RTE_ETHER_TYPE_VLAN << 16 | tci);
+		frame += RTE_VLAN_HLEN;
+	}
+	roce_store16(frame, ether_type);
+	return frame + RTE_ETHER_TYPE_LEN;
 }
 
 static uint8_t *
@@ -420,28 +400,48 @@ write_body(const struct net_message *message, bool ipv4, uint8_t *body)
 	return ICMP_HEADER_LEN + message->echo_length;
 }
 
+uint8_t *
+net_write_ip(uint8_t *bytes, bool ipv4, const struct net_ip *ip)
+{
+	if (ipv4) {
+		bytes[0] = RTE_IPV4_VHL_DEF;
+		bytes[1] = ip->traffic_class;
+		roce_store16(bytes + 6, RTE_IPV4_HDR_DF_FLAG);
+		bytes[8] = ip->hop_limit;
+		bytes[9] = ip->protocol;
+		return mempcpy(mempcpy(bytes + 12, &ip->from->raw[12], 4), &ip->to->raw[12], 4);
+	}
+	roce_store32(bytes, 6u << 28 | (uint32_t)ip->traffic_class << 20 |
+				    (ip->flow_label & RTE_IPV6_HDR_FL_MASK));
+	bytes[6] = ip->protocol;
+	bytes[7] = ip->hop_limit;
+	return mempcpy(mempcpy(bytes + 8, ip->from, sizeof(*ip->from)), ip->to, sizeof(*ip->to));
+}
+
+static void
+store_checksum(uint8_t *field, uint16_t sum)
+{
+	roce_store16(field, ~rte_be_to_cpu_16(sum));
+}
+
 static uint8_t *
 write_ipv4(const struct net_message *message, uint8_t *bytes)
 {
 	static const uint8_t router_alert[] = {IPOPT_RA, 4, 0, 0};
 	bool report = is_report(message);
-	uint32_t header = sizeof(struct rte_ipv4_hdr) + (report ? sizeof(router_alert) : 0);
-	uint32_t length = write_body(message, true, bytes + header);
-	struct rte_ipv4_hdr ip = {
-		.version_ihl = 0x40 | header / 4,
-		.type_of_service = report ? TOS_NETWORK_CONTROL : 0,
-		.total_length = rte_cpu_to_be_16(header + length),
-		.fragment_offset = RTE_BE16(RTE_IPV4_HDR_DF_FLAG),
-		.time_to_live = report ? 1 : HOP_LIMIT_DEFAULT,
-		.next_proto_id = report ? IPPROTO_IGMP : IPPROTO_ICMP,
-	};
+	const struct net_ip ip = {&message->from, &message->to,
+				  report ? IPPROTO_IGMP : IPPROTO_ICMP, report ? 1 : NET_HOP_LIMIT,
+				  report ? TOS_NETWORK_CONTROL : 0};
+	uint8_t *body = mempcpy(net_write_ip(bytes, true, &ip), router_alert,
+				report ? sizeof(router_alert) : 0);
+	uint32_t header = body - bytes, length = write_body(message, true, body);
 
-	memcpy(&ip.src_addr, &message->from.raw[12], 4);
-	memcpy(&ip.dst_addr, &message->to.raw[12], 4);
-	memcpy(mempcpy(bytes, &ip, sizeof(ip)), router_alert, header - sizeof(ip));
-	write_be16(bytes + offsetof(struct rte_ipv4_hdr, hdr_checksum), checksum(0, bytes, header));
-	write_be16(bytes + header + 2, checksum(0, bytes + header, length));
-	return bytes + header + length;
+	bytes[0] = 0x40 | header / 4;
+	roce_store16(bytes + offsetof(struct rte_ipv4_hdr, total_length), header + length);
+	store_checksum(bytes + offsetof(struct rte_ipv4_hdr, hdr_checksum),
+		       rte_raw_cksum(bytes, header));
+	store_checksum(body + 2, rte_raw_cksum(body, length));
+	return body + length;
 }
 
 static uint8_t *
@@ -449,37 +449,26 @@ write_ipv6(const struct net_message *message, uint8_t *bytes)
 {
 	static const uint8_t router_alert[] = {IPPROTO_ICMPV6, 0, 5, 2, 0, 0, 1, 0};
 	bool report = is_report(message);
+	const struct net_ip ip = {&message->from, &message->to,
+				  report ? IPPROTO_HOPOPTS : IPPROTO_ICMPV6,
+				  report		    ? 1 :
+				  message->kind == NET_ECHO ? NET_HOP_LIMIT :
+							      HOP_LIMIT_ON_LINK};
 	uint32_t options = report ? sizeof(router_alert) : 0;
-	uint8_t *body = bytes + sizeof(struct rte_ipv6_hdr) + options;
+	uint8_t *body = mempcpy(net_write_ip(bytes, false, &ip), router_alert, options);
 	uint32_t length = write_body(message, false, body);
-	struct rte_ipv6_hdr ip = {
-		.vtc_flow = RTE_BE32(6u << 28),
-		.payload_len = rte_cpu_to_be_16(options + length),
-		.proto = report ? IPPROTO_HOPOPTS : IPPROTO_ICMPV6,
-		.hop_limits = report ? 1 : HOP_LIMIT_ON_LINK,
-	};
 
-	if (message->kind == NET_ECHO)
-		ip.hop_limits = HOP_LIMIT_DEFAULT;
-	memcpy(&ip.src_addr, &message->from, sizeof(message->from));
-	memcpy(&ip.dst_addr, &message->to, sizeof(message->to));
-	memcpy(mempcpy(bytes, &ip, sizeof(ip)), router_alert, options);
-	write_be16(body + 2, icmp6_checksum(message, body, length));
+	roce_store16(bytes + offsetof(struct rte_ipv6_hdr, payload_len), options + length);
+	store_checksum(body + 2, icmp6_sum(message, body, length));
 	return body + length;
 }
 
-static void
-address_report(struct net_message *report, bool ipv4)
+static union rte_rdma_gid
+report_destination(const struct net_message *report, bool ipv4)
 {
-	static const uint8_t all_routers = 2, all_new_routers = 0x16;
-
 	if (!report->old_version)
-		report->to = link_group(ipv4, all_new_routers);
-	else if (report->kind == NET_LEAVE)
-		report->to = link_group(ipv4, all_routers);
-	else
-		report->to = report->subject;
-	report->to_mac = net_multicast_mac(&report->to);
+		return link_group(ipv4, ALL_NEW_ROUTERS);
+	return report->kind == NET_LEAVE ? link_group(ipv4, ALL_ROUTERS) : report->subject;
 }
 
 uint32_t
@@ -491,8 +480,10 @@ net_message_write(const struct net_message *given, uint8_t *frame)
 	uint16_t type = ipv4 ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6;
 	uint8_t *end;
 
-	if (is_report(&message))
-		address_report(&message, ipv4);
+	if (is_report(&message)) {
+		message.to = report_destination(&message, ipv4);
+		message.to_mac = net_multicast_mac(&message.to);
+	}
 	memset(frame, 0, NET_MESSAGE_MAX);
 	end = net_write_ethernet(frame, &message.to_mac, &message.from_mac,
 				 message.vlan == RTE_RDMA_NO_VLAN ? -1 : message.vlan,

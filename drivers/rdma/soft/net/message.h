@@ -14,6 +14,7 @@
 
 /** The longest frame that net_message_write() makes, an echo's payload aside. */
 #define NET_MESSAGE_MAX 128
+#define NET_HOP_LIMIT 64
 
 enum net_message_kind {
 	NET_OTHER,     /**< None of the following. */
@@ -42,6 +43,12 @@ struct net_message {
 	uint32_t echo_length;
 };
 
+struct net_ip {
+	const union rte_rdma_gid *from, *to;
+	uint8_t protocol, hop_limit, traffic_class;
+	uint32_t flow_label;
+};
+
 /** Of a malformed message only `kind` counts. `message->echo` points into the frame. */
 void net_message_read(const uint8_t *frame, uint32_t length, struct net_message *message);
 /** Reports find their own destination. `link_address` is `from_mac`. @return The frame's length. */
@@ -50,6 +57,8 @@ uint32_t net_message_write(const struct net_message *given, uint8_t *frame);
 /** Write an Ethernet header, tagged unless `tci` is negative. @return Where it ends. */
 uint8_t *net_write_ethernet(uint8_t *frame, const struct rte_ether_addr *to,
 			    const struct rte_ether_addr *from, int tci, uint16_t ether_type);
+/** Likewise an IP header or a GRH, over zeroes, without its length and checksum. */
+uint8_t *net_write_ip(uint8_t *bytes, bool ipv4, const struct net_ip *ip);
 
 /** 0.0.0.0 or :: */
 bool net_is_unspecified(const union rte_rdma_gid *address);
@@ -60,6 +69,12 @@ union rte_rdma_gid net_solicited_node(const union rte_rdma_gid *address);
 /** 224.0.0.1 or ff02::1 */
 union rte_rdma_gid net_all_hosts(bool ipv4);
 struct rte_ether_addr net_multicast_mac(const union rte_rdma_gid *group);
+
+static inline uint16_t
+net_vlan_of_tag(uint16_t tci)
+{
+	return (tci & 0xfff) != 0 ? tci & 0xfff : RTE_RDMA_NO_VLAN;
+}
 
 static inline bool
 net_same_address(const union rte_rdma_gid *one, const union rte_rdma_gid *other)

@@ -9,13 +9,13 @@
  * if that stays silent are all hosts asked, and the first reply taken.
  */
 
-#include "net/neighbour.h"
-
 #include <stdlib.h>
 
 #include <rte_jhash.h>
 #include <rte_random.h>
 #include <rte_spinlock.h>
+
+#include "net/internal.h"
 
 #define CAPACITY 16384u
 #define BUCKETS 2048u
@@ -76,12 +76,6 @@ net_neighbours_create(void)
 	if (table != NULL)
 		table->hash_seed = (uint32_t)rte_rand();
 	return table;
-}
-
-void
-net_neighbours_free(struct net_neighbours *table)
-{
-	free(table);
 }
 
 void

@@ -91,15 +91,17 @@ struct soft_net {
 };
 
 /** @param control_io Engine 0's, through which control calls send group reports. */
-int soft_net_create(struct soft_link *link, struct soft_io *control_io, struct soft_net **created);
-void soft_net_free(struct soft_net *net);
+int soft_net_init(struct soft_net *net, struct soft_link *link, struct soft_io *control_io);
+/** Also after a failed soft_net_init(). */
+void soft_net_fini(struct soft_net *net);
 
 /* With every engine claimed. */
 int soft_net_add_gid(struct soft_net *net, const struct rte_rdma_gid_conf *conf);
 void soft_net_del_gid(struct soft_net *net, uint16_t index);
 void soft_net_set_pkey(struct soft_net *net, uint16_t index, uint16_t pkey);
 /** The first QP joined a group, or the last left it. Calls nest. */
-int soft_net_join(struct soft_net *net, const union rte_rdma_gid *group, bool on);
+int soft_net_join(struct soft_net *net, const union rte_rdma_gid *address);
+void soft_net_leave(struct soft_net *net, const union rte_rdma_gid *address);
 
 /** Any thread: add a permanent neighbour, which holds on every VLAN; with no `mac`, remove it. */
 int soft_net_set_neighbour(struct soft_net *net, const union rte_rdma_gid *address,

@@ -4,13 +4,9 @@
 
 #include <netinet/in.h>
 
-#include "net/neighbour.h"
+#include "net/internal.h"
 
-#define IPV4_HEADER_LEN 20
-#define IPV4_DONT_FRAGMENT 0x4000
 #define UDP_HEADER_LEN 8
-#define DEFAULT_HOP_LIMIT 64
-#define FLOW_LABEL_MASK 0xfffff
 #define PRIORITY_SHIFT 13
 
 static bool
@@ -134,38 +130,6 @@ reach_of(const struct soft_net *net, const struct soft_route *route, int error)
 	return SOFT_REACH_SELF;
 }
 
-static uint8_t *
-write_ipv4(uint8_t *ip, const struct soft_route *route, uint8_t hop_limit, uint16_t *sum)
-{
-	uint32_t total = 0;
-
-	ip[0] = 0x45;
-	ip[1] = route->traffic_class;
-	roce_store16(ip + 6, IPV4_DONT_FRAGMENT);
-	ip[8] = hop_limit;
-	ip[9] = IPPROTO_UDP;
-	memcpy(ip + 12, &route->sgid.raw[12], 4);
-	memcpy(ip + 16, &route->dgid.raw[12], 4);
-	for (unsigned int i = 0; i < IPV4_HEADER_LEN; i += 2)
-		total += roce_load16(ip + i);
-	total = (total & 0xffff) + (total >> 16);
-	*sum = rte_cpu_to_be_16(total + (total >> 16));
-	return ip + IPV4_HEADER_LEN;
-}
-
-/* The GRH has the layout of an IPv6 header. */
-static uint8_t *
-write_grh(uint8_t *grh, const struct soft_route *route, uint8_t hop_limit)
-{
-	roce_store32(grh, 6u << 28 | (uint32_t)route->traffic_class << 20 |
-				  (route->flow_label & FLOW_LABEL_MASK));
-	grh[6] = route->net == ROCE_NET_V1 ? ROCE_V1_NEXT_HEADER : IPPROTO_UDP;
-	grh[7] = hop_limit;
-	memcpy(grh + 8, &route->sgid, sizeof(route->sgid));
-	memcpy(grh + 24, &route->dgid, sizeof(route->dgid));
-	return grh + ROCE_GRH_LEN;
-}
-
 static void
 write_header(const struct soft_net *net, const struct soft_route *route,
 	     const struct rte_ether_addr *to, struct soft_path *path)
@@ -177,7 +141,13 @@ write_header(const struct soft_net *net, const struct soft_route *route,
 	};
 	uint8_t priority = route->priority != 0 ? route->priority & 7 : net->args->priority;
 	bool tagged = route->tagged || route->vlan_id != 0 || net->args->priority != 0;
-	uint8_t hop_limit = route->hop_limit != 0 ? route->hop_limit : DEFAULT_HOP_LIMIT;
+	const struct net_ip ip = {&route->sgid,
+				  &route->dgid,
+				  route->net == ROCE_NET_V1 ? ROCE_V1_NEXT_HEADER : IPPROTO_UDP,
+				  route->hop_limit != 0 ? route->hop_limit : NET_HOP_LIMIT,
+				  route->traffic_class,
+				  route->flow_label};
+	const bool ipv4 = route->net == ROCE_NET_IPV4;
 	uint8_t *end;
 
 	memset(path->header, 0, sizeof(path->header));
@@ -185,11 +155,9 @@ write_header(const struct soft_net *net, const struct soft_route *route,
 				 tagged ? priority << PRIORITY_SHIFT | route->vlan_id : -1,
 				 ether_types[route->net]);
 	path->l2_len = end - path->header;
-	path->ipv4_sum = 0;
-	if (route->net == ROCE_NET_IPV4)
-		end = write_ipv4(end, route, hop_limit, &path->ipv4_sum);
-	else
-		end = write_grh(end, route, hop_limit);
+	end = net_write_ip(end, ipv4, &ip);
+	path->ipv4_sum =
+		ipv4 ? rte_raw_cksum(path->header + path->l2_len, sizeof(struct rte_ipv4_hdr)) : 0;
 	if (route->net != ROCE_NET_V1) {
 		roce_store16(end, route->udp_source_port);
 		roce_store16(end + 2, ROCE_UDP_PORT);

@@ -4,8 +4,7 @@
 
 #include <stdlib.h>
 
-#include "net/group.h"
-#include "net/neighbour.h"
+#include "net/internal.h"
 
 #define LINK_LOCAL_PREFIX_LEN 64
 
@@ -24,7 +23,7 @@ soft_net_add_gid(struct soft_net *net, const struct rte_rdma_gid_conf *conf)
 		return RTE_RDMA_REFUSE(EINVAL, "GID index %u is not a free one below %u",
 				       conf->index, SOFT_GID_TABLE_LEN);
 	if (is_discovered(net, &conf->gid)) {
-		int result = soft_net_join(net, &group, true);
+		int result = soft_net_join(net, &group);
 
 		if (result != 0)
 			return result;
@@ -51,7 +50,7 @@ soft_net_del_gid(struct soft_net *net, uint16_t index)
 	union rte_rdma_gid group = net_solicited_node(&address->gid);
 
 	if (is_discovered(net, &address->gid))
-		soft_net_join(net, &group, false);
+		soft_net_leave(net, &group);
 	address->in_use = false;
 	while (net->addresses_end > 0 && !net->addresses[net->addresses_end - 1].in_use)
 		net->addresses_end--;
@@ -136,13 +135,8 @@ fill_tables(struct soft_net *net, const struct soft_args *args)
 }
 
 int
-soft_net_create(struct soft_link *link, struct soft_io *control_io, struct soft_net **created)
+soft_net_init(struct soft_net *net, struct soft_link *link, struct soft_io *control_io)
 {
-	struct soft_net *net = calloc(1, sizeof(*net));
-	int result = -ENOMEM;
-
-	if (net == NULL)
-		return result;
 	net->link = link;
 	net->args = link->args;
 	net->path_generation = 1;
@@ -150,21 +144,13 @@ soft_net_create(struct soft_link *link, struct soft_io *control_io, struct soft_
 	memcpy(&net->mac, link->mac, sizeof(net->mac));
 	net->neighbours = net_neighbours_create();
 	net->groups = net_groups_create();
-	if (net->neighbours != NULL && net->groups != NULL)
-		result = fill_tables(net, net->args);
-	if (result == 0)
-		*created = net;
-	else
-		soft_net_free(net);
-	return result;
+	return net->neighbours != NULL && net->groups != NULL ? fill_tables(net, net->args) :
+								-ENOMEM;
 }
 
 void
-soft_net_free(struct soft_net *net)
+soft_net_fini(struct soft_net *net)
 {
-	if (net == NULL)
-		return;
-	net_neighbours_free(net->neighbours);
-	net_groups_free(net->groups);
-	free(net);
+	free(net->neighbours);
+	free(net->groups);
 }

@@ -5,25 +5,19 @@
 
 #include <roce_flow.h>
 
-#include "ops/address.h"
-
+#include "ops/ops.h"
 #include "roce/datagram.h"
 
-#define DEFAULT_HOP_LIMIT 64
 #define FIRST_SOURCE_PORT 0xc000
 #define SOURCE_PORT_BITS 14
-
-static uint16_t
-source_port_from(uint32_t entropy)
-{
-	return FIRST_SOURCE_PORT | (entropy ^ entropy >> SOURCE_PORT_BITS);
-}
 
 void
 soft_route_make(const struct soft_dev *dev, const struct rte_rdma_ah_attr *attr,
 		const struct rte_rdma_gid_attr *sgid, struct soft_route *route)
 {
 	int mbps = rte_rdma_rate_to_mbps(attr->static_rate);
+	uint32_t entropy =
+		attr->grh.flow_label != 0 ? attr->grh.flow_label : soft_gid_hash(&attr->grh.dgid);
 	bool tagged = sgid->netdev.vlan_id != RTE_RDMA_NO_VLAN && sgid->netdev.vlan_id != 0;
 
 	*route = (struct soft_route){
@@ -32,9 +26,7 @@ soft_route_make(const struct soft_dev *dev, const struct rte_rdma_ah_attr *attr,
 		.flow_label = attr->grh.flow_label,
 		.rate_mbps = mbps > 0 ? mbps : 0,
 		.vlan_id = tagged ? sgid->netdev.vlan_id : 0,
-		.udp_source_port = source_port_from(attr->grh.flow_label != 0 ?
-							    attr->grh.flow_label :
-							    soft_gid_hash(&attr->grh.dgid)),
+		.udp_source_port = FIRST_SOURCE_PORT | (entropy ^ entropy >> SOURCE_PORT_BITS),
 		.fixed_dmac = attr->ah_flags & RTE_RDMA_AH_DMAC,
 		.tagged = tagged,
 		.net = sgid->gid_type != RTE_RDMA_GID_TYPE_ROCE_V2 ? ROCE_NET_V1 :
@@ -43,7 +35,7 @@ soft_route_make(const struct soft_dev *dev, const struct rte_rdma_ah_attr *attr,
 		.priority = attr->sl & 7,
 		.traffic_class = attr->grh.traffic_class != 0 ? attr->grh.traffic_class :
 								dev->args->traffic_class,
-		.hop_limit = attr->grh.hop_limit != 0 ? attr->grh.hop_limit : DEFAULT_HOP_LIMIT,
+		.hop_limit = attr->grh.hop_limit,
 	};
 	memcpy(route->dmac, attr->dmac, sizeof(route->dmac));
 }
@@ -196,7 +188,7 @@ soft_op_destroy_ah(struct rte_rdma_ah *base)
 static void
 close_group(struct soft_dev *dev, struct soft_group *group)
 {
-	soft_net_join(dev->net, &group->gid, false);
+	soft_net_leave(&dev->net, &group->gid);
 	soft_table_remove(&dev->tables, SOFT_GROUPS, &group->entry);
 	free(group->qps);
 	free(group);
@@ -210,19 +202,16 @@ open_group(struct soft_dev *dev, const union rte_rdma_gid *gid, struct soft_grou
 	if (dev->tables.entries[SOFT_GROUPS] == SOFT_MAX_GROUPS)
 		return RTE_RDMA_REFUSE(ENOSPC, "the device has its %u multicast groups",
 				       SOFT_MAX_GROUPS);
-	*group = calloc(1, sizeof(**group));
-	error = *group == NULL ? -ENOMEM : soft_net_join(dev->net, gid, true);
-	if (error != 0) {
+	*group = malloc(sizeof(**group));
+	if (*group == NULL)
+		return -ENOMEM;
+	**group = (struct soft_group){.entry.id = soft_gid_hash(gid), .gid = *gid};
+	error = soft_net_join(&dev->net, gid);
+	if (error == 0 &&
+	    (error = soft_table_add(&dev->tables, SOFT_GROUPS, &(*group)->entry)) != 0)
+		soft_net_leave(&dev->net, gid);
+	if (error != 0)
 		free(*group);
-		return error;
-	}
-	(*group)->gid = *gid;
-	(*group)->entry.id = soft_gid_hash(gid);
-	error = soft_table_add(&dev->tables, SOFT_GROUPS, &(*group)->entry);
-	if (error != 0) {
-		soft_net_join(dev->net, gid, false);
-		free(*group);
-	}
 	return error;
 }
 

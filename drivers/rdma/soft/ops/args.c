@@ -15,6 +15,7 @@
 #include <rte_ether.h>
 #include <rte_string_fns.h>
 
+#include "net/message.h"
 #include "net/net.h"
 
 #define IPV4_PREFIX_BITS 96
@@ -195,12 +196,9 @@ parse_mac(struct soft_args *args, const struct key *key __rte_unused, char *valu
 static bool
 read_host(const char *text, union rte_rdma_gid *address)
 {
-	if (text == NULL || rte_rdma_gid_parse(text, address) != 0 ||
-	    rte_rdma_gid_is_multicast(address))
-		return false;
-	if (!rte_rdma_gid_is_ipv4(address))
-		return !rte_rdma_is_zero_gid(address);
-	return roce_load32(&address->raw[12]) != 0 && roce_load32(&address->raw[12]) != UINT32_MAX;
+	return text != NULL && rte_rdma_gid_parse(text, address) == 0 &&
+	       !rte_rdma_gid_is_multicast(address) && !net_is_unspecified(address) &&
+	       !(rte_rdma_gid_is_ipv4(address) && roce_load32(&address->raw[12]) == UINT32_MAX);
 }
 
 /* Sets the prefix length from `text`, or if that is NULL to the default for the IP version. */
@@ -217,17 +215,10 @@ read_prefix_len(const char *text, uint8_t ipv4_default, uint8_t ipv6_default,
 	return true;
 }
 
-/* Each list has room for one item per argument. */
-static struct soft_args_address *
-add_item(struct soft_args_list *list)
-{
-	return &list->items[list->count++];
-}
-
 static bool
 parse_address(struct soft_args *args, const struct key *key __rte_unused, char *value)
 {
-	struct soft_args_address *item = add_item(&args->addresses);
+	struct soft_args_address *item = &args->addresses.items[args->addresses.count++];
 	const char *vlan = split(value, '@');
 	const char *length = split(value, '/');
 	uint64_t vlan_id = 0;
@@ -242,7 +233,7 @@ parse_address(struct soft_args *args, const struct key *key __rte_unused, char *
 static bool
 parse_gateway(struct soft_args *args, const struct key *key __rte_unused, char *value)
 {
-	struct soft_args_address *item = add_item(&args->routes);
+	struct soft_args_address *item = &args->routes.items[args->routes.count++];
 
 	if (!read_host(value, &item->gateway))
 		return false;
@@ -253,7 +244,7 @@ parse_gateway(struct soft_args *args, const struct key *key __rte_unused, char *
 static bool
 parse_route(struct soft_args *args, const struct key *key __rte_unused, char *value)
 {
-	struct soft_args_address *item = add_item(&args->routes);
+	struct soft_args_address *item = &args->routes.items[args->routes.count++];
 	const char *gateway = split(value, '@');
 	const char *length = split(value, '/');
 
@@ -266,7 +257,7 @@ parse_route(struct soft_args *args, const struct key *key __rte_unused, char *va
 static bool
 parse_neighbour(struct soft_args *args, const struct key *key __rte_unused, char *value)
 {
-	struct soft_args_address *item = add_item(&args->neighbours);
+	struct soft_args_address *item = &args->neighbours.items[args->neighbours.count++];
 	char *mac = split(value, '@');
 
 	return mac != NULL && read_host(value, &item->address) && read_mac(mac, item->mac);
@@ -298,16 +289,11 @@ static bool
 parse_roce(struct soft_args *args, const struct key *key __rte_unused, char *value)
 {
 	const char *version = value + (tolower((unsigned char)value[0]) == 'v');
+	const bool both = strcasecmp(value, "both") == 0;
 
-	if (strcasecmp(value, "both") == 0)
-		args->roce = SOFT_ROCE_V1 | SOFT_ROCE_V2;
-	else if (strcmp(version, "1") == 0)
-		args->roce = SOFT_ROCE_V1;
-	else if (strcmp(version, "2") == 0)
-		args->roce = SOFT_ROCE_V2;
-	else
-		return false;
-	return true;
+	args->roce = (both || strcmp(version, "1") == 0 ? SOFT_ROCE_V1 : 0) |
+		     (both || strcmp(version, "2") == 0 ? SOFT_ROCE_V2 : 0);
+	return args->roce != 0;
 }
 
 #define FIELD(member)                                 \
@@ -445,6 +431,7 @@ split_pairs(struct soft_args *args, const char *text)
 
 	for (const char *comma = text; (comma = strchr(comma, ',')) != NULL; comma++)
 		room++;
+	/* Each list has room for one item per argument. */
 	args->text = strdup(text);
 	args->pairs = calloc(room, sizeof(*args->pairs));
 	args->pkeys = calloc(room, sizeof(*args->pkeys));
@@ -488,8 +475,7 @@ settle_addresses(struct soft_args *args)
 			items[i].vlan_id = args->vlan_id;
 		for (uint32_t j = 0; j < i; j++)
 			if (items[j].vlan_id == items[i].vlan_id &&
-			    memcmp(&items[j].address, &items[i].address, sizeof(items->address)) ==
-				    0)
+			    net_same_address(&items[j].address, &items[i].address))
 				return refuse_value(args, "ip",
 						    rte_rdma_gid_format(&items[i].address, text),
 						    "each address once per VLAN");

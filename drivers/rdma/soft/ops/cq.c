@@ -2,9 +2,8 @@
 
 #include <errno.h>
 
-#include "ops/cq.h"
-
 #include "engine/neglect.h"
+#include "ops/ops.h"
 
 #define EMPTY_POLLS_PER_LOOK 16
 

@@ -21,14 +21,13 @@
 struct soft_dev {
 	struct rte_rdma_dev base;
 	struct soft_link link;
-	struct soft_net *net;
 	struct soft_args *args;
 	uint16_t nb_engines;
 	struct soft_steering steering;
 	struct soft_tables tables;
+	struct soft_net net __rte_cache_aligned;
 
-	struct rte_rdma_port_immutable immutable;
-	LIST_HEAD(, soft_qpn_range) qpn_ranges;
+	LIST_HEAD(, soft_qpn_range) qpn_ranges __rte_cache_aligned;
 	uint64_t ah_versions;
 	uint32_t ahs_destroyed; /**< Since the last sweep. */
 	uint16_t next_engine;

@@ -4,7 +4,7 @@
 
 #include <rte_malloc.h>
 
-#include "ops/flow.h"
+#include "ops/ops.h"
 
 _Static_assert((int)RTE_RDMA_RSS_UDP_IPV6 == ROCE_FLOW_UDP_IPV6 &&
 		       (int)RTE_RDMA_RSS_UDP_IPV4 == ROCE_FLOW_UDP_IPV4 &&

@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "ops/gid.h"
-
 #include "engine/neglect.h"
-#include "ops/device.h"
+#include "ops/ops.h"
 
 int
 soft_op_query_gid(struct rte_rdma_dev *rdma, uint8_t port __rte_unused, uint16_t index,
 		  struct rte_rdma_gid_attr *attr)
 {
 	const struct soft_dev *dev = soft_dev_of(rdma);
-	const struct soft_address *address = &dev->net->addresses[index];
+	const struct soft_address *address = &dev->net.addresses[index];
 
 	if (!address->in_use)
 		return -ENOENT;
@@ -33,7 +31,7 @@ soft_op_add_gid(struct rte_rdma_dev *rdma, uint8_t port __rte_unused,
 	int result;
 
 	soft_dev_claim(dev);
-	result = soft_net_add_gid(dev->net, conf);
+	result = soft_net_add_gid(&dev->net, conf);
 	soft_dev_release(dev);
 	return result;
 }
@@ -43,10 +41,10 @@ soft_op_del_gid(struct rte_rdma_dev *rdma, uint8_t port __rte_unused, uint16_t i
 {
 	struct soft_dev *dev = soft_dev_of(rdma);
 
-	if (!dev->net->addresses[index].in_use)
+	if (!dev->net.addresses[index].in_use)
 		return RTE_RDMA_REFUSE(ENOENT, "GID index %u is empty", index);
 	soft_dev_claim(dev);
-	soft_net_del_gid(dev->net, index);
+	soft_net_del_gid(&dev->net, index);
 	soft_dev_release(dev);
 	return 0;
 }
@@ -64,7 +62,7 @@ int
 soft_op_query_pkey(struct rte_rdma_dev *rdma, uint8_t port __rte_unused, uint16_t index,
 		   uint16_t *pkey)
 {
-	*pkey = soft_dev_of(rdma)->net->pkeys[index];
+	*pkey = soft_dev_of(rdma)->net.pkeys[index];
 	return 0;
 }
 
@@ -76,7 +74,7 @@ soft_op_set_pkey(struct rte_rdma_dev *rdma, uint8_t port __rte_unused, uint16_t 
 	struct soft_qp *qp;
 
 	soft_dev_claim(dev);
-	soft_net_set_pkey(dev->net, index, pkey);
+	soft_net_set_pkey(&dev->net, index, pkey);
 	for (uint32_t slot = 0; (qp = soft_dev_next_qp(dev, &slot)) != NULL;)
 		soft_qp_changed(qp);
 	soft_dev_release(dev);
@@ -94,7 +92,7 @@ soft_op_set_neighbour(struct rte_rdma_dev *rdma, uint8_t port __rte_unused,
 	if (mac != NULL &&
 	    ((mac[0] & RTE_ETHER_GROUP_ADDR) || memcmp(mac, zero, sizeof(zero)) == 0))
 		return RTE_RDMA_REFUSE(EINVAL, "a neighbour's mac must be a unicast address");
-	result = soft_net_set_neighbour(soft_dev_of(rdma)->net, gid, mac);
+	result = soft_net_set_neighbour(&soft_dev_of(rdma)->net, gid, mac);
 	if (result == -ENOENT)
 		return RTE_RDMA_REFUSE(ENOENT, "%s is not a permanent neighbour",
 				       rte_rdma_gid_format(gid, text));
@@ -110,19 +108,14 @@ soft_op_resolve_path(struct rte_rdma_dev *rdma, const struct rte_rdma_gid_attr *
 {
 	struct soft_dev *dev = soft_dev_of(rdma);
 	struct soft_engine *engine = soft_engine_at(dev, 0);
-	struct soft_route route = {
-		.sgid = sgid->gid,
-		.dgid = attr->grh.dgid,
-		.vlan_id = sgid->netdev.vlan_id != RTE_RDMA_NO_VLAN ? sgid->netdev.vlan_id : 0,
-		.net = rte_rdma_gid_is_ipv4(&sgid->gid) ? ROCE_NET_IPV4 : ROCE_NET_IPV6,
-	};
+	struct soft_route route;
 	struct rte_ether_addr mac = {0};
 	int error;
 
-	if (sgid->gid_type == RTE_RDMA_GID_TYPE_ROCE_V1)
-		route.net = ROCE_NET_V1;
+	soft_route_make(dev, attr, sgid, &route);
+	route.fixed_dmac = false;
 	soft_engine_claim(engine);
-	error = soft_net_resolve(dev->net, &engine->transport.io, &route, &mac);
+	error = soft_net_resolve(&dev->net, &engine->transport.io, &route, &mac);
 	soft_engine_release(engine);
 	soft_look_for_neglect(engine);
 	if (error == 0) {

@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "ops/memory.h"
+#include "ops/ops.h"
 
 /* How many naps an unmapping thread spends on the engines: some seconds. */
 #define PATIENCE 50000

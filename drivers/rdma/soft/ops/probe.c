@@ -13,17 +13,8 @@
 
 #include "engine/poll.h"
 #include "engine/send.h"
-#include "ops/address.h"
 #include "ops/args.h"
-#include "ops/cq.h"
-#include "ops/flow.h"
-#include "ops/gid.h"
-#include "ops/memory.h"
-#include "ops/qp.h"
-#include "ops/qp_modify.h"
-#include "ops/qp_number.h"
-#include "ops/srq.h"
-#include "ops/xstats.h"
+#include "ops/ops.h"
 #include "roce/datagram.h"
 
 #define MAX_CQE (UINT32_C(1) << 22)
@@ -113,7 +104,7 @@ close_device(struct rte_rdma_dev *rdma)
 {
 	struct soft_dev *dev = soft_dev_of(rdma);
 
-	soft_net_free(dev->net);
+	soft_net_fini(&dev->net);
 	for (uint16_t i = 0; i < dev->nb_engines; i++)
 		free_engine(soft_engine_at(dev, i));
 	soft_link_close(&dev->link);
@@ -232,6 +223,10 @@ static const struct rte_rdma_dev_ops operations = {
 	.xstats_reset = soft_op_xstats_reset,
 };
 
+static const struct rte_rdma_port_immutable immutable = {
+	sizeof(immutable), SOFT_PKEY_TABLE_LEN, SOFT_GID_TABLE_LEN,
+	RTE_RDMA_CORE_PORT_ROCE | RTE_RDMA_CORE_CAP_PROT_ROCE_UDP_ENCAP};
+
 static void
 describe(struct soft_dev *dev)
 {
@@ -281,10 +276,7 @@ describe(struct soft_dev *dev)
 	info->phys_port_cnt = 1;
 	info->local_ca_ack_delay = 15;
 
-	dev->immutable = (struct rte_rdma_port_immutable){
-		sizeof(dev->immutable), SOFT_PKEY_TABLE_LEN, SOFT_GID_TABLE_LEN,
-		RTE_RDMA_CORE_PORT_ROCE | RTE_RDMA_CORE_CAP_PROT_ROCE_UDP_ENCAP};
-	dev->base.immutable = &dev->immutable;
+	dev->base.immutable = &immutable;
 	dev->base.id_prefix = dev->link.id_prefix;
 	dev->base.id_prefix_bits = dev->link.id_prefix_bits;
 }
@@ -313,6 +305,7 @@ create_engine(struct soft_dev *dev, uint16_t index)
 	engine->transport.tables = &dev->tables;
 	engine->transport.args = dev->args;
 	engine->transport.link = link;
+	engine->transport.net = &dev->net;
 	error = soft_transport_init(&engine->transport, index, dev->nb_engines);
 	if (error != 0 || index != 0 || embedded || link->nb_queues >= dev->nb_engines)
 		return error;
@@ -334,10 +327,7 @@ assemble(struct soft_dev *dev)
 			return RTE_RDMA_REFUSE(ENOMEM, "%s: no memory for engine %u",
 					       dev->base.info.name, i);
 	describe(dev);
-	error = soft_net_create(&dev->link, &soft_engine_at(dev, 0)->transport.io, &dev->net);
-	for (uint16_t i = 0; i < dev->nb_engines; i++)
-		soft_engine_at(dev, i)->transport.net = dev->net;
-	return error;
+	return soft_net_init(&dev->net, &dev->link, &soft_engine_at(dev, 0)->transport.io);
 }
 
 static int

@@ -7,13 +7,8 @@
 
 #include <wqe_post.h>
 
-#include "ops/qp.h"
-
 #include "engine/send.h"
-#include "ops/cq.h"
-#include "ops/qp_number.h"
-#include "ops/srq.h"
-#include "ops/xstats.h"
+#include "ops/ops.h"
 #include "roce/path.h"
 
 static uint16_t
@@ -31,17 +26,9 @@ soft_op_check_send(struct rte_rdma_qp *base, const struct rte_rdma_send_wr *wrs,
 static uint8_t
 service_of(enum rte_rdma_qp_type type)
 {
-	switch (type) {
-	case RTE_RDMA_QPT_RC:
-		return ROCE_RC;
-	case RTE_RDMA_QPT_UC:
-		return ROCE_UC;
-	case RTE_RDMA_QPT_XRC_SEND:
-	case RTE_RDMA_QPT_XRC_RECV:
+	if (type == RTE_RDMA_QPT_XRC_SEND || type == RTE_RDMA_QPT_XRC_RECV)
 		return ROCE_XRC;
-	default:
-		return ROCE_UD;
-	}
+	return type == RTE_RDMA_QPT_RC ? ROCE_RC : type == RTE_RDMA_QPT_UC ? ROCE_UC : ROCE_UD;
 }
 
 static int

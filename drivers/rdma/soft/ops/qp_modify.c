@@ -2,12 +2,8 @@
 
 #include <errno.h>
 
-#include "ops/qp_modify.h"
-
 #include "engine/send.h"
-#include "ops/address.h"
-#include "ops/qp.h"
-#include "ops/xstats.h"
+#include "ops/ops.h"
 #include "roce/path.h"
 #include "roce/response.h"
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "ops/qp_number.h"
+#include "ops/ops.h"
 
 #define MOST_LOG2_RANGE 12
 #define MOST_TRIES 4096

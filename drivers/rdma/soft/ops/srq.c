@@ -4,9 +4,7 @@
 
 #include <wqe_post.h>
 
-#include "ops/srq.h"
-
-#include "ops/cq.h"
+#include "ops/ops.h"
 
 uint16_t
 soft_post_recv(void *rq, const struct rte_rdma_recv_wr *wrs, uint16_t n)

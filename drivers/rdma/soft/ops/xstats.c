@@ -2,7 +2,7 @@
 
 #include <rte_string_fns.h>
 
-#include "ops/xstats.h"
+#include "ops/ops.h"
 
 #define NAME(id, name) [SOFT_C_##id] = #name,
 
@@ -40,23 +40,6 @@ add_claimed(struct soft_engine *engine, uint64_t *sums, const uint64_t *counters
 	soft_engine_release(engine);
 }
 
-static void
-add_engines(const struct soft_dev *dev, uint64_t *sums, uint16_t first, uint16_t end)
-{
-	for (uint16_t i = first; i < end; i++)
-		add_claimed(soft_engine_at(dev, i), sums,
-			    soft_engine_at(dev, i)->transport.io.counters, SOFT_NB_COUNTERS);
-}
-
-uint64_t
-soft_counter_total(struct soft_dev *dev, enum soft_counter counter)
-{
-	uint64_t sums[SOFT_NB_COUNTERS] = {0};
-
-	add_engines(dev, sums, 0, dev->nb_engines);
-	return sums[counter];
-}
-
 /* @return How many counters the scope has. */
 static unsigned int
 collect(struct soft_dev *dev, const struct rte_rdma_xstats_scope *scope, uint64_t *sums)
@@ -74,13 +57,23 @@ collect(struct soft_dev *dev, const struct rte_rdma_xstats_scope *scope, uint64_
 				add_claimed(soft_engine_of(qp->transport), sums, qp->counters,
 					    SOFT_NB_QP_COUNTERS);
 		return SOFT_NB_QP_COUNTERS;
-	case RTE_RDMA_XSTATS_ENGINE:
-		add_engines(dev, sums, scope->index, scope->index + 1);
-		return SOFT_NB_COUNTERS;
 	default:
-		add_engines(dev, sums, 0, dev->nb_engines);
+		for (uint16_t i = 0; i < dev->nb_engines; i++)
+			if (scope->kind != RTE_RDMA_XSTATS_ENGINE || scope->index == i)
+				add_claimed(soft_engine_at(dev, i), sums,
+					    soft_engine_at(dev, i)->transport.io.counters,
+					    SOFT_NB_COUNTERS);
 		return SOFT_NB_COUNTERS;
 	}
+}
+
+uint64_t
+soft_counter_total(struct soft_dev *dev, enum soft_counter counter)
+{
+	uint64_t sums[SOFT_NB_COUNTERS] = {0};
+
+	collect(dev, &(struct rte_rdma_xstats_scope){.kind = RTE_RDMA_XSTATS_DEVICE}, sums);
+	return sums[counter];
 }
 
 int

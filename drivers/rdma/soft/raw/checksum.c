@@ -4,7 +4,7 @@
 #include <rte_tcp.h>
 #include <rte_udp.h>
 
-#include "raw/checksum.h"
+#include "raw/raw.h"
 
 static size_t
 ipv4_header_len(const struct roce_flow *flow)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "raw/delay.h"
+#include "raw/raw.h"
 
 /* Other QPs of the device wait as well, and must not run out of their usual retries. */
 #define LONGEST_DELAY_NS UINT64_C(250000000)

@@ -2,10 +2,7 @@
 
 #include <rte_ether.h>
 
-#include "raw/receive.h"
-
-#include "raw/checksum.h"
-#include "raw/delay.h"
+#include "raw/raw.h"
 
 #define MAX_HEADERS_LEN 256
 /* On a frame that crosses to another engine, beside the QP's number. */

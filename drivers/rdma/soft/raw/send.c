@@ -2,10 +2,7 @@
 
 #include <rte_ether.h>
 
-#include "raw/send.h"
-
-#include "raw/checksum.h"
-#include "raw/receive.h"
+#include "raw/raw.h"
 #include "roce/fetch.h"
 
 #define CHECKSUMS (WQE_CTRL_IP_CSUM | WQE_CTRL_L4_CSUM)

@@ -33,7 +33,6 @@ struct soft_delay {
 	/** It waits no longer for engines that nobody polls. */
 	uint64_t until __rte_cache_aligned;
 	uint32_t nb_crowded;
-	/** Its QPs that may have no room for the next bursts. */
 	struct soft_crowded {
 		uint64_t until;
 		uint32_t qpn;
