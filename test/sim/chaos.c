@@ -130,7 +130,7 @@ new_id(struct world *world, struct link *link, const struct sim_host *host)
 	struct rte_rdma_cm_id *id;
 
 	if (world->channels[host->index] == NULL)
-		world->channels[host->index] = rte_rdma_cm_open(host->dev_id, NULL);
+		world->channels[host->index] = rte_rdma_cm_open(host->hca.dev_id, NULL);
 	id = rte_rdma_cm_create_id(world->channels[host->index], &attr);
 	assert_non_null(id);
 	assert_int_equal(rte_rdma_cm_set_option(id, RTE_RDMA_CM_OPT_ACK_TIMEOUT, world->timeout),
@@ -146,9 +146,10 @@ connect_by_cm(struct world *world, struct link *link)
 	struct sockaddr_storage address;
 	char text[RTE_RDMA_GID_STRLEN];
 
-	assert_int_equal(rte_rdma_cm_parse_addr(rte_rdma_gid_format(&link->ends[1].host->gid, text),
-						world->next_port++, &address),
-			 0);
+	assert_int_equal(
+		rte_rdma_cm_parse_addr(rte_rdma_gid_format(&link->ends[1].host->hca.gid, text),
+				       world->next_port++, &address),
+		0);
 	link->listener = new_id(world, link, link->ends[1].host);
 	assert_int_equal(rte_rdma_cm_bind(link->listener, (struct sockaddr *)&address), 0);
 	assert_int_equal(rte_rdma_cm_listen(link->listener, 1), 0);

@@ -270,7 +270,7 @@ static void
 hand_over(struct sim_host *host)
 {
 	struct rte_rdma_engine *engine = rte_rdma_engine_get(
-		host->dev_id, sim_below(host->fabric, host->hca.info.nb_engines));
+		host->hca.dev_id, sim_below(host->fabric, host->hca.info.nb_engines));
 
 	rte_pktmbuf_free_bulk(host->arrived,
 			      rte_rdma_engine_input(engine, host->arrived, host->nb_arrived));
@@ -310,7 +310,7 @@ run_host(struct sim_host *host)
 
 		if (sim_chance(fabric, fabric->conf.faults.full_port))
 			n = sim_below(fabric, 3);
-		n = rte_rdma_engine_output(rte_rdma_engine_get(host->dev_id, i), frames, n);
+		n = rte_rdma_engine_output(rte_rdma_engine_get(host->hca.dev_id, i), frames, n);
 		for (uint16_t k = 0; k < n; k++)
 			leave_host(host, frames[k]);
 	}
@@ -318,7 +318,7 @@ run_host(struct sim_host *host)
 		host->run(host);
 	for (uint16_t i = 0; i < host->hca.info.nb_engines; i++)
 		next = RTE_MIN(next,
-			       rte_rdma_engine_deadline(rte_rdma_engine_get(host->dev_id, i)));
+			       rte_rdma_engine_deadline(rte_rdma_engine_get(host->hca.dev_id, i)));
 	room_at = host->uplink_free_at - RTE_MIN(port_ns, host->uplink_free_at);
 	next = RTE_MAX(next, room_at);
 	sim_wake(host, RTE_MAX(next, fabric->now + 100));
@@ -394,9 +394,6 @@ open_host(struct sim_fabric *fabric, unsigned int index)
 		conf->more_args != NULL ? conf->more_args : "");
 	*host = (struct sim_host){.fabric = fabric, .index = index, .wake_at = UINT64_MAX};
 	test_host_open(&host->hca, args, &fabric->now, sim_random(fabric));
-	host->dev_id = host->hca.dev_id;
-	host->pd = host->hca.pd;
-	host->gid = test_gid(address);
 	sim_wake(host, 0);
 }
 
@@ -407,7 +404,8 @@ introduce(const struct sim_host *host, const struct sim_host *neighbour)
 		2, 0, 0, 0, (neighbour->index + 1) >> 8, (neighbour->index + 1) & 0xff};
 
 	if (!host->fabric->conf.arp && host != neighbour)
-		assert_int_equal(rte_rdma_set_neighbour(host->dev_id, 1, &neighbour->gid, mac), 0);
+		assert_int_equal(
+			rte_rdma_set_neighbour(host->hca.dev_id, 1, &neighbour->hca.gid, mac), 0);
 }
 
 struct sim_fabric *
@@ -438,7 +436,7 @@ sim_fabric_free(struct sim_fabric *fabric)
 {
 	for (unsigned int i = 0; i < fabric->conf.nb_hosts; i++) {
 		rte_pktmbuf_free_bulk(fabric->hosts[i].arrived, fabric->hosts[i].nb_arrived);
-		assert_int_equal(rte_rdma_dev_close(fabric->hosts[i].dev_id), 0);
+		assert_int_equal(rte_rdma_dev_close(fabric->hosts[i].hca.dev_id), 0);
 	}
 	for (size_t i = 0; i < fabric->nb_events; i++)
 		free(fabric->events[i].frame);
@@ -459,7 +457,7 @@ sim_connect(struct sim_host *const hosts[2], struct rte_rdma_qp *const qps[2],
 			.sq_psn = path->psn[i], .rq_psn = path->psn[!i],
 			.max_rd_atomic = path->rd_atomic, .max_dest_rd_atomic = path->rd_atomic,
 			.min_rnr_timer = path->rnr_timer, .timeout = path->timeout, .retry_cnt = 7,
-			.rnr_retry = 7, .ah_attr = test_path_to(hosts[!i]->gid));
+			.rnr_retry = 7, .ah_attr = test_path_to(hosts[!i]->hca.gid));
 
 		assert_int_equal(test_qp_to_rts(qps[i], RTE_RDMA_QPT_RC, attr), 0);
 		sim_wake(hosts[i], 0);

@@ -19,9 +19,6 @@ struct sim_host {
 	struct sim_fabric *fabric;
 	unsigned int index;
 	struct test_host hca;
-	uint16_t dev_id; /* These three repeat `hca`. */
-	struct rte_rdma_pd *pd;
-	union rte_rdma_gid gid;
 	uint64_t uplink_free_at;
 	uint64_t reaches_switch_at;
 	uint64_t downlink_free_at;

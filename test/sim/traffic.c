@@ -39,7 +39,7 @@ open_memory(struct traffic_memory *memory, struct sim_host *host, size_t size, u
 
 	memset(block, GUARD_BYTE, size + 2 * (size_t)TRAFFIC_GUARD);
 	*memory = (struct traffic_memory){.bytes = block + TRAFFIC_GUARD, .size = size};
-	memory->mr = rte_rdma_reg_mr(host->pd, memory->bytes, size, access);
+	memory->mr = rte_rdma_reg_mr(host->hca.pd, memory->bytes, size, access);
 	assert_non_null(memory->mr);
 	memory->key = rte_rdma_mr_lkey(memory->mr);
 }
