@@ -211,6 +211,27 @@ a_former_peer_is_refused_behind_the_new_one(void **state __rte_unused)
 }
 
 void
+a_uc_message_ends_an_unfinished_one_in_its_batch(void **state __rte_unused)
+{
+	const size_t opcode_bit =
+		(size_t)(RTE_ETHER_HDR_LEN + ROCE_IPV4_LEN + ROCE_UDP_LEN) * CHAR_BIT;
+	struct test_net *net = test_net_simulated("", "");
+	struct test_end *end = test_pair(net, RTE_RDMA_QPT_UC, REGION), *to = end->peer;
+	struct capture capture;
+
+	end->attr.path_mtu = to->attr.path_mtu = RTE_RDMA_MTU_256;
+	capture_writes(&capture, end, 256);
+	/* From WRITE ONLY to WRITE FIRST. */
+	change(&capture.frames[1], opcode_bit + 2, false);
+	change(&capture.frames[1], opcode_bit + 3, false);
+	deliver(to, capture.frames, 1);
+	deliver(to, capture.frames + 1, RUN - 1);
+	for (unsigned int i = 0; i < RUN; i++)
+		assert_memory_equal(to->buf + i * SLOT, end->buf + i * SLOT, 256);
+	test_net_close(net);
+}
+
+void
 a_failed_qp_takes_no_more_of_its_batch(void **state __rte_unused)
 {
 	struct test_net *net = test_net_simulated("", "");

@@ -18,6 +18,7 @@
 	X(a_seed_replays_exactly)                           \
 	X(churn_leaves_memory_flat)                         \
 	X(a_frame_in_a_run_is_judged_as_it_is_alone)        \
+	X(a_uc_message_ends_an_unfinished_one_in_its_batch) \
 	X(a_former_peer_is_refused_behind_the_new_one)      \
 	X(a_failed_qp_takes_no_more_of_its_batch)           \
 	X(a_corrupt_frame_in_a_run_is_not_placed)           \

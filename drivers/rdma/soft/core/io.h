@@ -21,7 +21,7 @@
 #define SOFT_TX_RING 512   /**< Room for those three, if injected faults double them all. */
 #define SOFT_MBUF_CACHE (2 * SOFT_BURST)
 /** How many mbufs ahead to prefetch; the processor drops requests beyond what it can track. */
-#define SOFT_PREFETCH_AHEAD 10
+#define SOFT_PREFETCH_AHEAD 8
 #define SOFT_TICK_NS UINT64_C(100000000)
 #define SOFT_NEVER UINT64_MAX
 

@@ -386,6 +386,32 @@ receive_batch(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int
 	return likely((batch.foreign | batch.chained) == 0) ? 0 : gather_foreign(&batch, frames);
 }
 
+/*
+ * Another core wrote these lines, and asking for all at once overlaps the waits. They are loads,
+ * since the processor drops the prefetches that it has no room to track.
+ */
+static __rte_always_inline void
+touch(struct rte_mbuf *const *frames, unsigned int n, bool only_headers)
+{
+	/* The first frames have no others whose wait hides that for their mbufs. */
+	for (unsigned int i = 0; i < RTE_MIN(n, 2u); i++)
+		for (size_t line = 0; line < 3; line++)
+			rte_prefetch0(soft_usual_data(frames[i]) + line * RTE_CACHE_LINE_SIZE);
+#pragma GCC unroll 4
+	for (unsigned int i = 0; i < n; i++) {
+		const volatile uint8_t *data = rte_pktmbuf_mtod(frames[i], const uint8_t *);
+		const size_t length = frames[i]->data_len;
+
+		if (unlikely(length == 0))
+			continue;
+		(void)data[0];
+		if (!only_headers) {
+			(void)data[length / 2];
+			(void)data[length - 1];
+		}
+	}
+}
+
 unsigned int
 soft_receive(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int n,
 	     enum soft_origin origin)
@@ -393,18 +419,7 @@ soft_receive(struct soft_engine *engine, struct rte_mbuf **frames, unsigned int 
 	const bool steers = engine->steering->nb_rules != 0 && origin == SOFT_FROM_LINK;
 	unsigned int foreign = 0;
 
-	/* Another core wrote these lines. Asking for all at once overlaps the waits. */
-#pragma GCC unroll 4
-	for (unsigned int i = 0; i < n; i++) {
-		const uint8_t *data = soft_usual_data(frames[i]);
-
-		rte_prefetch0(frames[i]);
-		rte_prefetch0(data);
-		if (!steers) {
-			rte_prefetch0(data + RTE_CACHE_LINE_SIZE);
-			rte_prefetch0(data + 2 * (size_t)RTE_CACHE_LINE_SIZE);
-		}
-	}
+	touch(frames, n, steers);
 	/* A forwarder's burst seldom has a frame of the device's own. */
 	while (steers && foreign < n &&
 	       !soft_net_may_be_ours(engine->transport.net, frames[foreign]))
