@@ -7,7 +7,7 @@
 #include <rte_mbuf.h>
 
 #include <link/link.h>
-#include <ops/args.h>
+#include <ops/ops.h>
 
 #include "fuzz.h"
 

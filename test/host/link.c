@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include <link/host/host.h>
-#include <ops/device.h>
+#include <ops/ops.h>
 #include <rte_rdma_cm.h>
 #include <test_harness.h>
 

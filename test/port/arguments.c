@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include <link/link.h>
-#include <ops/args.h>
+#include <ops/ops.h>
 
 #include "port_tests.h"
 

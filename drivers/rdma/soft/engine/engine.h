@@ -9,7 +9,7 @@
  * thread that has claimed it.
  */
 
-#include "raw/steering.h"
+#include "raw/raw.h"
 #include "roce/transport.h"
 
 struct soft_engine {

@@ -76,12 +76,20 @@ read_mac_from_gid(const union rte_rdma_gid *gid, struct rte_ether_addr *mac)
 	return true;
 }
 
-static int
-find_remote_mac(struct soft_net *net, struct soft_io *io, const struct soft_route *route,
-		uint16_t vlan, struct rte_ether_addr *mac)
+int
+soft_net_resolve(struct soft_net *net, struct soft_io *io, const struct soft_route *route,
+		 struct rte_ether_addr *mac)
 {
+	uint16_t vlan = net_vlan_of_tag(route->vlan_id);
 	const union rte_rdma_gid *hop;
 
+	if (net_find_address(net, &route->dgid, vlan) != NULL) {
+		*mac = net->mac;
+		return 0;
+	}
+	/* An address that was removed may be another host's by now. */
+	if (net_find_address(net, &route->sgid, vlan) == NULL)
+		return -ENETUNREACH;
 	if (route->fixed_dmac) {
 		memcpy(mac, route->dmac, sizeof(*mac));
 		return 0;
@@ -101,33 +109,6 @@ find_remote_mac(struct soft_net *net, struct soft_io *io, const struct soft_rout
 	if (hop == NULL || rte_rdma_gid_is_ipv4(hop) != rte_rdma_gid_is_ipv4(&route->sgid))
 		return -ENETUNREACH;
 	return net_neighbour_resolve(net, io, &route->sgid, hop, vlan, mac);
-}
-
-int
-soft_net_resolve(struct soft_net *net, struct soft_io *io, const struct soft_route *route,
-		 struct rte_ether_addr *mac)
-{
-	uint16_t vlan = net_vlan_of_tag(route->vlan_id);
-
-	if (net_find_address(net, &route->dgid, vlan) != NULL) {
-		*mac = net->mac;
-		return 0;
-	}
-	/* An address that was removed may be another host's by now. */
-	if (net_find_address(net, &route->sgid, vlan) == NULL)
-		return -ENETUNREACH;
-	return find_remote_mac(net, io, route, vlan, mac);
-}
-
-static enum soft_reach
-reach_of(const struct soft_net *net, const struct soft_route *route, int error)
-{
-	if (error != 0)
-		return error == -EINPROGRESS ? SOFT_REACH_PENDING : SOFT_REACH_NONE;
-	if (net->link->shared_addresses ||
-	    net_find_address(net, &route->dgid, net_vlan_of_tag(route->vlan_id)) == NULL)
-		return SOFT_REACH_LINK;
-	return SOFT_REACH_SELF;
 }
 
 static void
@@ -172,10 +153,18 @@ soft_net_build_path(struct soft_net *net, struct soft_io *io, const struct soft_
 		    struct soft_path *path)
 {
 	struct rte_ether_addr mac = {0};
+	int error;
 
 	/* Read first: a change that comes during the search must make this path out of date. */
 	path->generation = __atomic_load_n(&net->path_generation, __ATOMIC_ACQUIRE);
-	path->reach = reach_of(net, route, soft_net_resolve(net, io, route, &mac));
+	error = soft_net_resolve(net, io, route, &mac);
+	if (error != 0)
+		path->reach = error == -EINPROGRESS ? SOFT_REACH_PENDING : SOFT_REACH_NONE;
+	else if (net->link->shared_addresses ||
+		 net_find_address(net, &route->dgid, net_vlan_of_tag(route->vlan_id)) == NULL)
+		path->reach = SOFT_REACH_LINK;
+	else
+		path->reach = SOFT_REACH_SELF;
 	write_header(net, route, &mac, path);
 }
 

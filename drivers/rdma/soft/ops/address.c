@@ -83,15 +83,6 @@ soft_route_describe(struct soft_transport *transport, const struct soft_route *r
 	attr->vlan_id = route->vlan_id != 0 ? route->vlan_id : RTE_RDMA_NO_VLAN;
 }
 
-/* No engine is using the handle. */
-static void
-point(struct soft_dev *dev, struct soft_ah *ah, const struct rte_rdma_ah_attr *attr,
-      const struct rte_rdma_gid_attr *sgid)
-{
-	soft_route_make(dev, attr, sgid, &ah->route);
-	ah->version = ++dev->ah_versions;
-}
-
 int
 soft_op_create_ah(struct rte_rdma_ah *base)
 {
@@ -99,7 +90,8 @@ soft_op_create_ah(struct rte_rdma_ah *base)
 	struct soft_dev *dev = soft_dev_of(base->obj.dev);
 
 	ah->wqe.av.port_pd = ah->entry.id = soft_new_id(dev, SOFT_AHS, UINT32_MAX);
-	point(dev, ah, &base->attr, base->sgid);
+	soft_route_make(dev, &base->attr, base->sgid, &ah->route);
+	ah->version = ++dev->ah_versions;
 	return soft_table_add(&dev->tables, SOFT_AHS, &ah->entry);
 }
 
@@ -107,10 +99,12 @@ int
 soft_op_modify_ah(struct rte_rdma_ah *base, const struct rte_rdma_ah_attr *attr,
 		  const struct rte_rdma_gid_attr *sgid)
 {
+	struct soft_ah *ah = (struct soft_ah *)base;
 	struct soft_dev *dev = soft_dev_of(base->obj.dev);
 
 	soft_dev_claim(dev);
-	point(dev, (struct soft_ah *)base, attr, sgid);
+	soft_route_make(dev, attr, sgid, &ah->route);
+	ah->version = ++dev->ah_versions;
 	soft_dev_release(dev);
 	return 0;
 }

@@ -2,8 +2,6 @@
 
 /* rte_kvargs takes neither spaces nor capitals, and does not say which key it dislikes. */
 
-#include "ops/args.h"
-
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -16,7 +14,7 @@
 #include <rte_string_fns.h>
 
 #include "net/message.h"
-#include "net/net.h"
+#include "ops/ops.h"
 
 #define IPV4_PREFIX_BITS 96
 #define VLAN_ID_MAX 4094
@@ -34,12 +32,11 @@ static const struct soft_link_ops *const links[] = {
 
 struct key {
 	const char *name;
-	/* `value` is a scratch copy, or the original if `verbatim`. */
+	/* `value` is a scratch copy, except for parse_text(), which keeps it. */
 	bool (*parse)(struct soft_args *args, const struct key *key, char *value);
 	const char *accepted; /* NULL for a number from `min` to `max`. */
 	size_t offset, size;
 	uint64_t min, max;
-	bool verbatim;
 };
 
 static char *
@@ -304,7 +301,7 @@ parse_roce(struct soft_args *args, const struct key *key __rte_unused, char *val
 
 /* `link` and `embedded` are read before these, since the link brings keys of its own. */
 static const struct key keys[] = {
-	{"port", parse_text, "the name or number of an ethdev", FIELD(port), .verbatim = true},
+	{"port", parse_text, "the name or number of an ethdev", FIELD(port)},
 	{"ip", parse_address, "a unicast ADDRESS[/LENGTH][@VLAN], such as 192.0.2.1/24"},
 	{"mac", parse_mac, "a unicast MAC, such as 02:00:00:00:00:01"},
 	{"mtu", parse_number, NULL, FIELD(mtu), MTU_MIN, MTU_MAX},
@@ -312,7 +309,7 @@ static const struct key keys[] = {
 	{"rxd", parse_number, NULL, FIELD(rxd), 1, 32768},
 	{"txd", parse_number, NULL, FIELD(txd), 1, 32768},
 	{"mbufs", parse_number, NULL, FIELD(mbufs), 64, 1u << 24},
-	{"pool", parse_text, "the name of a mempool", FIELD(pool), .verbatim = true},
+	{"pool", parse_text, "the name of a mempool", FIELD(pool)},
 	{"promisc", parse_bool, ON_OR_OFF, FIELD(promiscuous)},
 	{"interrupts", parse_switch, ON_OR_OFF, FIELD(interrupts)},
 	{"zerocopy", parse_switch, ON_OR_OFF, FIELD(zerocopy)},
@@ -336,7 +333,7 @@ static const struct key keys[] = {
 	{"duplicate", parse_fraction, FRACTION, FIELD(duplicate)},
 	{"corrupt", parse_fraction, FRACTION, FIELD(corrupt)},
 	{"seed", parse_number, NULL, FIELD(seed), 0, UINT64_MAX},
-	{"pcap", parse_text, "the path of a file", FIELD(pcap), .verbatim = true},
+	{"pcap", parse_text, "the path of a file", FIELD(pcap)},
 };
 
 static int
@@ -388,7 +385,7 @@ parse_pair(struct soft_args *args, const struct soft_args_pair *pair)
 	while (strcasecmp(pair->key, key->name) != 0)
 		if (++key == keys + RTE_DIM(keys))
 			return refuse_key(args, pair->key);
-	if (key->verbatim)
+	if (key->parse == parse_text)
 		good = key->parse(args, key, (char *)(uintptr_t)pair->value);
 	else
 		good = rte_strscpy(copy, pair->value, sizeof(copy)) >= 0 &&

@@ -5,7 +5,7 @@
 #include <rte_malloc.h>
 #include <rte_memory.h>
 
-#include "ops/device.h"
+#include "ops/ops.h"
 
 void
 soft_dev_claim(struct soft_dev *dev)

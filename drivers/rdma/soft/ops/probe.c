@@ -13,7 +13,6 @@
 
 #include "engine/poll.h"
 #include "engine/send.h"
-#include "ops/args.h"
 #include "ops/ops.h"
 #include "roce/datagram.h"
 
@@ -88,16 +87,6 @@ stop_device(struct rte_rdma_dev *rdma)
 	return 0;
 }
 
-static void
-free_engine(struct soft_engine *engine)
-{
-	if (engine == NULL)
-		return;
-	soft_transport_fini(&engine->transport);
-	soft_frame_ring_free(engine->outbox);
-	rte_free(engine);
-}
-
 /* It also undoes a probe that got part of the way. */
 static void
 close_device(struct rte_rdma_dev *rdma)
@@ -105,8 +94,11 @@ close_device(struct rte_rdma_dev *rdma)
 	struct soft_dev *dev = soft_dev_of(rdma);
 
 	soft_net_fini(&dev->net);
-	for (uint16_t i = 0; i < dev->nb_engines; i++)
-		free_engine(soft_engine_at(dev, i));
+	for (uint16_t i = 0; i < dev->nb_engines && soft_engine_at(dev, i) != NULL; i++) {
+		soft_transport_fini(&soft_engine_at(dev, i)->transport);
+		soft_frame_ring_free(soft_engine_at(dev, i)->outbox);
+		rte_free(soft_engine_at(dev, i));
+	}
 	soft_link_close(&dev->link);
 	if (dev->tables.entries[SOFT_AHS] != 0)
 		soft_sweep_ahs(dev);

@@ -43,16 +43,6 @@ are_free(const struct soft_dev *dev, uint32_t base, uint32_t count)
 	return true;
 }
 
-static int
-take_chosen(struct soft_dev *dev, uint32_t qpn)
-{
-	if (is_special(qpn))
-		return RTE_RDMA_REFUSE(EINVAL, "qp_num is %#x; it takes 2 to 0xfffffe", qpn);
-	if (soft_table_find(&dev->tables, SOFT_QPS, qpn) != NULL)
-		return RTE_RDMA_REFUSE(EEXIST, "qp_num %#x is taken", qpn);
-	return soft_link_claim(&dev->link, SOFT_CLAIM_QPN, qpn, true);
-}
-
 int
 soft_qpn_take(struct soft_dev *dev, const struct rte_rdma_qp_init_attr *init, uint16_t engine,
 	      uint32_t *qpn)
@@ -65,7 +55,12 @@ soft_qpn_take(struct soft_dev *dev, const struct rte_rdma_qp_init_attr *init, ui
 	}
 	if (init->flags & RTE_RDMA_QP_CHOSEN_QPN) {
 		*qpn = init->qp_num;
-		return take_chosen(dev, *qpn);
+		if (is_special(*qpn))
+			return RTE_RDMA_REFUSE(EINVAL, "qp_num is %#x; it takes 2 to 0xfffffe",
+					       *qpn);
+		if (soft_table_find(&dev->tables, SOFT_QPS, *qpn) != NULL)
+			return RTE_RDMA_REFUSE(EEXIST, "qp_num %#x is taken", *qpn);
+		return soft_link_claim(&dev->link, SOFT_CLAIM_QPN, *qpn, true);
 	}
 	for (unsigned int tries = 0; tries < MOST_TRIES; tries++) {
 		*qpn = random_number(dev);

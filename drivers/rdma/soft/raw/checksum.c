@@ -7,12 +7,6 @@
 #include "raw/raw.h"
 
 static size_t
-ipv4_header_len(const struct roce_flow *flow)
-{
-	return rte_ipv4_hdr_len((const struct rte_ipv4_hdr *)flow->l3);
-}
-
-static size_t
 l4_checksum_offset(const struct roce_flow *flow)
 {
 	return flow->types & ROCE_FLOW_ANY_TCP ? offsetof(struct rte_tcp_hdr, cksum) :
@@ -73,7 +67,7 @@ soft_fill_checksums(struct rte_mbuf *frame, bool ip, bool l4)
 		struct rte_ipv4_hdr *header = (struct rte_ipv4_hdr *)(start + (flow.l3 - start));
 
 		header->hdr_checksum = 0;
-		header->hdr_checksum = ~rte_raw_cksum(header, ipv4_header_len(&flow));
+		header->hdr_checksum = ~rte_raw_cksum(header, rte_ipv4_hdr_len(header));
 	}
 	if (!l4 || !(flow.types & ROCE_FLOW_ANY_L4))
 		return;
@@ -95,7 +89,8 @@ soft_verify_checksums(const struct rte_mbuf *frame, const uint8_t *start,
 	uint16_t sum;
 
 	if (flow->types & ROCE_FLOW_IPV4)
-		flags = rte_raw_cksum(flow->l3, ipv4_header_len(flow)) == UINT16_MAX ?
+		flags = rte_raw_cksum(flow->l3, rte_ipv4_hdr_len((const void *)flow->l3)) ==
+					UINT16_MAX ?
 				RTE_MBUF_F_RX_IP_CKSUM_GOOD :
 				RTE_MBUF_F_RX_IP_CKSUM_BAD;
 	if (!(flow->types & ROCE_FLOW_ANY_L4))

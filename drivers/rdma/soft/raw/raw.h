@@ -5,10 +5,77 @@
 
 /**
  * @file
- * The data path of raw packet QPs.
+ * Raw packet QPs. Every engine reads the steering rules and RSS contexts; rules change only while
+ * all are claimed.
  */
 
-#include "raw/steering.h"
+#include <roce_flow.h>
+
+#include "roce/qp.h"
+
+#define SOFT_RULE_BUCKET_BITS 8
+
+struct soft_rule {
+	struct rte_rdma_flow base;
+	LIST_ENTRY(soft_rule) link;
+	struct soft_qp *qp;
+	uint64_t mac;
+	uint16_t vlan_id; /**< 0 for untagged. */
+	bool by_vlan;
+};
+
+LIST_HEAD(soft_rules, soft_rule);
+
+/** An engine's QPs with RTE_RDMA_QP_DELAY_DROP that may have no room for the next bursts. */
+struct soft_delay {
+	const struct rte_ring *inbox;
+	bool waits; /**< For one of `crowded`. Every engine reads it. */
+	/** It waits no longer for engines that nobody polls. */
+	uint64_t until __rte_cache_aligned;
+	uint32_t nb_crowded;
+	struct soft_crowded {
+		uint64_t until;
+		uint32_t qpn;
+		uint32_t tail; /**< Of its receive queue, when the wait ended. */
+	} crowded[64];
+} __rte_cache_aligned;
+
+struct soft_steering {
+	uint32_t nb_rules;
+	uint16_t nb_engines;
+	struct soft_delay
+		*delays; /**< By engine; NULL until a rule leads to a QP that needs them. */
+	struct soft_rules all_multicast;
+	struct soft_rules promiscuous;
+	struct soft_rules by_mac[1 << SOFT_RULE_BUCKET_BITS];
+};
+
+/** The RSS context of an indirection QP. */
+struct soft_rss {
+	struct roce_flow_hasher hasher;
+	uint32_t types;
+	uint32_t mask;
+	struct soft_qp *default_qp;
+	struct soft_qp *table[]; /**< Then as many entries for UDP. */
+};
+
+/** A MAC address as a number, in any byte order. */
+static inline uint64_t
+soft_mac_key(const uint8_t *mac)
+{
+	uint32_t first;
+	uint16_t rest;
+
+	memcpy(&first, mac, sizeof(first));
+	memcpy(&rest, mac + sizeof(first), sizeof(rest));
+	return (uint64_t)rest << 32 | first;
+}
+
+static inline unsigned int
+soft_mac_bucket(uint64_t mac)
+{
+	return mac * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SOFT_RULE_BUCKET_BITS);
+}
 
 /* From the link to raw packet QPs: match the rules, spread by RSS, deliver. */
 /**

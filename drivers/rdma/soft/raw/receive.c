@@ -87,12 +87,6 @@ checksum_flags(const struct rte_mbuf *frame)
 	return soft_verify_checksums(frame, parse(frame, room, &flow), &flow);
 }
 
-static inline bool
-checksums_hold(uint64_t ol_flags)
-{
-	return (ol_flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD) && !(ol_flags & RTE_MBUF_F_RX_IP_CKSUM_BAD);
-}
-
 static inline struct rte_mbuf *
 copy_to_pool(const struct rte_mbuf *frame, struct rte_mempool *pool)
 {
@@ -172,7 +166,7 @@ complete(struct soft_qp *qp, const struct verdict *verdict, uint64_t ol_flags)
 		wc->wc_flags |= RTE_RDMA_WC_WITH_RSS_HASH;
 		wc->rss_hash = verdict->hash;
 	}
-	if (checksums_hold(ol_flags))
+	if ((ol_flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD) && !(ol_flags & RTE_MBUF_F_RX_IP_CKSUM_BAD))
 		wc->wc_flags |= RTE_RDMA_WC_IP_CSUM_OK;
 }
 
