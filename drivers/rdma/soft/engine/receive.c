@@ -305,10 +305,11 @@ deliver_without_qp(struct soft_transport *transport, struct soft_packet *packet,
 static __rte_noinline bool
 admit(struct soft_transport *transport, const struct batch *batch, struct soft_packet *packet)
 {
-	struct soft_qp *qp = packet->qp;
+	struct soft_qp *qp;
 
 	if (packet->state == SOFT_PACKET_SKIPPED)
 		return false;
+	qp = packet->qp;
 	if (is_held_unchecked(packet)) {
 		count_received(qp, packet, packet + 1);
 		return false;
