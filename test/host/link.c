@@ -365,7 +365,7 @@ only_a_sleeper_is_woken_and_only_once(void **state)
 	struct soft_io io = {.queue = 0};
 	struct test_end *from = datagram_end(&net->a, NULL), *to = datagram_end(&net->b, NULL);
 	struct rte_rdma_engine *sender = rte_rdma_engine_get(net->a.dev_id, 0);
-	int descriptor = soft_link_sleep_begin(link, &io);
+	int descriptor = link->ops->sleep_begin(link, &io);
 
 	assert_false(is_readable(descriptor));
 	for (unsigned int i = 0; i < 3; i++) {
@@ -373,12 +373,12 @@ only_a_sleeper_is_woken_and_only_once(void **state)
 		rte_rdma_engine_poll(sender);
 		assert_true(is_readable(descriptor));
 	}
-	soft_link_sleep_end(link, &io);
+	link->ops->sleep_end(link, &io);
 	assert_false(is_readable(descriptor));
 	send_datagram(from, &net->b.gid, rte_rdma_qp_num(to->qp), 10);
 	rte_rdma_engine_poll(sender);
 	assert_false(is_readable(descriptor));
-	assert_int_equal(soft_link_sleep_begin(link, &io), -EAGAIN);
+	assert_int_equal(link->ops->sleep_begin(link, &io), -EAGAIN);
 	test_received(to, SUCCESS);
 }
 

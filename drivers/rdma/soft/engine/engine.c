@@ -11,7 +11,6 @@
 
 #include "engine/engine.h"
 
-#include "link/faults.h"
 #include "roce/qp.h"
 
 #define SPINS_BEFORE_YIELD 256
@@ -109,7 +108,9 @@ prepare_sleep(struct soft_engine *engine, uint64_t timeout_ns, int *link_fd)
 	*link_fd = -ENOTSUP;
 	if (timeout_ns == 0 || !engine->has_queue || !engine->running)
 		return timeout_ns;
-	*link_fd = soft_link_sleep_begin(engine->link, &engine->transport.io);
+	*link_fd = engine->link->ops->sleep_begin == NULL ?
+			   -ENOTSUP :
+			   engine->link->ops->sleep_begin(engine->link, &engine->transport.io);
 	if (*link_fd >= 0 || *link_fd == -EAGAIN)
 		return *link_fd >= 0 ? timeout_ns : 0;
 	nap = RTE_MAX((now - engine->worked_at) / 4, (uint64_t)SHORTEST_NAP_NS);
@@ -149,7 +150,7 @@ soft_engine_wait(struct rte_rdma_engine *handle, uint64_t timeout_ns)
 	}
 	if (fds[1].fd >= 0) {
 		soft_engine_claim(engine);
-		soft_link_sleep_end(engine->link, &engine->transport.io);
+		engine->link->ops->sleep_end(engine->link, &engine->transport.io);
 		soft_engine_let_go(engine);
 	}
 	return 0;

@@ -4,7 +4,6 @@
 #include "engine/poll.h"
 #include "engine/receive.h"
 #include "engine/send.h"
-#include "link/capture.h"
 #include "raw/raw.h"
 #include "roce/congestion.h"
 #include "roce/recovery.h"
@@ -33,7 +32,7 @@ tick(struct soft_engine *engine)
 	struct soft_io *io = &engine->transport.io;
 
 	engine->next_tick = io->now + SOFT_TICK_NS;
-	engine->maintain = soft_link_tick(engine->link);
+	engine->maintain = engine->link->ops->tick(engine->link);
 	soft_engine_follow_link(engine, engine->link->up);
 	soft_net_tick(engine->transport.net, io);
 	soft_look_for_neglect(engine);
@@ -218,7 +217,7 @@ leave_and_dispatch(struct soft_engine *engine)
 	if (maintain) {
 		/* A handler may close the device, so they run last. */
 		rte_rdma_defer_events(true);
-		soft_link_maintain(engine->link);
+		engine->link->ops->kernel->update_gids(engine->link);
 		rte_rdma_defer_events(false);
 	}
 	rte_rdma_dispatch_events(engine->dev);

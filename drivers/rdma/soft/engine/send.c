@@ -3,8 +3,6 @@
 #include <rte_prefetch.h>
 
 #include "engine/send.h"
-#include "link/capture.h"
-#include "link/faults.h"
 #include "raw/raw.h"
 #include "roce/datagram.h"
 #include "roce/path.h"

@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "link/capture.h"
+/*
+ * A pcapng file of Ethernet frames. DPDK's own writer needs an ethdev, which not every link has.
+ * Any number of threads, devices and processes may write to one file at once.
+ */
+
+#include "link/link.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -91,25 +96,21 @@ write_all(int fd, const void *data, size_t length)
 
 /* A reader that leaves must not end the program with SIGPIPE. */
 static int
-write_to_pipe(int fd, const void *data, size_t length)
+append(const struct soft_capture *file, const void *data, size_t length)
 {
 	sigset_t broken_pipe, before;
 	int result;
 
+	if (!file->is_pipe)
+		return write_all(file->fd, data, length);
 	sigemptyset(&broken_pipe);
 	sigaddset(&broken_pipe, SIGPIPE);
 	pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
-	result = write_all(fd, data, length);
+	result = write_all(file->fd, data, length);
 	if (result == -EPIPE)
 		sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return result;
-}
-
-static int
-append(struct soft_capture *file, const void *data, size_t length)
-{
-	return (file->is_pipe ? write_to_pipe : write_all)(file->fd, data, length);
 }
 
 /* Writers hold a shared lock, so whoever gets it exclusively is the first. */
@@ -179,29 +180,24 @@ soft_capture_start(struct soft_capture *file)
 }
 
 int
-soft_capture_open(const struct soft_args *args, const struct rte_rdma_dev *rdma,
-		  struct soft_capture **opened)
+soft_capture_open(struct soft_link *link)
 {
+	const struct soft_args *args = link->args;
 	struct soft_capture *file;
 	int result;
 
 	if (args->pcap == NULL)
 		return 0;
-	file = calloc(1, sizeof(*file));
+	file = link->capture = calloc(1, sizeof(*file));
 	if (file == NULL)
 		return -ENOMEM;
 	pthread_mutex_init(&file->lock, NULL);
 	file->args = args;
-	file->rdma = rdma;
+	file->rdma = link->rdma;
 	result = open_file(file, 0);
 	if (result == -ENOENT)
 		result = check_folder_of(args->pcap);
-	if (result != 0) {
-		soft_capture_close(file);
-		return refuse(args, -result);
-	}
-	*opened = file;
-	return 0;
+	return result == 0 ? 0 : refuse(args, -result);
 }
 
 void

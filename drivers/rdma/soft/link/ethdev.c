@@ -6,7 +6,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -40,7 +39,7 @@ struct owned_port {
 	uint16_t rx_queues;
 	bool unusable; /* Atomic. Unplugged or released: no more bursts. */
 	bool released; /* Atomic. The id may be another port's by now. */
-	bool owned, watched, queues_ready, started, mac_replaced, interrupts;
+	bool owned, queues_ready, started, mac_replaced, interrupts;
 	bool recalls; /* It is given the application's mbufs, and must be asked for them. */
 	uint16_t rxd, txd;
 	int interface_socket;
@@ -107,11 +106,9 @@ take_ownership(struct owned_port *port, const struct soft_args *args)
 		result = rte_eth_dev_owner_set(port->id, &port->owner);
 	port->owned = result == 0;
 	/* For all ports, because a callback cannot be taken off a port that has gone. */
-	for (size_t i = 0; result == 0 && i < RTE_DIM(removal_events); i++) {
+	for (size_t i = 0; result == 0 && i < RTE_DIM(removal_events); i++)
 		result = rte_eth_dev_callback_register(RTE_ETH_ALL, removal_events[i], on_removal,
 						       port);
-		port->watched = true;
-	}
 	return result == 0 ? 0 : port_failed(args, "taking ownership", result);
 }
 
@@ -269,7 +266,7 @@ close_link(struct soft_link *link)
 
 	if (port == NULL)
 		return;
-	for (size_t i = 0; port->watched && i < RTE_DIM(removal_events); i++)
+	for (size_t i = 0; port->owned && i < RTE_DIM(removal_events); i++)
 		while (rte_eth_dev_callback_unregister(RTE_ETH_ALL, removal_events[i], on_removal,
 						       port) == -EAGAIN)
 			sched_yield();
@@ -279,7 +276,7 @@ close_link(struct soft_link *link)
 		rte_eth_dev_owner_unset(port->id, port->owner.id);
 	if (port->interface_socket >= 0)
 		close(port->interface_socket);
-	ethdev_filter_free(&port->filter);
+	free(port->filter.entries);
 	free(port);
 }
 
@@ -330,19 +327,6 @@ open_link(struct soft_link *link, const struct soft_args *args)
 	return 0;
 }
 
-/* The ports that borrow an interface always claim to be up. */
-static bool
-has_carrier(const struct owned_port *port)
-{
-	struct ifreq request = {0};
-
-	if (port->interface_socket < 0)
-		return true;
-	memcpy(request.ifr_name, port->traits.interface, IF_NAMESIZE);
-	return ioctl(port->interface_socket, SIOCGIFFLAGS, &request) == 0 &&
-	       (request.ifr_flags & IFF_RUNNING);
-}
-
 static bool
 tick(struct soft_link *link)
 {
@@ -352,7 +336,10 @@ tick(struct soft_link *link)
 		link->up = false;
 	} else {
 		ethdev_read_link(port->id, link);
-		link->up = link->up && has_carrier(port);
+		/* The ports that borrow an interface always claim to be up. */
+		if (link->up && port->interface_socket >= 0)
+			link->up = soft_interface_is_running(port->interface_socket,
+							     port->traits.interface);
 	}
 	return false;
 }

@@ -13,14 +13,18 @@ struct ethdev_filter_entry {
 static void
 write_multicast_list(struct ethdev_filter *filter)
 {
+	struct rte_ether_addr *list = calloc(filter->count + 1, sizeof(*list));
 	uint32_t count = 0;
 
+	filter->multicast_overflows = true;
+	if (list == NULL)
+		return;
 	for (unsigned int i = 0; i < filter->count; i++)
 		if (rte_is_multicast_ether_addr(&filter->entries[i].mac))
-			filter->multicast[count++] = filter->entries[i].mac;
-	filter->multicast_overflows =
-		rte_eth_dev_set_mc_addr_list(filter->port, filter->multicast, count) != 0 &&
-		count > 0;
+			list[count++] = filter->entries[i].mac;
+	if (rte_eth_dev_set_mc_addr_list(filter->port, list, count) == 0 || count == 0)
+		filter->multicast_overflows = false;
+	free(list);
 }
 
 static void
@@ -70,26 +74,6 @@ take_out_of_port(struct ethdev_filter *filter, struct ethdev_filter_entry *entry
 	entry->offered = entry->in_port = false;
 }
 
-static int
-make_room(struct ethdev_filter *filter)
-{
-	unsigned int room = RTE_MAX(8u, 2 * filter->room);
-	void *grown;
-
-	if (filter->count < filter->room)
-		return 0;
-	grown = reallocarray(filter->entries, room, sizeof(*filter->entries));
-	if (grown == NULL)
-		return -ENOMEM;
-	filter->entries = grown;
-	grown = reallocarray(filter->multicast, room, sizeof(*filter->multicast));
-	if (grown == NULL)
-		return -ENOMEM;
-	filter->multicast = grown;
-	filter->room = room;
-	return 0;
-}
-
 int
 ethdev_filter_listen(struct ethdev_filter *filter, const uint8_t *bytes, bool on)
 {
@@ -102,8 +86,12 @@ ethdev_filter_listen(struct ethdev_filter *filter, const uint8_t *bytes, bool on
 	while (i < filter->count && !rte_is_same_ether_addr(&filter->entries[i].mac, &mac))
 		i++;
 	if (i == filter->count) {
-		if (!on || make_room(filter) != 0)
+		void *grown =
+			on ? reallocarray(filter->entries, i + 1, sizeof(*filter->entries)) : NULL;
+
+		if (grown == NULL)
 			return on ? -ENOMEM : -ENOENT;
+		filter->entries = grown;
 		filter->entries[filter->count++] = (struct ethdev_filter_entry){.mac = mac};
 	}
 	if (on ? filter->entries[i].users++ > 0 : --filter->entries[i].users > 0)
@@ -146,11 +134,4 @@ ethdev_filter_withdraw(struct ethdev_filter *filter)
 	rte_eth_dev_set_mc_addr_list(filter->port, NULL, 0);
 	set_modes(filter->port, filter->was_all_multicast, filter->was_promiscuous);
 	filter->applied = false;
-}
-
-void
-ethdev_filter_free(struct ethdev_filter *filter)
-{
-	free(filter->entries);
-	free(filter->multicast);
 }

@@ -18,9 +18,8 @@ struct ethdev_filter {
 	bool multicast_overflows;
 	unsigned int all, all_multicast; /**< How many want that. */
 	unsigned int unicast_room;	 /**< Filters that are free; the first is the port's own. */
-	unsigned int count, room;
-	struct ethdev_filter_entry *entries;
-	struct rte_ether_addr *multicast; /**< Scratch, as long as `entries`. */
+	unsigned int count;
+	struct ethdev_filter_entry *entries; /**< For the owner to free(). */
 };
 
 int ethdev_filter_listen(struct ethdev_filter *filter, const uint8_t *bytes, bool on);
@@ -29,6 +28,5 @@ void ethdev_filter_listen_all(struct ethdev_filter *filter, bool multicast_only,
 void ethdev_filter_apply(struct ethdev_filter *filter);
 /** Before its stop: leave it as it was found. */
 void ethdev_filter_withdraw(struct ethdev_filter *filter);
-void ethdev_filter_free(struct ethdev_filter *filter);
 
 #endif /* SOFT_LINK_ETHDEV_FILTER_H */

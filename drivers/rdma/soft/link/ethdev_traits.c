@@ -80,11 +80,9 @@ static uint32_t
 interface_mtu(const char *interface)
 {
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	struct ifreq request = {0};
-	bool known;
+	struct ifreq request;
+	bool known = fd >= 0 && soft_interface_ask(fd, interface, SIOCGIFMTU, &request) == 0;
 
-	memcpy(request.ifr_name, interface, IF_NAMESIZE);
-	known = fd >= 0 && ioctl(fd, SIOCGIFMTU, &request) == 0;
 	if (fd >= 0)
 		close(fd);
 	return known ? (uint32_t)request.ifr_mtu : RTE_ETHER_MTU;

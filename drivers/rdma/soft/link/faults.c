@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "link/faults.h"
+/* Loss, reordering, duplication and corruption, injected into the frames that an engine sends. */
+
+#include "link/link.h"
 
 #include <stdlib.h>
 
@@ -58,14 +60,15 @@ first_state(const struct soft_args *args, uint16_t queue)
 }
 
 int
-soft_faults_open(const struct soft_args *args, struct soft_faults **opened)
+soft_faults_open(struct soft_link *link)
 {
+	const struct soft_args *args = link->args;
 	size_t size = sizeof(struct soft_faults) + args->queues * sizeof(struct fault_queue);
 	struct soft_faults *faults;
 
 	if (args->loss + args->reorder + args->duplicate + args->corrupt == 0)
 		return 0;
-	faults = aligned_alloc(RTE_CACHE_LINE_SIZE, size);
+	faults = link->faults = aligned_alloc(RTE_CACHE_LINE_SIZE, size);
 	if (faults == NULL)
 		return -ENOMEM;
 	memset(faults, 0, size);
@@ -76,7 +79,6 @@ soft_faults_open(const struct soft_args *args, struct soft_faults **opened)
 	faults->nb_queues = args->queues;
 	for (uint16_t i = 0; i < faults->nb_queues; i++)
 		faults->queues[i].random = first_state(args, i);
-	*opened = faults;
 	return 0;
 }
 

@@ -4,13 +4,11 @@
 
 #include "link/link.h"
 
+#include <sys/ioctl.h>
+
 #include <rte_ether.h>
 
 #include <roce_wire.h>
-
-#include "link/capture.h"
-#include "link/faults.h"
-#include "link/pool.h"
 
 static uint32_t
 mbuf_room(const struct soft_link *link)
@@ -42,17 +40,16 @@ soft_link_open(struct soft_link *link, const struct soft_args *args, struct rte_
 	if (link->active_mtu == 0)
 		return RTE_RDMA_REFUSE(EINVAL, "%s: the port's mtu is %u; RoCE needs at least %u",
 				       args->name, link->mtu, 256 + ROCE_MAX_OVERHEAD);
-	result = soft_pool_open(args, link->mbufs, mbuf_room(link), link->maps_pool,
-				link->numa_node, &link->pool);
+	result = soft_pool_open(link, mbuf_room(link));
 	if (result == 0)
-		result = soft_faults_open(args, &link->faults);
-	return result == 0 ? soft_capture_open(args, rdma, &link->capture) : result;
+		result = soft_faults_open(link);
+	return result == 0 ? soft_capture_open(link) : result;
 }
 
 int
 soft_link_start(struct soft_link *link)
 {
-	int result = link->ops->start != NULL ? link->ops->start(link) : 0;
+	int result = link->ops->start(link);
 
 	if (result != 0 || link->capture == NULL)
 		return result;
@@ -87,30 +84,6 @@ soft_link_set_rx_pool(struct soft_link *link, struct rte_mempool *pool)
 		    rte_pktmbuf_data_room_size(pool) >= RTE_PKTMBUF_HEADROOM + mbuf_room(link);
 
 	link->rx_pool = fits ? pool : NULL;
-}
-
-int
-soft_link_sleep_begin(struct soft_link *link, struct soft_io *io)
-{
-	return link->ops->sleep_begin != NULL ? link->ops->sleep_begin(link, io) : -ENOTSUP;
-}
-
-void
-soft_link_sleep_end(struct soft_link *link, struct soft_io *io)
-{
-	link->ops->sleep_end(link, io);
-}
-
-bool
-soft_link_tick(struct soft_link *link)
-{
-	return link->ops->tick != NULL && link->ops->tick(link);
-}
-
-void
-soft_link_maintain(struct soft_link *link)
-{
-	link->ops->kernel->update_gids(link);
 }
 
 int
@@ -162,4 +135,21 @@ soft_link_choose_mac(struct soft_link *link, const struct soft_args *args, const
 	for (unsigned int i = 0; i < 12; i++)
 		link->mac[1] ^= address[i];
 	memcpy(&link->mac[2], &address[12], 4);
+}
+
+int
+soft_interface_ask(int socket, const char *name, unsigned long what, struct ifreq *request)
+{
+	*request = (struct ifreq){0};
+	snprintf(request->ifr_name, sizeof(request->ifr_name), "%s", name);
+	return ioctl(socket, what, request);
+}
+
+bool
+soft_interface_is_running(int socket, const char *name)
+{
+	struct ifreq request;
+
+	return soft_interface_ask(socket, name, SIOCGIFFLAGS, &request) == 0 &&
+	       (request.ifr_flags & IFF_RUNNING);
 }

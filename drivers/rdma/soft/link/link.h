@@ -9,6 +9,8 @@
  * memory of rdmadev-run. A call that takes `io` runs in that claimed engine and does not block.
  */
 
+#include <net/if.h>
+
 #include "core/args.h"
 #include "core/io.h"
 
@@ -42,8 +44,7 @@ struct soft_link {
 
 	bool up;
 	uint32_t speed_mbps;
-	uint32_t route_changes; /**< Counts the ticks after which `resolve` may give other results.
-				 */
+	uint32_t route_changes; /**< Counts the ticks that outdate what `resolve` gave. */
 };
 
 enum soft_filter {
@@ -65,7 +66,7 @@ enum soft_claim {
 struct soft_kernel_ops {
 	/** The GIDs to begin with, which stay the link's. @return How many. */
 	unsigned int (*first_gids)(struct soft_link *link, const struct rte_rdma_gid_conf **gids);
-	/** With no lock held, since it calls rte_rdma_add_gid() and rte_rdma_del_gid(). */
+	/** With no engine claimed, since it calls rte_rdma_add_gid() and rte_rdma_del_gid(). */
 	void (*update_gids)(struct soft_link *link);
 	/** As in struct rte_rdma_dev_ops. */
 	int (*select_gid)(struct soft_link *link, const union rte_rdma_gid *dgid);
@@ -77,7 +78,7 @@ struct soft_kernel_ops {
 				uint32_t qpn, const void *mad, uint64_t waited_ns);
 };
 
-/** Only `open` is required. The calls of the same names below say what each does. */
+/** `open`, `start` and `tick` are required. */
 struct soft_link_ops {
 	const char *name; /**< As in `link=NAME`. */
 	/** Device arguments of its own, ended by NULL; see soft_args_extra(). */
@@ -95,8 +96,14 @@ struct soft_link_ops {
 	/** What it does not take is offered again, for a second at most. */
 	uint16_t (*tx)(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames,
 		       uint16_t n);
+	/**
+	 * Before an engine with a queue on the link sleeps. @return A descriptor that a frame makes
+	 * readable, -EAGAIN if one waits already, or -ENOTSUP to have the engine nap on a timer.
+	 */
 	int (*sleep_begin)(struct soft_link *link, struct soft_io *io);
+	/** After a sleep on a descriptor, unless the device has been stopped meanwhile. */
 	void (*sleep_end)(struct soft_link *link, struct soft_io *io);
+	/** In engine 0, ten times a second: update the state. @return If `update_gids` is due. */
 	bool (*tick)(struct soft_link *link);
 	int (*filter)(struct soft_link *link, enum soft_filter kind, const void *address, bool on);
 };
@@ -112,22 +119,6 @@ void soft_link_close(struct soft_link *link);
 /** Receive into this pool from the next start on, unless it is NULL or its mbufs are too small. */
 void soft_link_set_rx_pool(struct soft_link *link, struct rte_mempool *pool);
 
-/**
- * An engine with a queue on the link is about to sleep.
- * @return A descriptor that a frame makes readable, -EAGAIN if one waits already, or -ENOTSUP to
- *   have the engine nap on a timer.
- */
-int soft_link_sleep_begin(struct soft_link *link, struct soft_io *io);
-/** After a sleep on a descriptor, unless the device has been stopped meanwhile. */
-void soft_link_sleep_end(struct soft_link *link, struct soft_io *io);
-/**
- * In engine 0, ten times a second: bring the link's state up to date.
- * @return Whether soft_link_maintain() is due.
- */
-bool soft_link_tick(struct soft_link *link);
-/** With no engine claimed, since it makes control calls. */
-void soft_link_maintain(struct soft_link *link);
-
 /** With every engine claimed: receive these frames, or no longer. Calls nest. */
 int soft_link_filter(struct soft_link *link, enum soft_filter kind, const void *address, bool on);
 /** Claim or release an identifier among the devices that share our addresses. */
@@ -141,5 +132,47 @@ bool soft_link_peer_is_stopped(struct soft_link *link, const union rte_rdma_gid 
 
 /** For `open`: set `mac` to `mac=`, or `own` if that is a valid address, or else make one up. */
 void soft_link_choose_mac(struct soft_link *link, const struct soft_args *args, const uint8_t *own);
+
+/** An SIOCGIF* request about a kernel interface, on any socket. @return As ioctl(). */
+int soft_interface_ask(int socket, const char *name, unsigned long what, struct ifreq *request);
+bool soft_interface_is_running(int socket, const char *name);
+
+/* pool.c */
+/** Find the pool that `pool=` names, or make one; each mbuf has `room` after its headroom. */
+int soft_pool_open(struct soft_link *link, uint32_t room);
+/** Free the pool, at once or when the mbufs that a port or the application still has are back. */
+void soft_pool_retire(struct rte_mempool *pool);
+
+/* faults.c */
+/** Most frames that soft_faults_apply() returns beyond twice what it was given. */
+#define SOFT_FAULTS_SLACK 16
+
+int soft_faults_open(struct soft_link *link);
+void soft_faults_close(struct soft_faults *faults);
+/**
+ * Edit in place the frames bound for the link. With none, it lets go of those that it holds.
+ * @return How many there are now.
+ */
+uint16_t soft_faults_apply(struct soft_faults *faults, struct soft_io *io, struct rte_mbuf **frames,
+			   uint16_t n);
+/** Whether frames are held back to be overtaken, so that another call is due soon. */
+bool soft_faults_hold_frames(const struct soft_faults *faults, const struct soft_io *io);
+
+/* capture.c */
+/** As the format numbers them. */
+enum soft_capture_direction {
+	SOFT_CAPTURE_IN = 1,
+	SOFT_CAPTURE_OUT = 2,
+};
+
+/** If `pcap=` is given: see that the file can be written, without making or changing it. */
+int soft_capture_open(struct soft_link *link);
+/** The first time: start the file anew, or join those who write it. */
+int soft_capture_start(struct soft_capture *file);
+void soft_capture_close(struct soft_capture *file);
+/** Append frames, which stay the caller's. The first failure is logged and ends the capture. */
+void soft_capture_write(struct soft_capture *file, const struct soft_io *io,
+			struct rte_mbuf *const *frames, unsigned int count,
+			enum soft_capture_direction direction);
 
 #endif /* SOFT_LINK_LINK_H */

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "link/pool.h"
+/* A device's mempool. */
+
+#include "link/link.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -105,27 +107,28 @@ create_paged(const char *name, uint32_t count, uint32_t cache, int node)
 }
 
 int
-soft_pool_open(const struct soft_args *args, uint32_t kept, uint32_t room, bool paged, int node,
-	       struct rte_mempool **pool)
+soft_pool_open(struct soft_link *link, uint32_t room)
 {
 	static uint32_t serial;
-	uint32_t count = args->mbufs != 0 ? args->mbufs : kept + MBUFS_PER_ENGINE * args->queues;
+	const struct soft_args *args = link->args;
+	uint32_t count =
+		args->mbufs != 0 ? args->mbufs : link->mbufs + MBUFS_PER_ENGINE * args->queues;
 	uint32_t cache = RTE_MIN(count / 16, LCORE_CACHE);
 	char name[RTE_MEMPOOL_NAMESIZE];
 
 	if (args->pool != NULL)
-		return borrow_pool(args, room, pool);
+		return borrow_pool(args, room, &link->pool);
 	free_complete_pools();
 	room = RTE_CACHE_LINE_ROUNDUP(room);
 	snprintf(name, sizeof(name), "rdma_soft_%u",
 		 __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED));
-	if (paged)
-		*pool = create_paged(name, count, cache, node);
+	if (link->maps_pool)
+		link->pool = create_paged(name, count, cache, link->numa_node);
 	else
-		*pool = rte_pktmbuf_pool_create_by_ops(name, count, cache, 0,
-						       RTE_PKTMBUF_HEADROOM + room, node,
-						       stack_if_loaded());
-	if (*pool != NULL)
+		link->pool = rte_pktmbuf_pool_create_by_ops(name, count, cache, 0,
+							    RTE_PKTMBUF_HEADROOM + room,
+							    link->numa_node, stack_if_loaded());
+	if (link->pool != NULL)
 		return 0;
 	return RTE_RDMA_REFUSE(
 		rte_errno,

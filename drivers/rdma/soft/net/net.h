@@ -128,7 +128,7 @@ void soft_net_hint(struct soft_net *net, struct soft_io *io, const struct roce_p
  * @return Whether it was for the device alone. The caller frees or passes on the mbuf.
  */
 bool soft_net_input(struct soft_net *net, struct soft_io *io, const struct rte_mbuf *frame);
-/** In engine 0, after soft_link_tick(): repeat solicitations and reports, and age neighbours. */
+/** In engine 0, after the link's tick: repeat solicitations and reports, and age neighbours. */
 void soft_net_tick(struct soft_net *net, struct soft_io *io);
 
 static inline void

@@ -198,7 +198,7 @@ list_addresses(const struct soft_link *link, const struct ifaddrs *all, struct a
 static void
 record(struct host_link *host, unsigned int index, const struct rte_rdma_gid_conf *conf)
 {
-	host->addresses.table[index] = *conf;
+	host->gids[index] = *conf;
 	host_fabric_set_address(&host->fabric, index, &conf->gid);
 }
 
@@ -216,7 +216,7 @@ host_first_gids(struct soft_link *link, const struct rte_rdma_gid_conf **gids)
 		list.items[i].index = i;
 		record(host_link_of(link), i, &list.items[i]);
 	}
-	*gids = host_link_of(link)->addresses.table;
+	*gids = host_link_of(link)->gids;
 	return list.count;
 }
 
@@ -228,8 +228,7 @@ add(struct soft_link *link, struct rte_rdma_gid_conf *conf, unsigned int rank)
 
 	for (unsigned int index = RTE_MIN(rank, IPV4_INDEX + 1u); index < HOST_MAX_ADDRESSES;
 	     index++) {
-		if (host->addresses.table[index].size != 0 ||
-		    (index <= IPV4_INDEX && index != rank))
+		if (host->gids[index].size != 0 || (index <= IPV4_INDEX && index != rank))
 			continue;
 		conf->index = index;
 		if (rte_rdma_add_gid(link->rdma->dev_id, 1, conf) >= 0) {
@@ -243,11 +242,11 @@ void
 host_update_gids(struct soft_link *link)
 {
 	struct host_link *host = host_link_of(link);
-	struct rte_rdma_gid_conf *table = host->addresses.table;
+	struct rte_rdma_gid_conf *table = host->gids;
 	struct address_list list;
 	struct ifaddrs *all;
 
-	pthread_mutex_lock(&host->addresses.lock);
+	pthread_mutex_lock(&host->gids_lock);
 	if (getifaddrs(&all) == 0) {
 		list_addresses(link, all, &list);
 		freeifaddrs(all);
@@ -262,24 +261,29 @@ host_update_gids(struct soft_link *link)
 			if (index_in(table, HOST_MAX_ADDRESSES, &list.items[i].gid) < 0)
 				add(link, &list.items[i], i);
 	}
-	pthread_mutex_unlock(&host->addresses.lock);
+	pthread_mutex_unlock(&host->gids_lock);
 }
 
-unsigned int
-host_socket_address(const union rte_rdma_gid *gid, uint16_t port, uint32_t ifindex, void *storage)
+int
+host_udp_socket(const struct host_link *host, const union rte_rdma_gid *gid,
+		struct sockaddr_storage *address)
 {
-	struct sockaddr_in6 *ipv6 = storage;
-	struct sockaddr_in *ipv4 = storage;
+	struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6,
+				    .sin6_port = htons(ROCE_UDP_PORT),
+				    .sin6_scope_id = host->ifindex};
+	struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons(ROCE_UDP_PORT)};
+	int udp;
 
-	if (rte_rdma_gid_is_ipv4(gid)) {
-		*ipv4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port)};
-		memcpy(&ipv4->sin_addr, &gid->raw[12], sizeof(ipv4->sin_addr));
-		return sizeof(*ipv4);
-	}
-	*ipv6 = (struct sockaddr_in6){
-		.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_scope_id = ifindex};
-	memcpy(&ipv6->sin6_addr, gid, sizeof(*gid));
-	return sizeof(*ipv6);
+	memcpy(&ipv4.sin_addr, &gid->raw[12], sizeof(ipv4.sin_addr));
+	memcpy(&ipv6.sin6_addr, gid, sizeof(*gid));
+	if (rte_rdma_gid_is_ipv4(gid))
+		memcpy(address, &ipv4, sizeof(ipv4));
+	else
+		memcpy(address, &ipv6, sizeof(ipv6));
+	udp = socket(address->ss_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (udp >= 0 && host->ifindex != 0)
+		setsockopt(udp, SOL_SOCKET, SO_BINDTODEVICE, host->ifname, strlen(host->ifname));
+	return udp;
 }
 
 /* Connecting a datagram socket sends nothing, and makes the kernel choose a source. */
@@ -289,14 +293,12 @@ ask_kernel_for_source(const struct host_link *host, const union rte_rdma_gid *dg
 {
 	struct sockaddr_storage storage;
 	struct sockaddr *address = (struct sockaddr *)&storage;
-	socklen_t length = host_socket_address(dgid, ROCE_UDP_PORT, host->ifindex, &storage);
-	int probe = socket(storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	socklen_t length = sizeof(storage);
+	int probe = host_udp_socket(host, dgid, &storage);
 	bool found;
 
 	if (probe < 0)
 		return false;
-	if (host->ifindex != 0)
-		setsockopt(probe, SOL_SOCKET, SO_BINDTODEVICE, host->ifname, strlen(host->ifname));
 	found = connect(probe, address, length) == 0 && getsockname(probe, address, &length) == 0 &&
 		read_gid(address, sgid);
 	close(probe);

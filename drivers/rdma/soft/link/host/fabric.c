@@ -7,7 +7,6 @@
 #include <rte_rdma_device.h>
 
 #include "link/host/fabric.h"
-#include "link/host/log.h"
 
 #define JOIN_TRIES 1000
 #define CLAIM_TRIES 50
@@ -160,8 +159,7 @@ host_fabric_join(struct host_fabric *fabric, const char *folder, uint32_t ifinde
 static void
 forget(struct host_member *member)
 {
-	if (member->inbox != NULL)
-		host_inbox_detach(member->inbox);
+	host_inbox_detach(member->inbox);
 	*member = (struct host_member){0};
 }
 
@@ -183,13 +181,6 @@ disconnect(struct host_fabric *fabric)
 	fabric->news_seen = fabric->nb_incoming = fabric->nb_outgoing = fabric->nb_present = 0;
 }
 
-static void
-pass_by(struct host_inbox *inbox, void *arg)
-{
-	RTE_SET_USED(inbox);
-	RTE_SET_USED(arg);
-}
-
 void
 host_fabric_hide(struct host_fabric *fabric)
 {
@@ -197,7 +188,7 @@ host_fabric_hide(struct host_fabric *fabric)
 		return;
 	host_inbox_unlink(&fabric->place, fabric->inbox->id);
 	/* The visit sweeps up after those that were killed. */
-	host_inbox_visit_all(&fabric->place, pass_by, NULL);
+	host_inbox_visit_all(&fabric->place, NULL, NULL);
 	fabric->hidden = true;
 }
 
@@ -206,59 +197,9 @@ host_fabric_leave(struct host_fabric *fabric)
 {
 	host_fabric_hide(fabric);
 	disconnect(fabric);
-	if (fabric->inbox != NULL)
-		host_inbox_detach(fabric->inbox);
+	host_inbox_detach(fabric->inbox);
 	host_place_close(&fabric->place);
 	pthread_mutex_destroy(&fabric->lock);
-}
-
-static int claim_locked(struct host_fabric *fabric, uint32_t claim);
-
-static int
-restore(struct host_fabric *fabric, const struct host_inbox *old)
-{
-	int error = 0;
-
-	memcpy(fabric->inbox->addresses, old->addresses, sizeof(old->addresses));
-	HOST_STORE(fabric->inbox->groups, old->groups);
-	for (uint32_t group = 0; group < HOST_CLAIM_GROUPS; group++) {
-		uint32_t first = group << HOST_CLAIM_GROUP_BITS;
-
-		for (uint32_t i = 0; old->claims_in[group] != 0 && i <= UINT16_MAX && error == 0;
-		     i++)
-			if (host_inbox_has_claim(old, first + i))
-				error = claim_locked(fabric, first + i);
-	}
-	return error;
-}
-
-int
-host_fabric_return(struct host_fabric *fabric)
-{
-	struct host_inbox *old = fabric->inbox;
-	int error;
-
-	if (!fabric->hidden)
-		return 0;
-	disconnect(fabric);
-	error = enter(fabric, old->ifindex);
-	pthread_mutex_lock(&fabric->lock);
-	if (error == 0)
-		error = restore(fabric, old);
-	if (error == 0) {
-		host_inbox_detach(old);
-		fabric->hidden = false;
-	} else {
-		HOST_LOG(ERR, "cannot return to the fabric: %s",
-			 error == -EADDRINUSE ? "our QP numbers or a port were taken meanwhile" :
-						strerror(-error));
-		disconnect(fabric);
-		if (fabric->inbox != NULL)
-			host_inbox_detach(fabric->inbox);
-		fabric->inbox = old;
-	}
-	pthread_mutex_unlock(&fabric->lock);
-	return error;
 }
 
 static struct host_ring
@@ -271,19 +212,6 @@ ring_in(struct host_inbox *inbox, unsigned int slot)
 	return (struct host_ring){&inbox->ends[slot], inbox->rings[slot], size};
 }
 
-static void
-find_new_rings(struct host_fabric *fabric)
-{
-	for (unsigned int slot = 0; slot < HOST_SLOTS; slot++) {
-		struct host_ring ring = ring_in(fabric->inbox, slot);
-
-		if (ring.size == 0 || fabric->has_incoming[slot])
-			continue;
-		fabric->has_incoming[slot] = true;
-		fabric->incoming[fabric->nb_incoming++] = ring;
-	}
-}
-
 void
 host_fabric_read_news(struct host_fabric *fabric)
 {
@@ -291,12 +219,16 @@ host_fabric_read_news(struct host_fabric *fabric)
 
 	/* Frames may come from a member that we have not mapped, so this cannot be put off. */
 	pthread_mutex_lock(&fabric->lock);
-	find_new_rings(fabric);
 	fabric->nb_present = 0;
 	for (unsigned int slot = 0; slot < HOST_SLOTS; slot++) {
 		struct host_member *member = &fabric->members[slot];
 		uint64_t id = HOST_OBSERVE(fabric->inbox->members[slot]);
+		struct host_ring ring = ring_in(fabric->inbox, slot);
 
+		if (ring.size != 0 && !fabric->has_incoming[slot]) {
+			fabric->has_incoming[slot] = true;
+			fabric->incoming[fabric->nb_incoming++] = ring;
+		}
 		if (id != member->id || member->inbox == NULL) {
 			fabric->nb_outgoing -= member->ring.size != 0;
 			forget(member);
@@ -425,6 +357,52 @@ claim_locked(struct host_fabric *fabric, uint32_t claim)
 		__atomic_fetch_add(&inbox->claims_in[group], 1, __ATOMIC_SEQ_CST);
 	}
 	HOST_ANNOUNCE(inbox->claiming, 0);
+	return error;
+}
+
+static int
+restore(struct host_fabric *fabric, const struct host_inbox *old)
+{
+	int error = 0;
+
+	memcpy(fabric->inbox->addresses, old->addresses, sizeof(old->addresses));
+	HOST_STORE(fabric->inbox->groups, old->groups);
+	for (uint32_t group = 0; group < HOST_CLAIM_GROUPS; group++) {
+		uint32_t first = group << HOST_CLAIM_GROUP_BITS;
+
+		for (uint32_t i = 0; old->claims_in[group] != 0 && i <= UINT16_MAX && error == 0;
+		     i++)
+			if (host_inbox_has_claim(old, first + i))
+				error = claim_locked(fabric, first + i);
+	}
+	return error;
+}
+
+int
+host_fabric_return(struct host_fabric *fabric)
+{
+	struct host_inbox *old = fabric->inbox;
+	int error;
+
+	if (!fabric->hidden)
+		return 0;
+	disconnect(fabric);
+	error = enter(fabric, old->ifindex);
+	pthread_mutex_lock(&fabric->lock);
+	if (error == 0)
+		error = restore(fabric, old);
+	if (error == 0) {
+		host_inbox_detach(old);
+		fabric->hidden = false;
+	} else {
+		HOST_LOG(ERR, "cannot return to the fabric: %s",
+			 error == -EADDRINUSE ? "our QP numbers or a port were taken meanwhile" :
+						strerror(-error));
+		disconnect(fabric);
+		host_inbox_detach(fabric->inbox);
+		fabric->inbox = old;
+	}
+	pthread_mutex_unlock(&fabric->lock);
 	return error;
 }
 

@@ -3,14 +3,16 @@
 /* The operations of link=host. */
 
 #include <errno.h>
+#include <linux/rtnetlink.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "link/host/host.h"
 
 #define SHARED_MEMORY_MBPS 100000
+#define ADDRESS_NEWS (RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR)
+#define PATH_NEWS (RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE | RTMGRP_NEIGH)
 
 RTE_LOG_REGISTER(host_logtype, pmd.net.host, NOTICE);
 
@@ -21,8 +23,9 @@ host_close(struct soft_link *link)
 
 	if (host == NULL)
 		return;
-	host_neighbours_close(host->neighbours);
-	host_wire_close(host->wire);
+	host_wire_close(&host->wire);
+	if (host->netlink >= 0)
+		close(host->netlink);
 	if (host->sleep_set >= 0)
 		close(host->sleep_set);
 	if (host->watch >= 0)
@@ -30,7 +33,7 @@ host_close(struct soft_link *link)
 	host_fabric_leave(&host->fabric);
 	if (host->new_folder != NULL)
 		rmdir(host->new_folder);
-	pthread_mutex_destroy(&host->addresses.lock);
+	pthread_mutex_destroy(&host->gids_lock);
 	free(host);
 }
 
@@ -52,10 +55,10 @@ open_interface(struct soft_link *link)
 
 	if (error != 0)
 		return error;
-	host->neighbours = host_neighbours_open(host->ifindex, host->ifname);
-	if (host->neighbours != NULL)
+	host->netlink = host_netlink_open(0);
+	if (host->netlink >= 0)
 		host->sleep_set = epoll_create1(EPOLL_CLOEXEC);
-	error = host->sleep_set < 0 ? -errno : sleep_on(host, host_wire_descriptor(host->wire));
+	error = host->sleep_set < 0 ? -errno : sleep_on(host, host->wire.socket);
 	if (error != 0)
 		HOST_LOG(ERR, "cannot follow the routes of %s: %s", host->ifname, strerror(-error));
 	return error;
@@ -99,9 +102,9 @@ host_open(struct soft_link *link, const struct soft_args *args)
 		host->ifindex = if_nametoindex(ifname);
 		snprintf(host->ifname, sizeof(host->ifname), "%s", ifname);
 	}
-	host->sleep_set = -1;
-	host->watch = host_watch_open(host->ifindex != 0);
-	pthread_mutex_init(&host->addresses.lock, NULL);
+	host->wire.socket = host->netlink = host->sleep_set = -1;
+	host->watch = host_netlink_open(ADDRESS_NEWS | (host->ifindex != 0 ? PATH_NEWS : 0));
+	pthread_mutex_init(&host->gids_lock, NULL);
 	link->speed_mbps = SHARED_MEMORY_MBPS;
 	link->mtu = args->mtu != 0 ? args->mtu : HOST_MTU;
 	link->up = true;
@@ -127,7 +130,7 @@ host_start(struct soft_link *link)
 	int error = host_fabric_return(&host->fabric);
 
 	host->next_incoming = 0;
-	if (error == 0 && host->wire != NULL)
+	if (error == 0 && host->ifindex != 0)
 		error = sleep_on(host, host->fabric.socket);
 	if (error == 0)
 		host->new_folder = NULL;
@@ -158,7 +161,7 @@ host_sleep_begin(struct soft_link *link, struct soft_io *io __rte_unused)
 			return -EAGAIN;
 		}
 	}
-	return host->wire != NULL ? host->sleep_set : fabric->socket;
+	return host->ifindex != 0 ? host->sleep_set : fabric->socket;
 }
 
 static void
@@ -176,17 +179,12 @@ static bool
 host_tick(struct soft_link *link)
 {
 	struct host_link *host = host_link_of(link);
-	unsigned int changes = host_watch_read(host->watch, host->ifindex);
+	bool changed = host_read_changes(link);
 
 	host_fabric_check_some(&host->fabric);
-	if (host->wire != NULL) {
-		host_wire_tick(link, changes & HOST_ADDRESSES_CHANGED);
-		if (changes != 0) {
-			host_neighbours_forget(host->neighbours);
-			link->route_changes++;
-		}
-	}
-	return changes & HOST_ADDRESSES_CHANGED;
+	if (host->ifindex != 0)
+		host_wire_tick(link, changed);
+	return changed;
 }
 
 static int
@@ -198,37 +196,10 @@ host_filter(struct soft_link *link, enum soft_filter kind, const void *address, 
 
 	if (kind != SOFT_FILTER_GROUP)
 		return 0;
-	error = host->wire != NULL ? host_wire_join(host->wire, address, on) : 0;
+	error = host->ifindex != 0 ? host_wire_join(host, address, on) : 0;
 	if (error == 0)
 		HOST_ANNOUNCE(inbox->groups, on ? inbox->groups + 1 : inbox->groups - 1);
 	return error;
-}
-
-/* A frame to our own MAC address stays in shared memory. */
-static int
-host_resolve(struct soft_link *link, const union rte_rdma_gid *sgid, const union rte_rdma_gid *dgid,
-	     uint8_t mac[HOST_MAC_LEN])
-{
-	struct host_link *host = host_link_of(link);
-
-	host_fabric_refresh(&host->fabric);
-	if (host_owner_of(&host->fabric, dgid) != NULL) {
-		memcpy(mac, link->mac, HOST_MAC_LEN);
-		return 0;
-	}
-	if (host->neighbours == NULL)
-		return -EHOSTUNREACH;
-	return host_neighbours_resolve(host->neighbours, sgid, dgid, rte_rdma_dev_now(link->rdma),
-				       mac);
-}
-
-static int
-set_claim(struct host_fabric *fabric, uint32_t claim, bool on)
-{
-	if (on)
-		return host_fabric_claim(fabric, claim);
-	host_fabric_release(fabric, claim);
-	return 0;
 }
 
 static int
@@ -236,23 +207,26 @@ host_claim(struct soft_link *link, enum soft_claim kind, uint64_t id, bool on)
 {
 	struct host_link *host = host_link_of(link);
 	struct host_fabric *fabric = &host->fabric;
-	uint32_t qpn = id;
+	uint32_t claim = kind == SOFT_CLAIM_SERVICE ? host_claim_of_service(id) : id;
 	bool any = false;
-	int error;
+	int error = 0;
 
-	if (kind == SOFT_CLAIM_SERVICE)
-		return set_claim(fabric, host_claim_of_service(id), on);
-	if (qpn >> HOST_CLAIM_GROUP_BITS == fabric->slot)
+	if (claim >> HOST_CLAIM_GROUP_BITS == fabric->slot)
 		return 0;
-	error = set_claim(fabric, qpn, on);
+	if (on)
+		error = host_fabric_claim(fabric, claim);
+	else
+		host_fabric_release(fabric, claim);
+	if (kind == SOFT_CLAIM_SERVICE)
+		return error;
 	for (unsigned int group = 0; group < HOST_SLOTS; group++)
 		any |= HOST_LOAD(fabric->inbox->claims_in[group]) != 0;
-	if (host->wire != NULL)
-		host_wire_set_foreign(host->wire, any);
+	if (host->ifindex != 0)
+		host_wire_set_foreign(host, any);
 	if (error != -EADDRINUSE)
 		return error;
 	HOST_LOG(ERR, "qp_num %#x is another process's; those below 0x10000 are never given out",
-		 qpn);
+		 claim);
 	return -EEXIST;
 }
 

@@ -10,37 +10,54 @@
  */
 
 #include <net/if.h>
+#include <sys/socket.h>
 
 #include <roce_wire.h>
 
 #include "link/host/fabric.h"
-#include "link/host/log.h"
 #include "link/link.h"
 
 #define HOST_MTU 4200 /**< Holds a path MTU of 4096. */
 #define HOST_MAC_LEN 6
+#define HOST_NEIGHBOUR_SETS 256
+#define HOST_NEIGHBOUR_WAYS 4
 
-struct host_wire;
-struct host_neighbours;
+/** The packet socket on the kernel interface. */
+struct host_wire {
+	int socket;
+	int sinks[2]; /**< Hold the UDP port, for IPv4 and IPv6. */
+	uint8_t *ring;
+	uint32_t frame_size;
+	uint32_t block, offset; /**< Of the next frame. */
+	bool foreign;
+	unsigned int nb_groups;
+	struct host_group *groups;
+};
 
-/** The kernel's addresses as GIDs. It belongs to the thread that holds `lock`. */
-struct host_addresses {
-	pthread_mutex_t lock;
-	struct rte_rdma_gid_conf table[HOST_MAX_ADDRESSES]; /**< A `size` of 0 marks a free one. */
+struct host_neighbour {
+	union rte_rdma_gid sgid, dgid;
+	uint64_t asked_at; /**< 0 if it must be asked for again. */
+	uint64_t prompted_at;
+	uint64_t pending_since;
+	int result;
+	uint8_t mac[HOST_MAC_LEN];
 };
 
 struct host_link {
 	struct host_fabric fabric;
 	uint32_t next_incoming;
 	bool wire_first;
-	struct host_wire *wire; /**< This and the next are NULL without a kernel interface. */
-	struct host_neighbours *neighbours;
-	int watch;	  /**< A netlink socket that tells of changes, or -1. */
-	int sleep_set;	  /**< With an interface: an epoll set of it and the fabric's socket. */
-	uint32_t ifindex; /**< Of the interface that was named. */
+	uint32_t ifindex; /**< Of the kernel interface; with 0 there is no wire and no neighbour. */
 	char ifname[IF_NAMESIZE];
+	struct host_wire wire;
+	int watch;     /**< A netlink socket that tells of changes, or -1. */
+	int netlink;   /**< With an interface: one to ask on, */
+	int sleep_set; /**< and an epoll set of the wire's and the fabric's socket. */
+	uint32_t sequence;
 	const char *new_folder; /**< Made for this device, which has not started yet. */
-	struct host_addresses addresses;
+	pthread_mutex_t gids_lock;
+	struct rte_rdma_gid_conf gids[HOST_MAX_ADDRESSES]; /**< A `size` of 0 marks a free one. */
+	struct host_neighbour neighbours[HOST_NEIGHBOUR_SETS][HOST_NEIGHBOUR_WAYS];
 };
 
 static inline struct host_link *
@@ -64,9 +81,9 @@ void host_find_mac(const struct host_link *host, uint8_t mac[HOST_MAC_LEN]);
 unsigned int host_first_gids(struct soft_link *link, const struct rte_rdma_gid_conf **gids);
 void host_update_gids(struct soft_link *link);
 int host_select_gid(struct soft_link *link, const union rte_rdma_gid *dgid);
-/** @return The length of the socket address, whose scope is `ifindex` if it needs one. */
-unsigned int host_socket_address(const union rte_rdma_gid *gid, uint16_t port, uint32_t ifindex,
-				 void *storage);
+/** A UDP socket on our interface, or -1; and the RoCE port at `gid` as an address for it. */
+int host_udp_socket(const struct host_link *host, const union rte_rdma_gid *gid,
+		    struct sockaddr_storage *address);
 
 /* route.c */
 uint16_t host_receive(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames,
@@ -82,7 +99,6 @@ struct host_member *host_owner_of(struct host_fabric *fabric, const union rte_rd
 /** Fills in the link's MTU and state. */
 int host_wire_open(struct soft_link *link);
 void host_wire_close(struct host_wire *wire);
-int host_wire_descriptor(const struct host_wire *wire);
 /** Bring the link's state up to date. */
 void host_wire_tick(struct soft_link *link, bool changed);
 /** The next frame, which stays until host_wire_next(); or NULL. */
@@ -91,26 +107,15 @@ void host_wire_next(struct host_wire *wire);
 /** @return How many frames are done with, sent or not. They stay the caller's. */
 unsigned int host_wire_send(struct host_wire *wire, struct rte_mbuf *const *frames, unsigned int n);
 /** Any thread: also take the frames for QP numbers outside our slot, or no longer. */
-void host_wire_set_foreign(struct host_wire *wire, bool on);
-int host_wire_join(struct host_wire *wire, const union rte_rdma_gid *group, bool on);
+void host_wire_set_foreign(struct host_link *host, bool on);
+int host_wire_join(struct host_link *host, const union rte_rdma_gid *group, bool on);
 
 /* neighbours.c */
-/** A socket that hears of addresses and links, and perhaps of routes and neighbours; or -1. */
-int host_watch_open(bool with_routes);
-
-enum host_change {
-	HOST_ADDRESSES_CHANGED = 1 << 0,
-	HOST_PATHS_CHANGED = 1 << 1,
-};
-
-/** Empty that socket. @return enum host_change bits. */
-unsigned int host_watch_read(int watch, uint32_t ifindex);
-struct host_neighbours *host_neighbours_open(uint32_t ifindex, const char *ifname);
-void host_neighbours_close(struct host_neighbours *neighbours);
-void host_neighbours_forget(struct host_neighbours *neighbours);
-/** @return 0, -EINPROGRESS, -EHOSTUNREACH or -ENETUNREACH. */
-int host_neighbours_resolve(struct host_neighbours *neighbours, const union rte_rdma_gid *sgid,
-			    const union rte_rdma_gid *dgid, uint64_t now,
-			    uint8_t mac[HOST_MAC_LEN]);
+/** A socket that hears of these RTMGRP_* groups, or -1. */
+int host_netlink_open(uint32_t groups);
+/** Empty `watch`, and forget the paths that it outdates. @return Whether addresses changed. */
+bool host_read_changes(struct soft_link *link);
+int host_resolve(struct soft_link *link, const union rte_rdma_gid *sgid,
+		 const union rte_rdma_gid *dgid, uint8_t mac[HOST_MAC_LEN]);
 
 #endif /* SOFT_LINK_HOST_HOST_H */

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/filter.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,11 +13,11 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-#include <time.h>
 #include <unistd.h>
 
+#include <rte_random.h>
+
 #include "link/host/inbox.h"
-#include "link/host/log.h"
 
 #define MAGIC UINT64_C(0x72646d6164657602) /* "rdmadev", and the version of the layout. */
 #define NAME_PREFIX "rdmadev-"
@@ -26,16 +25,21 @@
 #define LIFE_SIZE 1
 #define INBOX_SIZE sizeof(struct host_inbox)
 
+/* Not rte_rand() alone: processes may share its seed. */
 uint64_t
 host_random(void)
 {
-	struct timespec now;
 	uint64_t value;
 
-	if (getrandom(&value, sizeof(value), GRND_NONBLOCK) == sizeof(value))
-		return value;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return ((uint64_t)getpid() << 32 ^ now.tv_nsec) * UINT64_C(0x9e3779b97f4a7c15);
+	return getrandom(&value, sizeof(value), 0) == sizeof(value) ? value : rte_rand();
+}
+
+int
+host_attach_filter(int socket, struct sock_filter *code, unsigned int length)
+{
+	struct sock_fprog program = {length, code};
+
+	return setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
 }
 
 static const char *
@@ -66,14 +70,6 @@ static int
 open_socket(void)
 {
 	return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-}
-
-static uint64_t
-network_namespace(void)
-{
-	struct stat status;
-
-	return stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
 }
 
 /* Linux lets others attach it still, and frees it when the last has gone. */
@@ -128,9 +124,12 @@ check_folder(const struct host_place *place, const char *folder)
 int
 host_place_open(struct host_place *place, const char *folder)
 {
+	struct stat network;
 	int error;
 
-	*place = (struct host_place){.folder = -1, .host = network_namespace(), .user = geteuid()};
+	*place = (struct host_place){.folder = -1, .user = geteuid()};
+	if (stat("/proc/thread-self/ns/net", &network) == 0)
+		place->host = network.st_ino;
 	place->probe = open_socket();
 	if (place->probe < 0) {
 		error = errno;
@@ -158,8 +157,6 @@ host_place_close(struct host_place *place)
 		close(place->probe);
 	if (place->life != NULL)
 		shmdt(place->life);
-	place->folder = place->probe = -1;
-	place->life = NULL;
 }
 
 static bool
@@ -242,7 +239,8 @@ void
 host_inbox_detach(struct host_inbox *inbox)
 {
 	/* This detaches a System V segment too. */
-	munmap(inbox, INBOX_SIZE);
+	if (inbox != NULL)
+		munmap(inbox, INBOX_SIZE);
 }
 
 static bool
@@ -278,15 +276,6 @@ map_file(int file)
 	return adopt(mmap(NULL, INBOX_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
 }
 
-static struct host_inbox *
-if_finished(struct host_inbox *inbox)
-{
-	if (inbox == NULL || HOST_OBSERVE(inbox->magic) == MAGIC)
-		return inbox;
-	host_inbox_detach(inbox);
-	return NULL;
-}
-
 struct host_inbox *
 host_inbox_attach(const struct host_place *place, uint64_t id)
 {
@@ -305,8 +294,7 @@ host_inbox_attach(const struct host_place *place, uint64_t id)
 	} else if (shmctl((int)id, IPC_STAT, &status) == 0 && is_our_segment(&status)) {
 		inbox = adopt(shmat((int)id, NULL, 0));
 	}
-	inbox = if_finished(inbox);
-	if (inbox == NULL || inbox->id == id)
+	if (inbox != NULL && HOST_OBSERVE(inbox->magic) == MAGIC && inbox->id == id)
 		return inbox;
 	host_inbox_detach(inbox);
 	return NULL;
@@ -370,9 +358,8 @@ demand_password(int socket, uint32_t password)
 		BPF_STMT(BPF_RET | BPF_K, sizeof(password)),
 		BPF_STMT(BPF_RET | BPF_K, 0),
 	};
-	struct sock_fprog program = {sizeof(code) / sizeof(code[0]), code};
 
-	return setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
+	return host_attach_filter(socket, code, RTE_DIM(code));
 }
 
 int
@@ -443,10 +430,8 @@ visit_segments(const struct host_place *place, void (*visit)(struct host_inbox *
 		inbox = adopt(shmat(segment, NULL, 0));
 		if (inbox == NULL && errno == ENOMEM)
 			return -ENOMEM;
-		inbox = if_finished(inbox);
-		if (inbox == NULL)
-			continue;
-		if (host_inbox_lives(place, inbox))
+		if (inbox != NULL && HOST_OBSERVE(inbox->magic) == MAGIC &&
+		    host_inbox_lives(place, inbox))
 			visit(inbox, arg);
 		host_inbox_detach(inbox);
 	}
@@ -456,38 +441,35 @@ visit_segments(const struct host_place *place, void (*visit)(struct host_inbox *
 static int
 visit_files(const struct host_place *place, void (*visit)(struct host_inbox *, void *), void *arg)
 {
-	int listing = openat(place->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *folder = listing >= 0 ? fdopendir(listing) : NULL;
-	const struct dirent *entry;
+	struct dirent **entries;
+	int count = scandirat(place->folder, ".", &entries, NULL, NULL);
 
-	if (folder == NULL) {
-		int error = errno;
-
-		if (listing >= 0)
-			close(listing);
-		return -error;
-	}
-	while ((entry = readdir(folder)) != NULL) {
+	if (count < 0)
+		return -errno;
+	for (int i = 0; i < count; i++) {
+		const char *found = entries[i]->d_name;
 		struct host_inbox *inbox;
 		char name[NAME_SIZE];
 		struct stat status;
 		uint64_t id;
 
-		if (strncmp(entry->d_name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
+		if (strncmp(found, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
 			continue;
-		id = strtoull(entry->d_name + strlen(NAME_PREFIX), NULL, 16);
-		if (strcmp(entry->d_name, name_of(id, "", name)) != 0 ||
+		id = strtoull(found + strlen(NAME_PREFIX), NULL, 16);
+		if (strcmp(found, name_of(id, "", name)) != 0 ||
 		    fstatat(place->folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
 		    status.st_uid != geteuid())
 			continue;
 		if (!lives_in_folder(place, id)) {
 			host_inbox_unlink(place, id);
-		} else if ((inbox = host_inbox_attach(place, id)) != NULL) {
+		} else if (visit != NULL && (inbox = host_inbox_attach(place, id)) != NULL) {
 			visit(inbox, arg);
 			host_inbox_detach(inbox);
 		}
 	}
-	closedir(folder);
+	while (count != 0)
+		free(entries[--count]);
+	free(entries);
 	return 0;
 }
 

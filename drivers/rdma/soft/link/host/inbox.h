@@ -11,12 +11,18 @@
  * stop or die at any instruction. Pages exist only once they are used.
  */
 
+#include <linux/filter.h>
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <sys/types.h>
 
+#include <rte_log.h>
+
 #include <rte_rdma_types.h>
+
+extern int host_logtype;
+
+#define HOST_LOG(level, format, ...) \
+	rte_log(RTE_LOG_##level, host_logtype, "net_host: " format "\n", ##__VA_ARGS__)
 
 #define HOST_SLOT_BITS 8
 #define HOST_SLOTS (1u << HOST_SLOT_BITS)
@@ -96,7 +102,7 @@ void host_inbox_unlink(const struct host_place *place, uint64_t id);
 /** Map an inbox of our own user, or give NULL. */
 struct host_inbox *host_inbox_attach(const struct host_place *place, uint64_t id);
 void host_inbox_detach(struct host_inbox *inbox);
-/** Show each living member's inbox, mapped for the call, and sweep away the dead. */
+/** Sweep away the dead, and map each other inbox for `visit`, which in a folder may be NULL. */
 int host_inbox_visit_all(const struct host_place *place,
 			 void (*visit)(struct host_inbox *inbox, void *arg), void *arg);
 /** Make sure that a part can be written: a full file system would raise SIGBUS. */
@@ -107,6 +113,7 @@ void host_inbox_wake(const struct host_place *place, int from_socket,
 		     const struct host_inbox *inbox);
 
 uint64_t host_random(void);
+int host_attach_filter(int socket, struct sock_filter *code, unsigned int length);
 
 #define HOST_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define HOST_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)

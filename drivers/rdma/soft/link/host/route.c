@@ -4,12 +4,13 @@
 
 #include <sched.h>
 
+#include <rte_ether.h>
+
 #include <roce_mad.h>
 
 #include "link/host/host.h"
 
-#define ETHER_LEN 14
-#define SHORTEST_FRAME (ETHER_LEN + 20 + 8 + 12)
+#define SHORTEST_FRAME (RTE_ETHER_HDR_LEN + 20 + 8 + 12)
 #define CM_QPN 1
 /* A member that reads nothing for this long is stopped, and loses frames so that others need not
  * wait for it. */
@@ -226,17 +227,17 @@ static __rte_always_inline uint8_t
 slot_named_in(const uint8_t *frame, uint16_t length)
 {
 	enum {
-		IPV4 = 0x0800,
-		IPV6 = 0x86dd,
-		QPN_IN_IPV4 = ETHER_LEN + 20 + 8 + 5,
-		QPN_IN_IPV6 = ETHER_LEN + 40 + 8 + 5,
+		QPN_IN_IPV4 = RTE_ETHER_HDR_LEN + 20 + 8 + 5,
+		QPN_IN_IPV6 = RTE_ETHER_HDR_LEN + 40 + 8 + 5,
 	};
 
 	if (unlikely(length < SHORTEST_FRAME || (frame[0] & 1)))
 		return 0;
-	if (likely(roce_load16(frame + 12) == IPV4))
+	if (likely(roce_load16(frame + 12) == RTE_ETHER_TYPE_IPV4))
 		return frame[QPN_IN_IPV4];
-	return roce_load16(frame + 12) == IPV6 && length > QPN_IN_IPV6 ? frame[QPN_IN_IPV6] : 0;
+	return roce_load16(frame + 12) == RTE_ETHER_TYPE_IPV6 && length > QPN_IN_IPV6 ?
+		       frame[QPN_IN_IPV6] :
+		       0;
 }
 
 /* The members and the mbufs that one call of host_transmit() has dealt with. */
@@ -398,11 +399,11 @@ host_transmit(struct soft_link *link, struct soft_io *io, struct rte_mbuf **fram
 		struct host_member *member = &fabric->members[slot_named_in(data, length)];
 		bool done;
 
-		if (host->wire != NULL && memcmp(data, link->mac, HOST_MAC_LEN) != 0) {
+		if (host->ifindex != 0 && memcmp(data, link->mac, HOST_MAC_LEN) != 0) {
 			done = !(data[0] & 1) || send_slowly(&burst, data, length);
 			/* The members have their copy, so a group's frame gets one try only. */
 			if (done && (data[0] & 1)) {
-				host_wire_send(host->wire, &frame, 1);
+				host_wire_send(&host->wire, &frame, 1);
 			} else if (done) {
 				outward[nb_outward++] = frame;
 				continue;
@@ -419,7 +420,7 @@ host_transmit(struct soft_link *link, struct soft_io *io, struct rte_mbuf **fram
 	}
 	finish_burst(&burst);
 	if (nb_outward != 0)
-		sent = host_wire_send(host->wire, outward, nb_outward);
+		sent = host_wire_send(&host->wire, outward, nb_outward);
 	for (unsigned int i = 0; i < nb_outward; i++) {
 		if (i < sent)
 			recycle(&burst, io, outward[i]);
@@ -492,12 +493,12 @@ read_wire(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames, 
 	uint16_t length;
 
 	for (unsigned int seen = 0; count < n && seen < 4 * n; seen++) {
-		data = host_wire_peek(host->wire, &length);
+		data = host_wire_peek(&host->wire, &length);
 		if (data == NULL || !has_mbuf(io))
 			break;
 		if (is_for_us(&host->fabric, data, length))
 			frames[count++] = copy_in(io, data, length);
-		host_wire_next(host->wire);
+		host_wire_next(&host->wire);
 	}
 	return count;
 }
@@ -511,7 +512,7 @@ host_receive(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frame
 	unsigned int count = 0;
 
 	host_fabric_refresh(fabric);
-	host->wire_first = host->wire != NULL && !host->wire_first;
+	host->wire_first = host->ifindex != 0 && !host->wire_first;
 	if (host->wire_first)
 		count = read_wire(link, io, frames, n);
 	for (unsigned int i = 0; i < fabric->nb_incoming && count < n; i++) {
@@ -523,7 +524,7 @@ host_receive(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frame
 		if (host_ring_has_frames(ring))
 			count += read_ring(io, ring, frames + count, n - count);
 	}
-	if (host->wire != NULL && !host->wire_first)
+	if (host->ifindex != 0 && !host->wire_first)
 		count += read_wire(link, io, frames + count, n - count);
 	return count;
 }

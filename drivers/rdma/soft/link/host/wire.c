@@ -3,7 +3,6 @@
 /* RoCE v2 on a kernel interface, through a packet socket that sees nothing else. */
 
 #include <errno.h>
-#include <linux/filter.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <net/if_arp.h>
@@ -22,35 +21,14 @@
 #define SEND_BATCH 64
 
 /* One socket each, since the kernel lets a socket join only a few. */
-struct group {
-	LIST_ENTRY(group) next;
+struct host_group {
 	union rte_rdma_gid gid;
 	int socket;
 };
 
-struct host_wire {
-	int socket;
-	int sinks[2]; /* Hold the UDP port, for IPv4 and IPv6. */
-	uint32_t ifindex;
-	uint32_t slot;
-	uint8_t *ring;
-	uint32_t frame_size;
-	uint32_t block, offset; /* Of the next frame. */
-	bool foreign;
-	LIST_HEAD(, group) groups;
-};
-
-static int
-attach_filter(int socket, struct sock_filter *code, unsigned int length)
-{
-	struct sock_fprog program = {length, code};
-
-	return setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
-}
-
 /* Untagged RoCE v2 for this host: to our slot, to a group or to QP1, or to any QP number. */
 static int
-filter_frames(const struct host_wire *wire)
+filter_frames(const struct host_link *host)
 {
 	enum {
 		IPV6 = 15,
@@ -86,84 +64,72 @@ filter_frames(const struct host_wire *wire)
 		[UDP] = BPF_STMT(BPF_LD | BPF_H | BPF_IND, 2),
 		IF_EQUAL(20, ROCE_UDP_PORT, 21, REJECT),
 		BPF_STMT(BPF_LD | BPF_B | BPF_IND, 8 + 5),
-		IF_EQUAL(22, wire->slot, ACCEPT, wire->foreign ? ACCEPT : 23),
+		IF_EQUAL(22, host->fabric.slot, ACCEPT, host->wire.foreign ? ACCEPT : 23),
 		IF_EQUAL(23, 0, ACCEPT, 24),
 		IF_EQUAL(24, HOST_SLOTS - 1, ACCEPT, REJECT),
 		[ACCEPT] = BPF_STMT(BPF_RET | BPF_K, UINT16_MAX),
 		[REJECT] = BPF_STMT(BPF_RET | BPF_K, 0),
 	};
 
-	return attach_filter(wire->socket, code, RTE_DIM(code));
+	return host_attach_filter(host->wire.socket, code, RTE_DIM(code));
 }
 
 void
-host_wire_set_foreign(struct host_wire *wire, bool on)
+host_wire_set_foreign(struct host_link *host, bool on)
 {
-	if (wire->foreign == on)
+	if (host->wire.foreign == on)
 		return;
-	wire->foreign = on;
-	filter_frames(wire);
+	host->wire.foreign = on;
+	filter_frames(host);
 }
 
 /* The kernel sees our frames too, and would reply to each with "port unreachable". */
 static int
-open_sink(int family, const char *ifname)
+open_sink(const struct host_link *host, bool ipv4)
 {
+	union rte_rdma_gid any = ipv4 ? host_gid_of_ipv4(&(uint32_t){0}) : (union rte_rdma_gid){0};
 	struct sock_filter nothing = BPF_STMT(BPF_RET | BPF_K, 0);
-	struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6, .sin6_port = htons(ROCE_UDP_PORT)};
-	struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons(ROCE_UDP_PORT)};
-	int sink = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0), on = 1;
+	struct sockaddr_storage address;
+	int sink = host_udp_socket(host, &any, &address), on = 1;
 
 	if (sink < 0)
 		return -errno;
 	setsockopt(sink, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-	setsockopt(sink, SOL_SOCKET, SO_BINDTODEVICE, ifname, strlen(ifname));
-	attach_filter(sink, &nothing, 1);
-	if (family == AF_INET6)
+	host_attach_filter(sink, &nothing, 1);
+	if (!ipv4)
 		setsockopt(sink, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on));
-	if ((family == AF_INET ? bind(sink, (struct sockaddr *)&ipv4, sizeof(ipv4)) :
-				 bind(sink, (struct sockaddr *)&ipv6, sizeof(ipv6))) == 0)
+	if (bind(sink, (struct sockaddr *)&address, sizeof(address)) == 0)
 		return sink;
 	close(sink);
 	return -EADDRINUSE;
-}
-
-static int
-ask_interface(const struct host_link *host, unsigned long what, struct ifreq *request)
-{
-	memset(request, 0, sizeof(*request));
-	memcpy(request->ifr_name, host->ifname, sizeof(host->ifname));
-	return ioctl(host->wire->socket, what, request);
 }
 
 void
 host_wire_tick(struct soft_link *link, bool changed)
 {
 	struct host_link *host = host_link_of(link);
-	struct host_wire *wire = host->wire;
-	struct ifreq request;
+	struct host_wire *wire = &host->wire;
 
 	/* Whoever holds the port keeps the kernel quiet just as well, until they leave. */
 	for (unsigned int i = 0; i < RTE_DIM(wire->sinks); i++)
 		if (wire->sinks[i] == -EADDRINUSE)
-			wire->sinks[i] = open_sink(i == 0 ? AF_INET : AF_INET6, host->ifname);
+			wire->sinks[i] = open_sink(host, i == 0);
 	if (changed) {
 		int error;
 
-		link->up = ask_interface(host, SIOCGIFFLAGS, &request) == 0 &&
-			   (request.ifr_flags & IFF_RUNNING);
-		/* An interface that went down leaves an error, which would cut every sleep short.
-		 */
+		link->up = soft_interface_is_running(wire->socket, host->ifname);
+		/* An interface that went down leaves an error, which cuts every sleep short. */
 		getsockopt(wire->socket, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
 	}
 }
 
 static int
-map_ring(struct host_wire *wire, uint32_t mtu)
+map_ring(struct host_link *host, uint32_t mtu)
 {
+	struct host_wire *wire = &host->wire;
 	struct sockaddr_ll address = {.sll_family = AF_PACKET,
 				      .sll_protocol = htons(ETH_P_ALL),
-				      .sll_ifindex = wire->ifindex};
+				      .sll_ifindex = host->ifindex};
 	int version = TPACKET_V2, room = SEND_BUFFER, on = 1;
 	struct tpacket_req layout;
 	void *ring;
@@ -173,7 +139,7 @@ map_ring(struct host_wire *wire, uint32_t mtu)
 				      BLOCK_SIZE / wire->frame_size * NB_BLOCKS};
 	setsockopt(wire->socket, SOL_SOCKET, SO_SNDBUF, &room, sizeof(room));
 	setsockopt(wire->socket, SOL_PACKET, PACKET_IGNORE_OUTGOING, &on, sizeof(on));
-	if (filter_frames(wire) != 0 ||
+	if (filter_frames(host) != 0 ||
 	    setsockopt(wire->socket, SOL_PACKET, PACKET_VERSION, &version, sizeof(version)) != 0 ||
 	    setsockopt(wire->socket, SOL_PACKET, PACKET_RX_RING, &layout, sizeof(layout)) != 0)
 		return -errno;
@@ -189,14 +155,10 @@ int
 host_wire_open(struct soft_link *link)
 {
 	struct host_link *host = host_link_of(link);
-	struct host_wire *wire = host->wire = calloc(1, sizeof(*wire));
+	struct host_wire *wire = &host->wire;
 	struct ifreq request;
 	int error;
 
-	if (wire == NULL)
-		return -ENOMEM;
-	wire->ifindex = host->ifindex;
-	wire->slot = host->fabric.slot;
 	wire->sinks[0] = wire->sinks[1] = -EADDRINUSE;
 	wire->socket = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (wire->socket < 0) {
@@ -206,14 +168,14 @@ host_wire_open(struct soft_link *link)
 			 host->ifname, strerror(error));
 		return -error;
 	}
-	if (ask_interface(host, SIOCGIFHWADDR, &request) != 0 ||
+	if (soft_interface_ask(wire->socket, host->ifname, SIOCGIFHWADDR, &request) != 0 ||
 	    request.ifr_hwaddr.sa_family != ARPHRD_ETHER) {
 		HOST_LOG(ERR, "iface=%s is not an Ethernet interface", host->ifname);
 		return -ENOTSUP;
 	}
-	if (ask_interface(host, SIOCGIFMTU, &request) == 0)
+	if (soft_interface_ask(wire->socket, host->ifname, SIOCGIFMTU, &request) == 0)
 		link->mtu = RTE_MIN(request.ifr_mtu, (int)link->mtu);
-	error = map_ring(wire, link->mtu);
+	error = map_ring(host, link->mtu);
 	if (error != 0)
 		HOST_LOG(ERR, "cannot receive on %s: %s", host->ifname, strerror(-error));
 	else
@@ -221,39 +183,20 @@ host_wire_open(struct soft_link *link)
 	return error;
 }
 
-static void
-drop_group(struct group *group)
-{
-	LIST_REMOVE(group, next);
-	close(group->socket);
-	free(group);
-}
-
 void
 host_wire_close(struct host_wire *wire)
 {
-	struct group *group, *following;
-
-	if (wire == NULL)
+	if (wire->socket < 0)
 		return;
-	for (group = LIST_FIRST(&wire->groups); group != NULL; group = following) {
-		following = LIST_NEXT(group, next);
-		drop_group(group);
-	}
+	for (unsigned int i = 0; i < wire->nb_groups; i++)
+		close(wire->groups[i].socket);
+	free(wire->groups);
 	for (unsigned int i = 0; i < RTE_DIM(wire->sinks); i++)
 		if (wire->sinks[i] >= 0)
 			close(wire->sinks[i]);
 	if (wire->ring != NULL)
 		munmap(wire->ring, (size_t)BLOCK_SIZE * NB_BLOCKS);
-	if (wire->socket >= 0)
-		close(wire->socket);
-	free(wire);
-}
-
-int
-host_wire_descriptor(const struct host_wire *wire)
-{
-	return wire->socket;
+	close(wire->socket);
 }
 
 static struct tpacket2_hdr *
@@ -307,49 +250,44 @@ host_wire_send(struct host_wire *wire, struct rte_mbuf *const *frames, unsigned 
 
 /* The kernel then programs the interface, and speaks IGMP and MLD for us. */
 static int
-join_in_kernel(const struct host_wire *wire, const union rte_rdma_gid *gid)
+join_group(struct host_link *host, const union rte_rdma_gid *gid)
 {
-	struct group_req request = {.gr_interface = wire->ifindex};
-	bool ipv4 = rte_rdma_gid_is_ipv4(gid);
-	int member = socket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0), error;
+	struct host_wire *wire = &host->wire;
+	struct host_group *groups =
+		reallocarray(wire->groups, wire->nb_groups + 1, sizeof(*groups));
+	struct group_req request = {.gr_interface = host->ifindex};
+	int level = rte_rdma_gid_is_ipv4(gid) ? IPPROTO_IP : IPPROTO_IPV6;
+	int member, error;
 
-	if (member < 0)
-		return -errno;
-	host_socket_address(gid, 0, wire->ifindex, &request.gr_group);
-	if (setsockopt(member, ipv4 ? IPPROTO_IP : IPPROTO_IPV6, MCAST_JOIN_GROUP, &request,
-		       sizeof(request)) == 0)
-		return member;
+	if (groups == NULL)
+		return -ENOMEM;
+	wire->groups = groups;
+	member = host_udp_socket(host, gid, &request.gr_group);
+	if (member >= 0 &&
+	    setsockopt(member, level, MCAST_JOIN_GROUP, &request, sizeof(request)) == 0) {
+		groups[wire->nb_groups++] = (struct host_group){*gid, member};
+		return 0;
+	}
 	error = errno;
-	close(member);
+	if (member >= 0)
+		close(member);
+	HOST_LOG(ERR, "the kernel cannot join a group: %s", strerror(error));
 	return -error;
 }
 
 int
-host_wire_join(struct host_wire *wire, const union rte_rdma_gid *gid, bool on)
+host_wire_join(struct host_link *host, const union rte_rdma_gid *gid, bool on)
 {
-	struct group *group;
-	int member;
+	struct host_wire *wire = &host->wire;
 
-	if (!on) {
-		LIST_FOREACH(group, &wire->groups, next)
-			if (memcmp(&group->gid, gid, sizeof(*gid)) == 0)
-				break;
-		if (group != NULL)
-			drop_group(group);
-		return 0;
+	if (on)
+		return join_group(host, gid);
+	for (unsigned int i = 0; i < wire->nb_groups; i++) {
+		if (memcmp(&wire->groups[i].gid, gid, sizeof(*gid)) == 0) {
+			close(wire->groups[i].socket);
+			wire->groups[i] = wire->groups[--wire->nb_groups];
+			break;
+		}
 	}
-	member = join_in_kernel(wire, gid);
-	if (member < 0) {
-		HOST_LOG(ERR, "the kernel cannot join a group: %s", strerror(-member));
-		return member;
-	}
-	group = malloc(sizeof(*group));
-	if (group == NULL) {
-		close(member);
-		return -ENOMEM;
-	}
-	group->gid = *gid;
-	group->socket = member;
-	LIST_INSERT_HEAD(&wire->groups, group, next);
 	return 0;
 }
