@@ -6,7 +6,7 @@ sources = files(
     'core/io.c', 'core/key.c', 'core/memory.c', 'core/table.c', 'core/timer.c',
     'queue/cq.c', 'queue/rq.c', 'queue/rq_mbufs.c', 'queue/sgl.c', 'queue/sq.c',
     'link/capture.c', 'link/embedded.c', 'link/ethdev.c', 'link/ethdev_filter.c',
-    'link/ethdev_loans.c', 'link/ethdev_traits.c', 'link/faults.c', 'link/host/addresses.c',
+    'link/ethdev_traits.c', 'link/faults.c', 'link/host/addresses.c',
     'link/host/fabric.c', 'link/host/host.c', 'link/host/inbox.c', 'link/host/neighbours.c',
     'link/host/route.c', 'link/host/wire.c', 'link/link.c', 'link/pool.c',
     'net/address.c', 'net/group.c', 'net/input.c', 'net/message.c', 'net/neighbour.c', 'net/path.c',

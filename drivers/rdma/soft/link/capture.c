@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -158,16 +159,6 @@ open_file(struct soft_capture *file, int flags)
 	return file->fd < 0 ? -errno : 0;
 }
 
-static int
-check_folder_of(const char *path)
-{
-	char *copy = strdup(path);
-	int result = copy == NULL || eaccess(dirname(copy), W_OK | X_OK) != 0 ? -errno : 0;
-
-	free(copy);
-	return result;
-}
-
 int
 soft_capture_start(struct soft_capture *file)
 {
@@ -184,6 +175,7 @@ soft_capture_open(struct soft_link *link)
 {
 	const struct soft_args *args = link->args;
 	struct soft_capture *file;
+	char path[PATH_MAX];
 	int result;
 
 	if (args->pcap == NULL)
@@ -195,8 +187,9 @@ soft_capture_open(struct soft_link *link)
 	file->args = args;
 	file->rdma = link->rdma;
 	result = open_file(file, 0);
+	snprintf(path, sizeof(path), "%s", args->pcap);
 	if (result == -ENOENT)
-		result = check_folder_of(args->pcap);
+		result = eaccess(dirname(path), W_OK | X_OK) == 0 ? 0 : -errno;
 	return result == 0 ? 0 : refuse(args, -result);
 }
 

@@ -16,7 +16,6 @@
 #include <roce_wire.h>
 
 #include "link/ethdev_filter.h"
-#include "link/ethdev_loans.h"
 #include "link/ethdev_traits.h"
 
 #define FRAME_OVERHEAD (RTE_ETHER_HDR_LEN + 2u * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN)
@@ -31,7 +30,9 @@
 struct queue {
 	int epoll_fd;	/* To sleep on, or -1. */
 	uint16_t extra; /* The receive queue beyond the engines' own that was polled last. */
-	struct ethdev_loans loans;
+	bool lent_lately;
+	/* The application's last mbuf. We hold a reference too, to see the driver's go. */
+	struct rte_mbuf *lent;
 } __rte_cache_aligned;
 
 struct owned_port {
@@ -466,6 +467,14 @@ check_recall(struct owned_port *port, struct soft_link *link, const struct soft_
 }
 
 static void
+forget_loan(struct queue *queue)
+{
+	if (queue->lent != NULL)
+		rte_pktmbuf_free_seg(queue->lent);
+	queue->lent = NULL;
+}
+
+static void
 stop(struct soft_link *link)
 {
 	struct owned_port *port = link->priv;
@@ -473,7 +482,7 @@ stop(struct soft_link *link)
 	for (uint16_t i = 0; i < link->nb_queues; i++) {
 		struct queue *queue = &port->queues[i];
 
-		ethdev_loans_forget(&queue->loans);
+		forget_loan(queue);
 		if (queue->epoll_fd < 0)
 			continue;
 		if (!is_released(port))
@@ -544,6 +553,20 @@ receive_extra(struct soft_link *link, struct soft_io *io, struct rte_mbuf **fram
 	return count;
 }
 
+/* Get the application's mbufs back from a port that would keep them until more is sent. */
+static __rte_noinline void
+recall_loans(struct queue *queue, uint16_t port, uint16_t index)
+{
+	/* A driver may walk its whole ring for this, so not while every pass sends. */
+	if (queue->lent_lately) {
+		queue->lent_lately = false;
+		return;
+	}
+	rte_eth_tx_done_cleanup(port, index, 0);
+	if (rte_mbuf_refcnt_read(queue->lent) == 1)
+		forget_loan(queue);
+}
+
 static uint16_t
 receive(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames, uint16_t n)
 {
@@ -551,14 +574,30 @@ receive(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames, ui
 	struct queue *queue = &port->queues[io->queue];
 
 	if (unlikely(is_unusable(port))) {
-		ethdev_loans_forget(&queue->loans);
+		forget_loan(queue);
 		return 0;
 	}
-	if (unlikely(queue->loans.last != NULL))
-		ethdev_loans_recall(&queue->loans, port->id, io->queue);
+	if (unlikely(queue->lent != NULL))
+		recall_loans(queue, port->id, io->queue);
 	if (unlikely(port->rx_queues > link->nb_queues))
 		return receive_extra(link, io, frames, n);
 	return rte_eth_rx_burst(port->id, io->queue, frames, n);
+}
+
+static __rte_noinline void
+note_loans(struct queue *queue, const struct rte_mempool *own, struct rte_mbuf **frames, uint16_t n)
+{
+	while (n-- != 0) {
+		struct rte_mbuf *frame = frames[n];
+
+		if (frame->nb_segs == 1 && frame->pool == own && RTE_MBUF_DIRECT(frame))
+			continue;
+		forget_loan(queue);
+		queue->lent = frame;
+		rte_mbuf_refcnt_update(frame, 1);
+		queue->lent_lately = true;
+		return;
+	}
 }
 
 static uint16_t
@@ -572,7 +611,7 @@ transmit(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames, u
 		return n;
 	}
 	if (port->recalls)
-		ethdev_loans_note(&queue->loans, link->pool, frames, n);
+		note_loans(queue, link->pool, frames, n);
 	return rte_eth_tx_burst(port->id, io->queue, frames, n);
 }
 
@@ -597,7 +636,7 @@ sleep_begin(struct soft_link *link, struct soft_io *io)
 
 	/* No interrupt tells that a frame has left. */
 	if (is_unusable(port) || port->queues[io->queue].epoll_fd < 0 ||
-	    port->queues[io->queue].loans.last != NULL)
+	    port->queues[io->queue].lent != NULL)
 		return -ENOTSUP;
 	result = rte_eth_dev_rx_intr_enable(port->id, io->queue);
 	if (result != 0 && !port->traits.has_descriptor)

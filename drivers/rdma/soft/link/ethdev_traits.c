@@ -149,38 +149,31 @@ correct_memif(struct ethdev_traits *traits)
 }
 
 static void
-correct_ring(struct ethdev_traits *traits)
+correct(struct ethdev_traits *traits, const char *driver)
 {
-	has_no_wire(traits);
-	traits->fills_every_queue = true;
-}
-
-static void
-correct_tap(struct ethdev_traits *traits)
-{
-	traits->has_descriptor = true;
-	traits->is_far_end = true;
-	traits->keeps_sent = false;
-}
-
-static void
-correct_pcap(struct ethdev_traits *traits)
-{
-	traits->keeps_sent = false;
+	if (strcmp(driver, "net_af_packet") == 0) {
+		correct_af_packet(traits);
+	} else if (strcmp(driver, "net_af_xdp") == 0) {
+		correct_af_xdp(traits);
+	} else if (strcmp(driver, "net_memif") == 0) {
+		correct_memif(traits);
+	} else if (strcmp(driver, "net_null") == 0) {
+		has_no_wire(traits);
+	} else if (strcmp(driver, "net_ring") == 0) {
+		has_no_wire(traits);
+		traits->fills_every_queue = true;
+	} else if (strcmp(driver, "net_tap") == 0) {
+		traits->has_descriptor = true;
+		traits->is_far_end = true;
+		traits->keeps_sent = false;
+	} else if (strcmp(driver, "net_pcap") == 0) {
+		traits->keeps_sent = false;
+	}
 }
 
 int
 ethdev_read_traits(uint16_t port, struct ethdev_traits *traits)
 {
-	static const struct {
-		const char *driver;
-		void (*correct)(struct ethdev_traits *traits);
-	} corrections[] = {
-		{"net_af_packet", correct_af_packet}, {"net_af_xdp", correct_af_xdp},
-		{"net_memif", correct_memif},	      {"net_null", has_no_wire},
-		{"net_ring", correct_ring},	      {"net_tap", correct_tap},
-		{"net_pcap", correct_pcap},
-	};
 	const struct rte_eth_dev_info *info = &traits->info;
 	int result;
 
@@ -194,9 +187,7 @@ ethdev_read_traits(uint16_t port, struct ethdev_traits *traits)
 	traits->max_mtu = info->max_mtu;
 	limit_mtu(traits, (int64_t)info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN,
 		  traits->mtu_advice);
-	for (size_t i = 0; i < RTE_DIM(corrections); i++)
-		if (strcmp(info->driver_name, corrections[i].driver) == 0)
-			corrections[i].correct(traits);
+	correct(traits, info->driver_name);
 	traits->default_mtu = RTE_MIN(traits->default_mtu, traits->max_mtu);
 	return 0;
 }

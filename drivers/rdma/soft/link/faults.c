@@ -93,20 +93,11 @@ soft_faults_close(struct soft_faults *faults)
 	free(faults);
 }
 
-/* A contiguous copy, or NULL. */
+/* Contiguous, since each of the device's mbufs holds a whole frame; or NULL. */
 static struct rte_mbuf *
 copy_of(struct soft_io *io, const struct rte_mbuf *frame)
 {
-	struct rte_mbuf *copy = soft_io_alloc(io, 0);
-	void *to = copy != NULL ? rte_pktmbuf_append(copy, frame->pkt_len) : NULL;
-	const void *from = to != NULL ? rte_pktmbuf_read(frame, 0, frame->pkt_len, to) : NULL;
-
-	if (from == NULL) {
-		rte_pktmbuf_free(copy);
-		return NULL;
-	}
-	memmove(to, from, frame->pkt_len);
-	return copy;
+	return rte_pktmbuf_copy(frame, io->pool, 0, UINT32_MAX);
 }
 
 /*

@@ -170,11 +170,13 @@ append_some(struct address_list *list, const struct ifaddrs *all, const char *if
 	}
 }
 
-/* In the order of a fresh table. The first two are always there. */
-static void
-list_addresses(const struct soft_link *link, const struct ifaddrs *all, struct address_list *list)
+/* In the order of a fresh table. The first two are there even if the kernel has not told. */
+static bool
+list_addresses(const struct soft_link *link, struct address_list *list)
 {
 	static const uint8_t localhost[] = {127, 0, 0, 1}, own_name[] = {127, 0, 1, 1};
+	struct ifaddrs *all = NULL;
+	bool told = getifaddrs(&all) == 0;
 	const char *ifname = main_interface(host_link_of(link), all);
 	const uint8_t *mac = link->mac;
 	union rte_rdma_gid made_up = {.raw = {0xfe, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xff,
@@ -193,6 +195,8 @@ list_addresses(const struct soft_link *link, const struct ifaddrs *all, struct a
 	/* Debian resolves the host's name to this one. */
 	append(list, host_gid_of_ipv4(own_name), IPV4_PREFIX_BITS + 8, LOOPBACK_IFINDEX);
 	append_some(list, all, NULL, is_not_link_local, HOST_MAX_ADDRESSES);
+	freeifaddrs(all);
+	return told;
 }
 
 static void
@@ -206,12 +210,8 @@ unsigned int
 host_first_gids(struct soft_link *link, const struct rte_rdma_gid_conf **gids)
 {
 	struct address_list list;
-	struct ifaddrs *all;
 
-	if (getifaddrs(&all) != 0)
-		all = NULL;
-	list_addresses(link, all, &list);
-	freeifaddrs(all);
+	list_addresses(link, &list);
 	for (unsigned int i = 0; i < list.count; i++) {
 		list.items[i].index = i;
 		record(host_link_of(link), i, &list.items[i]);
@@ -244,12 +244,9 @@ host_update_gids(struct soft_link *link)
 	struct host_link *host = host_link_of(link);
 	struct rte_rdma_gid_conf *table = host->gids;
 	struct address_list list;
-	struct ifaddrs *all;
 
 	pthread_mutex_lock(&host->gids_lock);
-	if (getifaddrs(&all) == 0) {
-		list_addresses(link, all, &list);
-		freeifaddrs(all);
+	if (list_addresses(link, &list)) {
 		for (unsigned int i = 0; i < HOST_MAX_ADDRESSES; i++) {
 			if (table[i].size == 0 ||
 			    index_in(list.items, list.count, &table[i].gid) >= 0)

@@ -72,6 +72,17 @@ open_socket(void)
 	return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
+/* `mapping` is what mmap() or shmat() gave. @return It, or NULL. */
+static void *
+adopt(void *mapping, size_t size)
+{
+	if (mapping == MAP_FAILED)
+		return NULL;
+	madvise(mapping, size, MADV_DONTFORK);
+	madvise(mapping, size, MADV_DONTDUMP);
+	return mapping;
+}
+
 /* Linux lets others attach it still, and frees it when the last has gone. */
 static void *
 attach_new_segment(size_t size, int *segment)
@@ -80,8 +91,8 @@ attach_new_segment(size_t size, int *segment)
 
 	*segment = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600);
 	if (*segment < 0)
-		return MAP_FAILED;
-	mapping = shmat(*segment, NULL, 0);
+		return NULL;
+	mapping = adopt(shmat(*segment, NULL, 0), size);
 	shmctl(*segment, IPC_RMID, NULL);
 	return mapping;
 }
@@ -92,18 +103,6 @@ refuse_segment(int error)
 	HOST_LOG(ERR, "cannot make System V shared memory: %s; fabric=DIR needs none",
 		 strerror(error));
 	return -error;
-}
-
-static int
-show_life(struct host_place *place)
-{
-	void *life = attach_new_segment(LIFE_SIZE, &place->life_segment);
-
-	if (life == MAP_FAILED)
-		return refuse_segment(errno);
-	madvise(life, LIFE_SIZE, MADV_DONTFORK);
-	place->life = life;
-	return 0;
 }
 
 /* Whoever may remove our files can cut us off from our peers, and take our sockets' names. */
@@ -136,8 +135,10 @@ host_place_open(struct host_place *place, const char *folder)
 		HOST_LOG(ERR, "cannot open a socket: %s", strerror(error));
 		return -error;
 	}
-	if (folder == NULL)
-		return show_life(place);
+	if (folder == NULL) {
+		place->life = attach_new_segment(LIFE_SIZE, &place->life_segment);
+		return place->life != NULL ? 0 : refuse_segment(errno);
+	}
 	if (mkdir(folder, 0700) == 0 || errno == EEXIST)
 		place->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (place->folder >= 0)
@@ -224,17 +225,6 @@ host_inbox_unlink(const struct host_place *place, uint64_t id)
 	unlinkat(place->folder, name_of(id, "", name), 0);
 }
 
-/* `mapping` is what mmap() or shmat() gave. */
-static struct host_inbox *
-adopt(void *mapping)
-{
-	if (mapping == MAP_FAILED)
-		return NULL;
-	madvise(mapping, INBOX_SIZE, MADV_DONTFORK);
-	madvise(mapping, INBOX_SIZE, MADV_DONTDUMP);
-	return mapping;
-}
-
 void
 host_inbox_detach(struct host_inbox *inbox)
 {
@@ -252,7 +242,7 @@ is_our_segment(const struct shmid_ds *status)
 
 /* Open an inbox's file if it is ours: root could open anybody's. */
 static int
-open_file(const struct host_place *place, uint64_t id, off_t *size)
+open_file(const struct host_place *place, uint64_t id)
 {
 	char name[NAME_SIZE];
 	int file = openat(place->folder, name_of(id, "", name),
@@ -261,10 +251,9 @@ open_file(const struct host_place *place, uint64_t id, off_t *size)
 
 	if (file < 0)
 		return -1;
-	if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid()) {
-		*size = status.st_size;
+	if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
+	    status.st_size == INBOX_SIZE)
 		return file;
-	}
 	close(file);
 	errno = EACCES;
 	return -1;
@@ -273,7 +262,8 @@ open_file(const struct host_place *place, uint64_t id, off_t *size)
 static struct host_inbox *
 map_file(int file)
 {
-	return adopt(mmap(NULL, INBOX_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
+	return adopt(mmap(NULL, INBOX_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0),
+		     INBOX_SIZE);
 }
 
 struct host_inbox *
@@ -281,18 +271,16 @@ host_inbox_attach(const struct host_place *place, uint64_t id)
 {
 	struct host_inbox *inbox = NULL;
 	struct shmid_ds status;
-	off_t size;
 
 	if (place->folder >= 0) {
-		int file = open_file(place, id, &size);
+		int file = open_file(place, id);
 
 		if (file < 0)
 			return NULL;
-		if (size == INBOX_SIZE)
-			inbox = map_file(file);
+		inbox = map_file(file);
 		close(file);
 	} else if (shmctl((int)id, IPC_STAT, &status) == 0 && is_our_segment(&status)) {
-		inbox = adopt(shmat((int)id, NULL, 0));
+		inbox = adopt(shmat((int)id, NULL, 0), INBOX_SIZE);
 	}
 	if (inbox != NULL && HOST_OBSERVE(inbox->magic) == MAGIC && inbox->id == id)
 		return inbox;
@@ -316,7 +304,7 @@ static struct host_inbox *
 create_segment(const struct host_place *place, int socket, uint64_t *id)
 {
 	int segment;
-	struct host_inbox *inbox = adopt(attach_new_segment(INBOX_SIZE, &segment));
+	struct host_inbox *inbox = attach_new_segment(INBOX_SIZE, &segment);
 
 	*id = *id << 32 | (uint32_t)segment;
 	if (inbox == NULL || bind_socket(place, socket, *id) == 0)
@@ -398,12 +386,11 @@ int
 host_inbox_reserve(const struct host_place *place, const struct host_inbox *inbox, const void *part,
 		   size_t length)
 {
-	off_t size;
 	int file, error;
 
 	if (place->folder < 0)
 		return 0;
-	file = open_file(place, inbox->id, &size);
+	file = open_file(place, inbox->id);
 	if (file < 0)
 		return -errno;
 	error = posix_fallocate(file, (const char *)part - (const char *)inbox, length);
@@ -427,7 +414,7 @@ visit_segments(const struct host_place *place, void (*visit)(struct host_inbox *
 
 		if (segment < 0 || !is_our_segment(&status))
 			continue;
-		inbox = adopt(shmat(segment, NULL, 0));
+		inbox = adopt(shmat(segment, NULL, 0), INBOX_SIZE);
 		if (inbox == NULL && errno == ENOMEM)
 			return -ENOMEM;
 		if (inbox != NULL && HOST_OBSERVE(inbox->magic) == MAGIC &&

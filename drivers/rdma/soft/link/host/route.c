@@ -72,8 +72,8 @@ host_owner_of(struct host_fabric *fabric, const union rte_rdma_gid *gid)
 	if (host_inbox_has_address(fabric->inbox, gid))
 		return ourselves(fabric);
 	FOREACH_MEMBER(member, fabric)
-	if (host_inbox_has_address(member->inbox, gid) && host_fabric_check(fabric, member))
-		return member;
+		if (host_inbox_has_address(member->inbox, gid) && host_fabric_check(fabric, member))
+			return member;
 	return NULL;
 }
 
@@ -84,10 +84,11 @@ listener_of(struct host_fabric *fabric, uint64_t service_id, const union rte_rdm
 	struct host_member *member, *found = NULL;
 
 	FOREACH_MEMBER(member, fabric)
-	if (host_inbox_has_claim(member->inbox, host_claim_of_service(service_id)) &&
-	    host_inbox_has_address(member->inbox, to) &&
-	    (found == NULL || is_on_our_host(fabric, member)) && host_fabric_check(fabric, member))
-		found = member;
+		if (host_inbox_has_claim(member->inbox, host_claim_of_service(service_id)) &&
+		    host_inbox_has_address(member->inbox, to) &&
+		    (found == NULL || is_on_our_host(fabric, member)) &&
+		    host_fabric_check(fabric, member))
+			found = member;
 	return found;
 }
 
@@ -98,8 +99,8 @@ first_on_wire(struct host_fabric *fabric)
 	struct host_member *member;
 
 	FOREACH_MEMBER(member, fabric)
-	if (is_on_our_wire(fabric, member) && host_fabric_check(fabric, member))
-		return member;
+		if (is_on_our_wire(fabric, member) && host_fabric_check(fabric, member))
+			return member;
 	return NULL;
 }
 
@@ -128,8 +129,8 @@ holder_of(struct host_fabric *fabric, uint32_t qpn)
 
 	/* A claim comes first, since the slot's holder may have died unnoticed. */
 	FOREACH_MEMBER(member, fabric)
-	if (host_inbox_has_claim(member->inbox, qpn))
-		return member;
+		if (host_inbox_has_claim(member->inbox, qpn))
+			return member;
 	member = &fabric->members[qpn >> HOST_CLAIM_GROUP_BITS];
 	return member->inbox != NULL ? member : NULL;
 }
@@ -324,12 +325,12 @@ send_to_many(struct burst *burst, enum recipients recipients, const uint8_t *fra
 	struct host_member *member;
 
 	FOREACH_MEMBER(member, burst->fabric)
-	if (is_recipient(burst->fabric, member, recipients) &&
-	    room_at(burst, member, length) == HOLD)
-		return false;
+		if (is_recipient(burst->fabric, member, recipients) &&
+		    room_at(burst, member, length) == HOLD)
+			return false;
 	FOREACH_MEMBER(member, burst->fabric)
-	if (is_recipient(burst->fabric, member, recipients))
-		send_to(burst, member, frame, length);
+		if (is_recipient(burst->fabric, member, recipients))
+			send_to(burst, member, frame, length);
 	return true;
 }
 
@@ -376,8 +377,7 @@ recycle(struct burst *burst, const struct soft_io *io, struct rte_mbuf *frame)
 		rte_pktmbuf_free(frame);
 }
 
-/* Frames that are not taken are moved to the end, in order, so that one member holds up no other.
- */
+/* Frames that are not taken move to the end, in order, so that one member holds up no other. */
 uint16_t
 host_transmit(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames, uint16_t n)
 {
@@ -434,7 +434,7 @@ host_transmit(struct soft_link *link, struct soft_io *io, struct rte_mbuf **fram
 	return n - kept;
 }
 
-/* After has_mbuf(). */
+/* After soft_io_reserve(). */
 static __rte_always_inline struct rte_mbuf *
 copy_in(struct soft_io *io, const uint8_t *data, uint16_t length)
 {
@@ -449,12 +449,6 @@ copy_in(struct soft_io *io, const uint8_t *data, uint16_t length)
 	return frame;
 }
 
-static __rte_always_inline bool
-has_mbuf(struct soft_io *io)
-{
-	return likely(io->nb_cached != 0) || soft_io_refill(io);
-}
-
 static __rte_always_inline unsigned int
 read_ring(struct soft_io *io, struct host_ring *ring, struct rte_mbuf **frames, unsigned int n)
 {
@@ -466,7 +460,8 @@ read_ring(struct soft_io *io, struct host_ring *ring, struct rte_mbuf **frames, 
 	/* Each length tells where the next is, so the lines would otherwise come one at a time. */
 	for (uint32_t offset = 0; offset < ahead; offset += HOST_RECORD_ALIGN)
 		rte_prefetch0(ring->data + ((ring->mine + offset) & (ring->size - 1)));
-	while (count < n && has_mbuf(io) && (data = host_ring_take(ring, &length)) != NULL)
+	while (count < n && soft_io_reserve(io, 1) != 0 &&
+	       (data = host_ring_take(ring, &length)) != NULL)
 		frames[count++] = copy_in(io, data, length);
 	host_ring_release(ring);
 	return count;
@@ -494,7 +489,7 @@ read_wire(struct soft_link *link, struct soft_io *io, struct rte_mbuf **frames, 
 
 	for (unsigned int seen = 0; count < n && seen < 4 * n; seen++) {
 		data = host_wire_peek(&host->wire, &length);
-		if (data == NULL || !has_mbuf(io))
+		if (data == NULL || soft_io_reserve(io, 1) == 0)
 			break;
 		if (is_for_us(&host->fabric, data, length))
 			frames[count++] = copy_in(io, data, length);
