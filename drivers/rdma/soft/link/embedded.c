@@ -5,7 +5,7 @@
  * ethdev, the device takes that port's MAC, MTU, NUMA node and link state, and changes nothing.
  */
 
-#include "link/ethdev_traits.h"
+#include "link/ethdev.h"
 
 #define SPEED_WITHOUT_PORT_MBPS 100000
 

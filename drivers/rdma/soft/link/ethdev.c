@@ -15,8 +15,7 @@
 #include <roce_flow.h>
 #include <roce_wire.h>
 
-#include "link/ethdev_filter.h"
-#include "link/ethdev_traits.h"
+#include "link/ethdev.h"
 
 #define FRAME_OVERHEAD (RTE_ETHER_HDR_LEN + 2u * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN)
 #define RX_BUFFER_UNIT 1024u /* Cards round the size of a receive buffer down to this. */

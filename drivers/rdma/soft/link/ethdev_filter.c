@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "link/ethdev_filter.h"
+/* Exact filters where the port has them; else all multicast; else promiscuous mode. */
+
+#include "link/ethdev.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 
 /* What ethdev says of a port, and where DPDK's virtual ports differ from what they say. */
 
-#include "link/ethdev_traits.h"
+#include "link/ethdev.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -11,7 +11,7 @@
 #define MAX_HELD 8
 #define MAX_OVERTAKERS 3
 #define BTH_UNCHECKED_BYTE 4
-#define CERTAIN (UINT64_C(1) << 32)
+#define CERTAIN 0x1p32
 
 _Static_assert(MAX_HELD <= SOFT_FAULTS_SLACK, "held frames must fit when they are let go");
 
@@ -26,8 +26,7 @@ struct fault_queue {
 } __rte_cache_aligned;
 
 struct soft_faults {
-	uint64_t loss, reorder, duplicate, corrupt; /* Out of CERTAIN. */
-	uint16_t nb_queues;
+	const struct soft_args *args;
 	struct fault_queue queues[];
 };
 
@@ -43,9 +42,9 @@ next_random(uint64_t *state)
 }
 
 static bool
-happens(struct fault_queue *queue, uint64_t chance)
+happens(struct fault_queue *queue, double chance)
 {
-	return chance != 0 && next_random(&queue->random) >> 32 < chance;
+	return chance != 0 && next_random(&queue->random) >> 32 < (uint64_t)(chance * CERTAIN);
 }
 
 /* Two devices that are given one seed must not lose the same frames, so the name counts too. */
@@ -72,12 +71,8 @@ soft_faults_open(struct soft_link *link)
 	if (faults == NULL)
 		return -ENOMEM;
 	memset(faults, 0, size);
-	faults->loss = (uint64_t)(args->loss * (double)CERTAIN);
-	faults->reorder = (uint64_t)(args->reorder * (double)CERTAIN);
-	faults->duplicate = (uint64_t)(args->duplicate * (double)CERTAIN);
-	faults->corrupt = (uint64_t)(args->corrupt * (double)CERTAIN);
-	faults->nb_queues = args->queues;
-	for (uint16_t i = 0; i < faults->nb_queues; i++)
+	faults->args = args;
+	for (uint16_t i = 0; i < faults->args->queues; i++)
 		faults->queues[i].random = first_state(args, i);
 	return 0;
 }
@@ -87,17 +82,10 @@ soft_faults_close(struct soft_faults *faults)
 {
 	if (faults == NULL)
 		return;
-	for (uint16_t i = 0; i < faults->nb_queues; i++)
+	for (uint16_t i = 0; i < faults->args->queues; i++)
 		for (unsigned int j = 0; j < faults->queues[i].nb_held; j++)
 			rte_pktmbuf_free(faults->queues[i].held[j].frame);
 	free(faults);
-}
-
-/* Contiguous, since each of the device's mbufs holds a whole frame; or NULL. */
-static struct rte_mbuf *
-copy_of(struct soft_io *io, const struct rte_mbuf *frame)
-{
-	return rte_pktmbuf_copy(frame, io->pool, 0, UINT32_MAX);
 }
 
 /*
@@ -107,7 +95,7 @@ copy_of(struct soft_io *io, const struct rte_mbuf *frame)
 static struct rte_mbuf *
 corrupt(struct soft_io *io, struct fault_queue *queue, struct rte_mbuf *frame)
 {
-	struct rte_mbuf *copy = copy_of(io, frame);
+	struct rte_mbuf *copy = rte_pktmbuf_copy(frame, io->pool, 0, UINT32_MAX);
 	uint64_t random = next_random(&queue->random);
 	struct roce_packet packet;
 	uint8_t *first;
@@ -150,18 +138,19 @@ disturb(struct soft_faults *faults, struct soft_io *io, struct rte_mbuf *frame,
 	struct fault_queue *queue = &faults->queues[io->queue];
 	uint16_t count = 0;
 
-	if (happens(queue, faults->loss)) {
+	if (happens(queue, faults->args->loss)) {
 		io->counters[SOFT_C_FAULT_LOST]++;
 		rte_pktmbuf_free(frame);
 		return 0;
 	}
-	if (happens(queue, faults->corrupt))
+	if (happens(queue, faults->args->corrupt))
 		frame = corrupt(io, queue, frame);
-	if (happens(queue, faults->duplicate) && (out[count] = copy_of(io, frame)) != NULL) {
+	if (happens(queue, faults->args->duplicate) &&
+	    (out[count] = rte_pktmbuf_copy(frame, io->pool, 0, UINT32_MAX)) != NULL) {
 		io->counters[SOFT_C_FAULT_DUPLICATED]++;
 		count++;
 	}
-	if (happens(queue, faults->reorder) && queue->nb_held < MAX_HELD) {
+	if (happens(queue, faults->args->reorder) && queue->nb_held < MAX_HELD) {
 		io->counters[SOFT_C_FAULT_REORDERED]++;
 		queue->held[queue->nb_held].frame = frame;
 		queue->held[queue->nb_held++].overtakers =

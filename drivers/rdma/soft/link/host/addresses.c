@@ -35,15 +35,6 @@ is_on(const struct ifaddrs *entry, const char *ifname)
 	return length == strcspn(ifname, ":") && strncmp(entry->ifa_name, ifname, length) == 0;
 }
 
-static const struct sockaddr_ll *
-link_of(const struct ifaddrs *all, const char *ifname)
-{
-	for (const struct ifaddrs *entry = all; entry != NULL; entry = entry->ifa_next)
-		if (has_family(entry, AF_PACKET) && is_on(entry, ifname))
-			return (const struct sockaddr_ll *)(void *)entry->ifa_addr;
-	return NULL;
-}
-
 /* The named interface, or the first with an IPv4 address that has a carrier, or at least is up. */
 static const char *
 main_interface(const struct host_link *host, const struct ifaddrs *all)
@@ -69,16 +60,21 @@ host_find_mac(const struct host_link *host, uint8_t mac[HOST_MAC_LEN])
 {
 	/* All processes must agree on it, since GID 0 may be made from it. */
 	static const uint8_t stand_in[HOST_MAC_LEN] = {0x02, 0, 127, 0, 0, 1}, none[HOST_MAC_LEN];
-	const struct sockaddr_ll *address;
+	const char *ifname;
 	struct ifaddrs *all;
 
 	memcpy(mac, stand_in, HOST_MAC_LEN);
 	if (getifaddrs(&all) != 0)
 		return;
-	address = link_of(all, main_interface(host, all));
-	if (address != NULL && address->sll_halen == HOST_MAC_LEN &&
-	    memcmp(address->sll_addr, none, HOST_MAC_LEN) != 0)
-		memcpy(mac, address->sll_addr, HOST_MAC_LEN);
+	ifname = main_interface(host, all);
+	for (const struct ifaddrs *entry = all; entry != NULL; entry = entry->ifa_next) {
+		const struct sockaddr_ll *address = (const void *)entry->ifa_addr;
+
+		if (has_family(entry, AF_PACKET) && is_on(entry, ifname) &&
+		    address->sll_halen == HOST_MAC_LEN &&
+		    memcmp(address->sll_addr, none, HOST_MAC_LEN) != 0)
+			memcpy(mac, address->sll_addr, HOST_MAC_LEN);
+	}
 	freeifaddrs(all);
 }
 
@@ -157,16 +153,12 @@ append_some(struct address_list *list, const struct ifaddrs *all, const char *if
 {
 	most += list->count;
 	for (const struct ifaddrs *entry = all; entry != NULL; entry = entry->ifa_next) {
-		const struct sockaddr_ll *device;
 		union rte_rdma_gid gid;
 
 		if (list->count >= most || !read_gid(entry->ifa_addr, &gid) || !wanted(&gid) ||
 		    (ifname != NULL ? !is_on(entry, ifname) : !(entry->ifa_flags & IFF_UP)))
 			continue;
-		device = link_of(all, entry->ifa_name);
-		append(list, gid, prefix_length(entry),
-		       device != NULL ? (uint32_t)device->sll_ifindex :
-					if_nametoindex(entry->ifa_name));
+		append(list, gid, prefix_length(entry), if_nametoindex(entry->ifa_name));
 	}
 }
 

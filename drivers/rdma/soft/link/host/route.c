@@ -5,6 +5,7 @@
 #include <sched.h>
 
 #include <rte_ether.h>
+#include <rte_ip.h>
 
 #include <roce_mad.h>
 
@@ -28,17 +29,6 @@ enum recipients {
 	GROUP_MEMBERS,
 	ALL_MEMBERS,
 };
-
-static union rte_rdma_gid
-destination_of(const struct roce_packet *packet)
-{
-	union rte_rdma_gid gid;
-
-	if (packet->net == ROCE_NET_IPV4)
-		return host_gid_of_ipv4(packet->l3 + 16);
-	memcpy(&gid, packet->l3 + 24, sizeof(gid));
-	return gid;
-}
 
 static struct host_member *
 ourselves(struct host_fabric *fabric)
@@ -189,13 +179,16 @@ static enum recipients
 route_management(struct host_fabric *fabric, const struct roce_packet *packet, bool from_wire,
 		 struct host_member **member)
 {
-	union rte_rdma_gid to = destination_of(packet);
+	union rte_rdma_gid to =
+		host_gid_of_ipv4(packet->l3 + offsetof(struct rte_ipv4_hdr, dst_addr));
 	uint64_t key = 0;
 
 	if (packet->payload_len < ROCE_MAD_SIZE)
 		return NOBODY;
 	if (roce_mad_route(roce_packet_payload(packet), &key) == ROCE_MAD_FOR_ALL)
 		return ALL_MEMBERS;
+	if (packet->net != ROCE_NET_IPV4)
+		memcpy(&to, packet->l3 + offsetof(struct rte_rdma_grh, dgid), sizeof(to));
 	*member = recipient_of(fabric, roce_packet_payload(packet), &to);
 	/* What nobody waits for goes to some manager at that address, which refuses it. */
 	if (from_wire && (*member == NULL || !is_on_our_wire(fabric, *member)))
