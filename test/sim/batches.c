@@ -232,6 +232,51 @@ a_uc_message_ends_an_unfinished_one_in_its_batch(void **state __rte_unused)
 }
 
 void
+a_write_behind_more_reads_than_a_burst_has_them_sent(void **state __rte_unused)
+{
+	enum {
+		REQUESTS = 128
+	};
+	const size_t bth_at = RTE_ETHER_HDR_LEN + ROCE_IPV4_LEN + ROCE_UDP_LEN;
+	struct test_net *net = test_net_simulated("", "");
+	struct test_end *end = test_pair(net, RTE_RDMA_QPT_RC, REGION), *to = end->peer;
+	struct rte_rdma_engine *engine = rte_rdma_engine_get(to->host->dev_id, 0);
+	struct rte_mbuf *mbufs[REQUESTS];
+	struct capture capture;
+	uint32_t psn, n;
+
+	to->attr.max_dest_rd_atomic = REQUESTS;
+	capture_writes(&capture, end, 0);
+	psn = roce_load32(capture.frames[0].bytes + bth_at + offsetof(struct roce_bth, psn));
+	assert_int_equal(rte_pktmbuf_alloc_bulk(sim_pool, mbufs, REQUESTS), 0);
+	for (uint32_t i = 0; i < REQUESTS; i++) {
+		struct frame frame = capture.frames[0];
+
+		frame.bytes[bth_at] = i + 1 < REQUESTS ? ROCE_READ_REQUEST : ROCE_WRITE_ONLY;
+		roce_store32(frame.bytes + bth_at + offsetof(struct roce_bth, psn),
+			     (psn + i) & ROCE_24_BITS);
+		/* AckReq, and with it the ICRC. */
+		change(&frame, (bth_at + offsetof(struct roce_bth, psn)) * CHAR_BIT + 7, false);
+		memcpy(rte_pktmbuf_append(mbufs[i], frame.length), frame.bytes, frame.length);
+	}
+	assert_int_equal(rte_rdma_engine_input(engine, mbufs, REQUESTS), 0);
+	for (uint32_t i = 0; i < REQUESTS; i += n) {
+		n = rte_rdma_engine_output(engine, mbufs, REQUESTS - i);
+		assert_int_not_equal(n, 0);
+		for (uint32_t j = 0; j < n; j++) {
+			const uint8_t *bth = rte_pktmbuf_mtod_offset(mbufs[j], uint8_t *, bth_at);
+
+			assert_int_equal(bth[0],
+					 i + j + 1 < REQUESTS ? ROCE_READ_RESPONSE_ONLY : ROCE_ACK);
+			assert_int_equal(roce_load32(bth + offsetof(struct roce_bth, psn)),
+					 (psn + i + j) & ROCE_24_BITS);
+		}
+		rte_pktmbuf_free_bulk(mbufs, n);
+	}
+	test_net_close(net);
+}
+
+void
 a_failed_qp_takes_no_more_of_its_batch(void **state __rte_unused)
 {
 	struct test_net *net = test_net_simulated("", "");

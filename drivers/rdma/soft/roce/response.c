@@ -237,10 +237,11 @@ static __rte_always_inline int
 send_next(struct soft_qp *qp, uint32_t budget)
 {
 	struct soft_payload payloads[SOFT_BURST];
+	const uint32_t most =
+		qp->rate.ps_per_byte != 0 ? 1 : RTE_MIN(budget, (uint32_t)RTE_DIM(payloads));
 	uint32_t n =
-		qp->rate.ps_per_byte != 0 ? 1 : RTE_MIN(budget, (uint32_t)qp->resp.nb_responses);
+		soft_io_reserve(&qp->transport->io, RTE_MIN(most, (uint32_t)qp->resp.nb_responses));
 
-	n = soft_io_reserve(&qp->transport->io, n);
 	if (unlikely(n == 0))
 		return 0;
 	n = describe_short(qp, payloads, n);
