@@ -238,7 +238,8 @@ a_write_behind_more_reads_than_a_burst_has_them_sent(void **state __rte_unused)
 		REQUESTS = 128
 	};
 	const size_t bth_at = RTE_ETHER_HDR_LEN + ROCE_IPV4_LEN + ROCE_UDP_LEN;
-	struct test_net *net = test_net_simulated("", "");
+	/* So that the requests' mbufs serve the responses, and are more than a burst too. */
+	struct test_net *net = test_net_simulated("", ",pool=sim");
 	struct test_end *end = test_pair(net, RTE_RDMA_QPT_RC, REGION), *to = end->peer;
 	struct rte_rdma_engine *engine = rte_rdma_engine_get(to->host->dev_id, 0);
 	struct rte_mbuf *mbufs[REQUESTS];
