@@ -13,7 +13,7 @@ from functools import cache
 import pytest
 
 from testbed import BUILD, ROOT, free_port, run
-from verbs_programs import PINGPONGS, assert_perftest_ran, perftest, run_pair
+from verbs_programs import PINGPONGS, assert_perftest_ran, perftest, run_many_connections, run_pair
 
 LIBRARY = BUILD / "lib/preload/librdmadev-preload.so"
 USER = BUILD / "test/verbs_user"
@@ -124,5 +124,5 @@ def test_rping(spawn, debian):
 @pytest.mark.parametrize("words", [["ucmatose", "-m", "-c", "4"], ["udaddy", "-c", "4", "-C", "1"]],
                          ids=" ".join)
 def test_librdmacm_example(spawn, debian, words):
-    client = run_pair(spawn, [*debian, *words], [*debian, *words, "-s", "127.0.0.1"])
+    client = run_many_connections(spawn, [*debian, *words], [*debian, *words, "-s", "127.0.0.1"])
     assert "data transfers complete" in client.stdout and "return status 0" in client.stdout

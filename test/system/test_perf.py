@@ -157,7 +157,7 @@ def test_running_traffic_neither_allocates_nor_calls_the_kernel(meddler, tmp_pat
 
 
 @pytest.mark.parametrize("arguments, message", [
-    ("--op copy", "--op takes write, read, send, fadd, cswap, raw or raw-crc, not 'copy'"),
+    ("--op copy", "--op takes write, read, send, fadd, cswap, raw, raw-crc or storage, not 'copy'"),
     ("--size 0", "--size takes a whole number from 1 to 2147483648"),
     ("--size 3G", "--size takes"),
     ("--size 12x", "not '12x'"),

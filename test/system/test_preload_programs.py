@@ -8,8 +8,8 @@ from contextlib import ExitStack
 import pytest
 
 from testbed import BUILD, Process, free_port, run
-from verbs_programs import (PERFTESTS, PINGPONGS, RUN, assert_perftest_ran, perftest, run_pair,
-                            run_when_accepted, wait_for_tcp)
+from verbs_programs import (PERFTESTS, PINGPONGS, RUN, assert_perftest_ran, perftest,
+                            run_many_connections, run_pair, run_when_accepted, wait_for_tcp)
 
 # The build may lie where other users cannot look, so its files are copied in.
 CONTAINER = """
@@ -123,7 +123,7 @@ def test_rping(spawn, tight, words):
     (["udaddy", "-c", 4], ["-s", "127.0.0.1"], "return status 0"),
 ], ids=["ucmatose", "ucmatose-migrate", "udaddy"])
 def test_librdmacm_example(spawn, tight, server, client, success):
-    result = run_pair(spawn, [*tight, *server], [*tight, *server, *client])
+    result = run_many_connections(spawn, [*tight, *server], [*tight, *server, *client])
     assert "data transfers complete" in result.stdout and success in result.stdout
 
 
