@@ -31,6 +31,8 @@ soft_responses_room(struct soft_responder *resp, struct soft_response **limit)
 {
 	const uint32_t most = RTE_MAX(resp->nb_responses, resp->depth + resp->nb_repeated);
 
+	if (unlikely(resp->room == NULL))
+		return *limit = NULL;
 	if (unlikely(resp->responses + most > resp->room + 2 * (size_t)resp->capacity))
 		soft_responses_compact(resp);
 	*limit = resp->responses + most;
