@@ -42,6 +42,7 @@ a_device_that_was_never_started_is_named(void **state)
 		struct test_host host = net->a;
 		struct test_end *end;
 
+		host.ends = NULL;
 		host.dev_id = rte_rdma_dev_create("rdma_soft_idle,link=embedded,ip=192.0.2.9/24");
 		assert_int_equal(rte_rdma_dev_configure(host.dev_id, &conf), 0);
 		assert_int_equal(rte_rdma_dev_info_get(host.dev_id, &host.info), 0);
@@ -56,6 +57,7 @@ a_device_that_was_never_started_is_named(void **state)
 				poll_in_vain(end->recv_cq);
 		}
 		assert_int_equal(rte_rdma_dev_close(host.dev_id), 0);
+		test_host_free(&host);
 		assert_logged("rdma_soft_idle was never started");
 	}
 }
