@@ -29,7 +29,8 @@ def run_when_accepted(server, command, **options):
     deadline = time.monotonic() + 60
     while True:
         client = run(command, check=False, **options)
-        if client.returncode == 0:
+        # fio exits with 0 even if it was rejected.
+        if client.returncode == 0 and "EVENT_REJECTED" not in client.output:
             return client
         early = server.returncode is None and REJECTED.search(client.output)
         assert early and time.monotonic() < deadline, f"{client}\n{server}"
